@@ -1,0 +1,1 @@
+"""Regressions whose outcome is missing for some rows."""
