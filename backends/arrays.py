@@ -1,0 +1,59 @@
+"""Array types and the small linear algebra that every solver shares. Leading axes are replicates."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+# Rows handled at a time, so that temporaries stay in the processor's cache whatever the size of the data.
+CHUNK = 4096
+
+
+def chunks(total: int, size: int = CHUNK) -> list[slice]:
+    """Consecutive slices that cover range(total)."""
+    return [slice(start, min(start + size, total)) for start in range(0, total, size)]
+
+
+def gram(left: Array, weights: Array, right: Array) -> Array:
+    """Σ_i w_i left_i right_iᵀ: (..., n, a), (..., n), (..., n, b) -> (..., a, b)."""
+    total: Any = 0.0
+    for rows in chunks(weights.shape[-1]):
+        total = total + (left[..., rows, :] * weights[..., rows, None]).mT @ right[..., rows, :]
+    return np.asarray(total)
+
+
+def apply(matrix: Array, vector: Array) -> Array:
+    """Matrix times vector: (..., a, b), (..., b) -> (..., a)."""
+    return np.asarray(vector @ matrix.T if matrix.ndim == 2 else (matrix @ vector[..., None])[..., 0])
+
+
+def dot(left: Array, right: Array) -> Array:
+    """The inner product along the last axis."""
+    return np.asarray(np.vecdot(left, right))
+
+
+def symmetric_inverse(matrix: Array, floor: float = 1e-11) -> Array:
+    """The inverse of a symmetric matrix, leaving out directions below `floor` times its largest eigenvalue."""
+    values, vectors = np.linalg.eigh(matrix)
+    live = np.abs(values) > floor * np.abs(values).max(axis=-1, keepdims=True, initial=0.0)
+    reciprocal = np.divide(1.0, values, out=np.zeros_like(values), where=live)
+    return np.asarray((vectors * reciprocal[..., None, :]) @ vectors.mT)
+
+
+def block_diagonal(blocks: list[Array]) -> Array:
+    """Matrices set corner to corner."""
+    result = np.zeros((sum(block.shape[0] for block in blocks), sum(block.shape[1] for block in blocks)))
+    row = column = 0
+    for block in blocks:
+        result[row : row + block.shape[0], column : column + block.shape[1]] = block
+        row, column = row + block.shape[0], column + block.shape[1]
+    return result
+
+
+def group_sums(values: Array, groups: Array, size: int) -> Array:
+    """Sums within groups along the last axis: (..., n), (n,) -> (..., size)."""
+    flat = values.reshape(-1, values.shape[-1])
+    cells = (np.arange(len(flat))[:, None] * size + groups).ravel()
+    return np.bincount(cells, flat.ravel(), len(flat) * size).reshape(*values.shape[:-1], size)

@@ -1,0 +1,105 @@
+"""A safeguarded Newton method that maximizes a batch of replicates at once.
+
+Parameters are taken to be on standardized scales. The method needs no concavity and no full rank: it uses the size of
+each eigenvalue, bounds its steps, and stops moving along directions where the objective has gone flat. Whether such a
+direction is a ridge or runs to infinity is for the caller to judge.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from modelspec.backends.arrays import Array, apply, dot
+
+FLAT = 1e-10  # curvature below this share of the largest counts as none
+_TOLERANCE = 1e-6  # the last step is taken unchecked, which leaves an error near its square
+_MAX_STEPS = 300
+
+
+@dataclass(frozen=True)
+class Derivatives:
+    """An objective at B points: value (B,), gradient (B, P), Hessian (B, P, P)."""
+
+    value: Array
+    gradient: Array
+    hessian: Array
+
+    @property
+    def finite(self) -> Array:
+        """Where all three are numbers."""
+        with np.errstate(all="ignore"):
+            return np.asarray(np.isfinite(self.value + self.gradient.sum(axis=1) + self.hessian.sum(axis=(1, 2))))
+
+
+# Takes points (B, P) and the positions (B,) of their replicates.
+Objective: TypeAlias = Callable[[Array, Array], Derivatives]
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Where each replicate stopped. `flat` (B, P, P) projects on the directions with no curvature there."""
+
+    point: Array
+    value: Array
+    converged: Array
+    flat: Array
+    floor: Array
+
+
+def restrict(objective: Objective, basis: Array, anchor: Array | float = 0.0) -> Objective:
+    """The objective on the points anchor + basis · x."""
+
+    def restricted(point: Array, members: Array) -> Derivatives:
+        full = objective(anchor + point @ basis.T, members)
+        return Derivatives(full.value, full.gradient @ basis, basis.T @ full.hessian @ basis)
+
+    return restricted
+
+
+def _direction(at: Derivatives, keep: Array, scale: Array) -> tuple[Array, Array, Array, Array]:
+    """Eigenvectors, the gradient and Newton's step in their coordinates, and the sizes of the eigenvalues."""
+    values, vectors = np.linalg.eigh(-at.hessian[keep])
+    sizes = np.abs(values)
+    floor = FLAT * np.maximum(scale, sizes.max(axis=1, initial=1e-100))[:, None]
+    slopes = apply(vectors.mT, at.gradient[keep])
+    steps = np.where((sizes < floor) & (np.abs(slopes) < 100 * floor), 0.0, slopes / np.maximum(sizes, floor))
+    saddle = (values < -1e5 * floor) & (np.abs(steps).max(axis=1, keepdims=True, initial=0.0) < _TOLERANCE)
+    return vectors, slopes, np.where(saddle, np.copysign(0.1, slopes), steps), sizes
+
+
+@np.errstate(all="ignore")
+def maximize(objective: Objective, start: Array, tolerance: float = _TOLERANCE) -> Solution:
+    """Climb from `start` (B, P). Convergence is judged by the score and the curvature alone."""
+    count, size = start.shape
+    point, value = np.array(start, dtype=float), np.full(count, -np.inf)
+    vectors = np.zeros((count, size, size))
+    slopes, steps, sizes, step = (np.zeros((count, size)) for _ in range(4))
+    scale, radius, converged = np.zeros(count), np.full(count, 2.0), np.zeros(count, dtype=bool)
+    active = np.arange(count)
+    for iteration in range(_MAX_STEPS):
+        trial = point[active] + apply(vectors[active], step[active])
+        at = objective(trial, active)
+        promised, noise = dot(slopes[active], step[active]), 1e-10 * (1 + np.abs(at.value))
+        # A gain too small to see through rounding is taken on the word of the derivatives.
+        better = at.finite & (at.value - value[active] >= np.where(promised < noise, -10 * noise, 1e-4 * promised))
+        moved, length = active[better], np.abs(step[active]).max(axis=1, initial=0.0)
+        point[moved], value[moved] = trial[better], at.value[better]
+        vectors[moved], slopes[moved], steps[moved], sizes[moved] = _direction(at, better, scale[moved])
+        if iteration == 0:
+            scale = sizes.max(axis=1, initial=1e-100)
+        radius[active] = np.where(better, np.maximum(radius[active], 2 * length), length / 4)
+        step[active] = np.clip(steps[active], -radius[active, None], radius[active, None])
+        done = better & (np.abs(steps[active]).max(axis=1, initial=0.0) < tolerance)
+        stuck = radius[active] < 1e-9
+        converged[active] = done | (stuck & (dot(slopes[active], steps[active]) < 1e-12 * (1 + np.abs(value[active]))))
+        finished = active[done]
+        point[finished] += apply(vectors[finished], steps[finished])
+        value[finished] += dot(slopes[finished], steps[finished]) / 2
+        active = active[~(done | stuck)]
+        if not active.size:
+            break
+    floor = 10 * FLAT * np.maximum(scale, sizes.max(axis=1, initial=0.0))
+    flat = (vectors * (sizes < floor[:, None])[:, None, :]) @ vectors.mT
+    return Solution(point, value, converged & np.isfinite(value), flat, floor)

@@ -1,0 +1,124 @@
+"""Runs independent tasks in this process, on local workers or on a Dask cluster, with the same results."""
+
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import as_completed
+from numbers import Integral
+from typing import Any, TypeVar
+
+from modelspec.backends import tuning
+from modelspec.backends.progress import working
+from modelspec.errors import UsageError
+
+Shared, Task, Result = TypeVar("Shared"), TypeVar("Task"), TypeVar("Result")
+
+_WORTH_WORKERS = 5.0  # seconds of work left; a worker takes over one to start
+
+# A task's result, with the warnings that it raised.
+_Outcome = tuple[Any, list[Warning | str]]
+_job: dict[str, Any] = {}
+
+
+def _run(job: tuple[Callable[[Any, Any], Any], Any], task: Any) -> _Outcome:
+    function, shared = job
+    with tuning.single_thread(), working("", show=False), warnings.catch_warnings(record=True) as raised:
+        warnings.simplefilter("always")
+        return function(shared, task), [warning.message for warning in raised]
+
+
+def _receive(job: Any) -> None:  # pragma: no cover - runs in a worker
+    import signal  # noqa: PLC0415
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C, and ends its workers
+    _job["current"] = job
+
+
+def _run_received(task: Any) -> _Outcome:  # pragma: no cover - runs in a worker
+    return _run(_job["current"], task)
+
+
+def _on_processes(job: Any, tasks: dict[int, Any], workers: int) -> Iterator[tuple[int, _Outcome]]:
+    # loky's workers need no `if __name__ == "__main__"` in the user's script, and can take lambdas.
+    from joblib.externals.loky import ProcessPoolExecutor  # noqa: PLC0415
+
+    single = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    pool = ProcessPoolExecutor(min(workers, len(tasks)), initializer=_receive, initargs=(job,), env=single)
+    futures = {}
+    try:
+        futures = {pool.submit(_run_received, task): index for index, task in tasks.items()}
+        for future in as_completed(futures):
+            yield futures[future], future.result()
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _run_packed(packed: bytes, task: Any) -> _Outcome:
+    import cloudpickle  # noqa: PLC0415
+
+    if _job.get("packed") is not packed:
+        _job.update(packed=packed, current=cloudpickle.loads(packed))
+    return _run(_job["current"], task)
+
+
+def _on_cluster(job: Any, tasks: dict[int, Any], client: Any) -> Iterator[tuple[int, _Outcome]]:
+    import cloudpickle  # noqa: PLC0415
+    import distributed  # noqa: PLC0415
+
+    # Submitted, not scattered: the scheduler then keeps it, and can restore it if a worker dies.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        packed = client.submit(bytes, cloudpickle.dumps(job), pure=False)
+    futures = {client.submit(_run_packed, packed, task, pure=False): index for index, task in tasks.items()}
+    try:
+        for future in distributed.as_completed(futures, loop=client.loop):
+            yield futures[future], future.result()
+    finally:
+        client.cancel([packed, *futures])
+
+
+def _outcomes(job: Any, tasks: dict[int, Any], workers: Any) -> Iterator[tuple[int, _Outcome]]:
+    if hasattr(workers, "scheduler_info"):
+        yield from _on_cluster(job, tasks, workers)
+        return
+    if workers is not None and (isinstance(workers, bool) or not isinstance(workers, Integral) or int(workers) < 1):
+        raise UsageError(f"workers must be a whole number of at least 1 or a Dask Client, not {workers!r}.")
+    processes = tuning.threads() if workers is None else int(workers)
+    quickest = float("inf")
+    while tasks:
+        # The first task also pays for imports and graphs, so it takes two to judge the work.
+        long = workers is not None or (0 not in tasks and 1 not in tasks and quickest * len(tasks) > _WORTH_WORKERS)
+        if long and processes > 1 and len(tasks) > 1:
+            yield from _on_processes(job, tasks, processes)
+            return
+        began, index = time.perf_counter(), next(iter(tasks))
+        outcome = _run(job, tasks.pop(index))
+        quickest = time.perf_counter() - began if index > 1 else min(quickest, time.perf_counter() - began)
+        yield index, outcome
+
+
+def run_tasks(  # noqa: PLR0913
+    function: Callable[[Shared, Task], Result],
+    shared: Shared,
+    tasks: Sequence[Task],
+    *,
+    workers: Any,
+    label: str,
+    sizes: Sequence[int] | None = None,
+    progress: bool | None = None,
+) -> list[Result]:
+    """`[function(shared, task) for task in tasks]`, with `shared` sent once to each worker.
+
+    `workers` is a number of processes or a Dask `Client`; None starts in this process and moves to all cores if the
+    work proves long. `sizes` weighs the tasks in the progress bar. Warnings are raised again here, in the tasks' order.
+    """
+    sizes = sizes or [1] * len(tasks)
+    outcomes: dict[int, _Outcome] = {}
+    with working(label, sum(sizes), show=progress) as advance:
+        for index, outcome in _outcomes((function, shared), dict(enumerate(tasks)), workers):
+            outcomes[index] = outcome
+            advance(sizes[index])
+    for index in range(len(tasks)):
+        for warning in outcomes[index][1]:
+            warnings.warn(warning, stacklevel=2)
+    return [outcomes[index][0] for index in range(len(tasks))]

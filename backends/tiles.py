@@ -1,0 +1,151 @@
+"""Row sums of a summand over a grid of rows and columns, tile by tile, so that memory never holds the grid."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from modelspec.backends import compiled, tuning
+from modelspec.backends.arrays import Array, chunks
+from modelspec.backends.lowering import Program, numpy_function
+
+_NUMPY_TILE = 12_000  # terms; larger tiles fall out of the cache
+_TERMS_A_THREAD = 100_000
+
+
+@dataclass(frozen=True)
+class Operand:
+    """An input at (i, j). B is the number of replicates, or 1.
+
+    `left` (B, I) alone varies by row, or is a scalar as (B, 1); `right` (B, J) alone varies by column; together,
+    (B, G, I) and (B, G, J) give Σ_g left[g, i] right[g, j].
+    """
+
+    left: Array | None = None
+    right: Array | None = None
+
+    @property
+    def axes(self) -> int:
+        """The axes that it varies along, as `compiled` counts them."""
+        by_row = self.left is not None and (self.right is not None or self.left.shape[-1] > 1)
+        return compiled.ROW * by_row + compiled.COLUMN * (self.right is not None)
+
+    def tile(self, rows: slice, columns: slice) -> Array:
+        """Its values, in a shape that broadcasts to (B, columns, rows)."""
+        if self.left is None:
+            assert self.right is not None  # noqa: S101
+            return self.right[:, columns, None]
+        if self.right is None:
+            return self.left[:, None, rows] if self.axes else self.left[:, None]
+        return np.asarray(self.right[:, :, columns].mT @ self.left[:, :, rows])
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """Σ_j output(i, j) factors[:, j]. On a symmetric grid, `mirror` is the output that equals output(j, i)."""
+
+    output: int
+    factors: Array
+    mirror: int | None = None
+
+
+def _tiles(rows: int, columns: int, height: int, width: int, *, symmetric: bool) -> list[tuple[slice, slice, bool]]:
+    if not symmetric:
+        return [(down, across, False) for down in chunks(rows, height) for across in chunks(columns, width)]
+    cuts = chunks(rows, height)
+    return [(down, across, across is not down) for index, down in enumerate(cuts) for across in cuts[index:]]
+
+
+def row_sums(
+    program: Program, operands: Sequence[Operand], reductions: Sequence[Reduction], rows: int, expected: int
+) -> list[Array]:
+    """Each reduction, as (B, factors, I). `expected` is the size of the whole job that this grid is a part of."""
+    replicates = max(len(side) for operand in operands for side in (operand.left, operand.right) if side is not None)
+    ends = np.cumsum([len(reduction.factors) for reduction in reductions])
+    sums = np.zeros((replicates, ends[-1], rows))
+    results = [sums[:, end - len(reduction.factors) : end] for reduction, end in zip(reductions, ends, strict=True)]
+    parts = None
+    if tuning.should_compile(program, expected):
+        parts = compiled.plan(program, tuple(operand.axes for operand in operands))
+    if parts is None:
+        _by_numpy(program, operands, reductions, results)
+    else:
+        _by_loop(parts, operands, reductions, sums)
+    return results
+
+
+@np.errstate(all="ignore")
+def _by_numpy(
+    program: Program, operands: Sequence[Operand], reductions: Sequence[Reduction], results: list[Array]
+) -> None:
+    replicates, _, rows = results[0].shape
+    columns = reductions[0].factors.shape[1]
+    symmetric = reductions[0].mirror is not None
+    width = min(columns, 112)
+    height = width if symmetric else max(_NUMPY_TILE // (width * replicates), 64)
+    function = numpy_function(program)
+    for down, across, mirrored in _tiles(rows, columns, height, width, symmetric=symmetric):
+        shape = (replicates, across.stop - across.start, down.stop - down.start)
+        outputs = [
+            output if output.shape == shape else np.broadcast_to(output, shape).copy()
+            for output in function(*(operand.tile(down, across) for operand in operands))
+        ]
+        for reduction, result in zip(reductions, results, strict=True):
+            result[:, :, down] += reduction.factors[:, across] @ outputs[reduction.output]
+            if mirrored and reduction.mirror is not None:
+                result[:, :, across] += reduction.factors[:, down] @ outputs[reduction.mirror].mT
+
+
+def _by_loop(parts: compiled.Plan, operands: Sequence[Operand], reductions: Sequence[Reduction], sums: Array) -> None:
+    replicates, _, rows = sums.shape
+    factors = np.ascontiguousarray(np.concatenate([reduction.factors for reduction in reductions]))
+    columns = factors.shape[1]
+    symmetric = reductions[0].mirror is not None
+    widths = [len(reduction.factors) for reduction in reductions]
+    sources = np.array([[each.output for each in reductions], [each.mirror or 0 for each in reductions]], np.int64)
+    sources = np.ascontiguousarray(sources.repeat(widths, axis=1))
+    tiles = np.array(
+        [
+            (down.start, down.stop, across.start, across.stop, mirrored)
+            for down, across, mirrored in _tiles(rows, columns, compiled.TILE, columns, symmetric=symmetric)
+        ],
+        np.int64,
+    )
+    products = [(each.left, each.right) for each in operands if each.left is not None and each.right is not None]
+    owners = np.arange(len(products), dtype=np.int64).repeat([left.shape[1] for left, _ in products])
+    plain = [each.right if each.left is None else each.left for each in operands]
+
+    def stacked(values: Sequence[Array], length: int) -> Array:
+        # A fresh, writable, C-ordered array: the one layout that the loop is compiled for.
+        pieces = [value if value.ndim == 3 else np.atleast_2d(value)[:, None] for value in values]
+        result = np.empty((replicates, sum(piece.shape[1] for piece in pieces), length))
+        start = 0
+        for piece in pieces:
+            result[:, start : start + piece.shape[1]] = piece
+            start += piece.shape[1]
+        return result
+
+    arrays = [
+        stacked(numpy_function(parts.by_row)(*plain), rows),
+        stacked(numpy_function(parts.by_column)(*plain), columns),
+        stacked([left for left, _ in products], rows),
+        stacked([right for _, right in products], columns),
+    ]
+    loop = compiled.compile_loop(parts)
+
+    def run(share: Array, target: Array) -> None:
+        for index in range(replicates):
+            loop(share, *(array[index] for array in arrays), owners, factors, sources, target[index])
+
+    workers = min(tuning.threads(), len(tiles), rows * columns // _TERMS_A_THREAD)
+    if workers <= 1:
+        run(tiles, sums)
+        return
+    # A mirrored tile also writes to the rows of its columns, so there each thread needs sums of its own.
+    targets = [np.zeros_like(sums) if symmetric else sums for _ in range(workers)]
+    shares = [tiles[index::workers].copy() for index in range(workers)] if symmetric else np.array_split(tiles, workers)
+    with ThreadPoolExecutor(workers) as pool:
+        list(pool.map(run, shares, targets))
+    if symmetric:
+        sums += sum(targets)

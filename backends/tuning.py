@@ -1,0 +1,78 @@
+"""Chooses between NumPy and the compiled loop by the size of the work, and shares out the cores."""
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+from modelspec.backends.lowering import Program
+from modelspec.errors import UsageError
+
+# Terms after which a loop repays its compile time. Once numba is loaded, a further loop costs less.
+FIRST_LOOP, FURTHER_LOOP = 8_000_000, 1_000_000
+# Below this many terms in one call, packing arrays for the loop costs more than the loop saves.
+SMALLEST_LOOP = 5_000
+
+_spent: Counter[Program] = Counter()
+_pinned: ContextVar[bool | None] = ContextVar("compiled", default=None)
+_single: ContextVar[bool] = ContextVar("single_thread", default=False)
+
+
+def should_compile(program: Program, terms: int) -> bool:
+    """Whether to run the next `terms` terms of one replicate in the compiled loop."""
+    if terms < SMALLEST_LOOP:
+        return False
+    if (pinned := _pinned.get()) is not None:
+        return pinned
+    _spent[program] += terms
+    return _spent[program] >= (FURTHER_LOOP if "modelspec.backends.vector_math" in sys.modules else FIRST_LOOP)
+
+
+@contextmanager
+def pinned(*, compiled: bool) -> Iterator[None]:
+    """Fix the choice, so that a result does not depend in its last digit on what a process ran before."""
+    token = _pinned.set(compiled)
+    try:
+        yield
+    finally:
+        _pinned.reset(token)
+
+
+def threads() -> int:
+    """How many threads, or worker processes, to use."""
+    if _single.get():
+        return 1
+    if setting := os.environ.get("MODELSPEC_THREADS"):
+        if not setting.isdecimal() or int(setting) < 1:
+            raise UsageError(f"MODELSPEC_THREADS must be a whole number of at least 1, not {setting!r}.")
+        return int(setting)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _controller() -> Any:
+    return ThreadpoolController()
+
+
+@contextmanager
+def quiet_blas() -> Iterator[None]:
+    """Hold BLAS to one thread. Our products are thin, and its idle threads spin on the cores that ours need."""
+    with _controller().limit(limits=1, user_api="blas"):
+        yield
+
+
+@contextmanager
+def single_thread() -> Iterator[None]:
+    """Run as one of several workers: no threads of our own, and none in BLAS."""
+    token = _single.set(True)
+    try:
+        with quiet_blas():
+            yield
+    finally:
+        _single.reset(token)
