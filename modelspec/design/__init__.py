@@ -1,0 +1,24 @@
+"""Data to arrays: reading tables, dropping and collapsing rows, encoding terms. Knows nothing of estimators."""
+
+from modelspec.design.binding import bind
+from modelspec.design.cells import cell_codes
+from modelspec.design.columns import Column, Table
+from modelspec.design.design import Design
+from modelspec.design.encoder import Encoder
+from modelspec.design.reading import read_table
+from modelspec.design.resolving import cells_are_well_filled
+from modelspec.design.responses import Response
+from modelspec.design.splitting import Split
+
+__all__ = [
+    "Column",
+    "Design",
+    "Encoder",
+    "Response",
+    "Split",
+    "Table",
+    "bind",
+    "cell_codes",
+    "cells_are_well_filled",
+    "read_table",
+]

@@ -1,0 +1,117 @@
+"""From a spec and a frame to a Design: converting columns, dropping rows and collapsing equal ones."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from modelspec.design.cells import cell_codes, representatives
+from modelspec.design.columns import Column, Floats, Mask, Table
+from modelspec.design.conversion import convert_frame, first_row, header_of
+from modelspec.design.design import Design
+from modelspec.design.reading import read_table
+from modelspec.design.resolving import resolve
+from modelspec.errors import DataError, ModelspecWarning
+from modelspec.grammar.mistakes import listing
+from modelspec.spec import Spec, Vocabulary, expand
+
+_MAX_COUNT = 1e12
+
+
+def bind(spec: Spec, data: object, vocabulary: Vocabulary) -> Design:
+    """Bind a spec to a pandas or polars frame, or to a file."""
+    wanted = sorted(spec.columns)
+    frame = read_table(data, columns=wanted)
+    header = header_of(frame, wanted)
+    spec = expand(spec, vocabulary, header)
+    if not len(frame):
+        raise DataError("The data has no rows.")
+    table = convert_frame(frame, header, sorted(spec.columns), _labels(spec))
+    counts = _sizes(table, spec.counts, "counts", frame.index)
+    wanted_rows = (counts != 0) & (_sizes(table, spec.weights, "weights", frame.index) != 0)
+    people = np.where(np.isnan(counts), 1.0, counts) * wanted_rows
+    incomplete, dropped = _incomplete(table, spec, people)
+    kept = np.flatnonzero(wanted_rows & ~incomplete)
+    lacking = listing(f"{name} ({number:,})" for name, number in dropped.items())
+    if not len(kept):
+        cause = f"Values are missing in {lacking}." if dropped else "Every count or weight is 0."
+        raise DataError(f"No rows are left to fit. {cause}")
+    if spec.counts is not None and spec.counts not in spec.variables | {spec.cluster, spec.strata}:
+        del table[spec.counts]
+    if len(kept) < len(frame):
+        table = {name: column.take(kept) for name, column in table.items()}
+    table = _with_whole_outcomes(table, spec, people[kept])
+    cells = cell_codes(table, table)
+    rows = representatives(cells)
+    table = {name: column.take(rows).settled() for name, column in table.items()}
+    source_rows = np.full(len(frame), -1, dtype=np.intp)
+    source_rows[kept] = cells
+    nesting = [name for name in (spec.strata, spec.cluster) if name is not None]
+    design = Design(
+        spec=spec,
+        table=table,
+        counts=np.bincount(cells, people[kept]).astype(float),
+        unit_weights=np.ones(len(rows)) if spec.weights is None else table[spec.weights].values,
+        clusters=None if spec.cluster is None else cell_codes(table, nesting),
+        strata=None if spec.strata is None else cell_codes(table, [spec.strata]),
+        observed=~np.isnan(table[min(spec.outcome_columns)].values),
+        source_rows=source_rows,
+        source_counts=np.where(np.isnan(counts), 0.0, counts),
+        dropped=dropped,
+        dropped_total=int(people @ incomplete),
+    )
+    if dropped:
+        message = f"Dropped {design.dropped_total:,} of {int(people.sum()):,} rows for missing values in {lacking}."
+        warnings.warn(message, ModelspecWarning, stacklevel=2)
+    return resolve(design, vocabulary, frame.index)
+
+
+def _labels(spec: Spec) -> set[str]:
+    """The columns that are only ever used to tell rows apart."""
+    factors = [*spec.responses, *(factor for terms in spec.term_lists for factor in terms.factors)]
+    labels = {spec.cluster, spec.strata, *(factor.categorized for factor in factors)} - {spec.weights, spec.counts}
+    valued = {name for factor in factors if factor.categorized is None for name in factor.columns}
+    return {name for name in labels if name is not None and name not in valued}
+
+
+def _sizes(table: Table, name: str | None, clause: str, index: pd.Index) -> Floats:
+    """The counts or the weights of the input's rows, checked."""
+    if name is None:
+        return np.ones(len(index))
+    column = table[name]
+    if column.levels is not None:
+        raise DataError(f"{clause}() needs numbers, but `{name}` holds categories: {listing(column.levels[:3])}.")
+    values = column.values
+    faults = [(values < 0, "cannot be negative", "Correct it, or make it missing.")]
+    if clause == "counts":
+        faults.append((values % 1 > 0, "must be whole numbers", "For sampling weights, use weights()."))
+        faults.append((values > _MAX_COUNT, f"go up to {_MAX_COUNT:g}", "For sampling weights, use weights()."))
+    for faulty, rule, advice in faults:
+        if faulty.any():
+            value = column.name_of(values[faulty][0])
+            raise DataError(f"The {clause} {rule}, but `{name}` is {value} in {first_row(index, faulty)}. {advice}")
+    return values
+
+
+def _incomplete(table: Table, spec: Spec, people: Floats) -> tuple[Mask, dict[str, int]]:
+    """The rows that lack anything but an outcome, and the people who lack each column."""
+    incomplete, dropped, outcomes = np.zeros(len(people), dtype=bool), {}, spec.outcome_columns
+    for name, column in table.items():
+        if name not in outcomes and (missing := np.isnan(column.values)).any():
+            incomplete |= missing
+            if number := int(people @ missing):
+                dropped[name] = number
+    return incomplete, dropped
+
+
+def _with_whole_outcomes(table: Table, spec: Spec, people: Floats) -> Table:
+    """With several outcomes, a row that lacks one counts as lacking all."""
+    names = sorted(spec.outcome_columns)
+    if len(names) == 1:
+        return table
+    missing = np.isnan([table[name].values for name in names])
+    some = missing.any(axis=0)
+    if partial := int(people @ (some & ~missing.all(axis=0))):
+        message = f"{partial:,} rows have only some of {listing(names)}; all their outcomes count as missing."
+        warnings.warn(message, ModelspecWarning, stacklevel=3)
+    return table | {name: Column(np.where(some, np.nan, table[name].values), table[name].levels) for name in names}

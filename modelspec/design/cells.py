@@ -1,0 +1,39 @@
+"""Numbering the distinct rows of a table."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from modelspec.design.columns import Indices, Table, length_of
+
+
+def cell_codes(table: Table, columns: Iterable[str]) -> Indices:
+    """(n,) codes 0..k-1 of the rows' values in these columns, in sorted order with NaN last.
+
+    The first column sorts first. A set has no first column, so it is taken by name.
+    """
+    rows = length_of(table)
+    codes, size = np.zeros(rows, dtype=np.intp), 1
+    for name in sorted(columns) if isinstance(columns, set | frozenset) else columns:
+        values, ranks = np.unique(table[name].values, return_inverse=True)
+        codes, size = codes * len(values) + ranks, size * len(values)
+        # Renumbering keeps the codes from overflowing, and shows when later columns have no ties left to break.
+        if size >= rows * rows or len(values) == rows:
+            cells, codes = np.unique(codes, return_inverse=True)
+            size = len(cells)
+            if size == rows:
+                return codes
+        elif size * rows >= 2**62:
+            cells, codes = np.unique(codes, return_inverse=True)
+            size = len(cells)
+    if size <= 4 * rows:
+        renumbered: Indices = (np.cumsum(np.bincount(codes, minlength=size) > 0) - 1)[codes]
+        return renumbered
+    return np.unique(codes, return_inverse=True)[1]
+
+
+def representatives(codes: Indices) -> Indices:
+    """(k,) one row of each cell."""
+    rows = np.empty(codes.max() + 1, dtype=np.intp)
+    rows[codes] = np.arange(len(codes))
+    return rows

@@ -1,0 +1,65 @@
+"""A column as an array of floats, whatever type it came in."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modelspec.grammar.printer import show_number
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+MAX_DISCRETE = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Numbers, or codes into `levels`, with NaN where missing. A logical column is numbers, 0 and 1."""
+
+    values: Floats
+    levels: tuple[str, ...] | None = None
+    discrete: bool = False
+    logical: bool = False
+
+    def take(self, rows: Any) -> "Column":
+        return Column(self.values[rows], self.levels, self.discrete, self.logical)
+
+    def distinct(self) -> Floats:
+        """The values that occur, in order."""
+        return np.unique(self.values[~np.isnan(self.values)])
+
+    def name_of(self, value: float) -> str:
+        """One value as users know it."""
+        if self.levels is not None:
+            return self.levels[int(value)]
+        return str(bool(value)) if self.logical else show_number(value)
+
+    def find(self, name: str) -> float | None:
+        """The value that occurs under this name, if any."""
+        for value in self.distinct().tolist():
+            known = self.name_of(value)
+            if name == known or (self.logical and name.lower() in (known.lower(), show_number(value))):
+                return float(value)
+        return None
+
+    def settled(self) -> "Column":
+        """The column without unused levels, and with `discrete` decided."""
+        if self.levels is None:
+            head = {value for value in self.values[: 4 * MAX_DISCRETE].tolist() if value == value}
+            discrete = len(head) <= MAX_DISCRETE and len(self.distinct()) <= MAX_DISCRETE
+            return Column(self.values, None, discrete, self.logical)
+        used = self.distinct()
+        if len(used) == len(self.levels):
+            return replace(self, discrete=True)
+        codes = np.where(np.isnan(self.values), np.nan, np.searchsorted(used, self.values))
+        return Column(codes, tuple(self.levels[int(code)] for code in used), True)
+
+
+Table = dict[str, Column]
+
+
+def length_of(table: Table) -> int:
+    return len(next(iter(table.values())).values)

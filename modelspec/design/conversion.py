@@ -1,0 +1,131 @@
+"""Between pandas columns of any type and our own."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from modelspec.design.columns import Column, Floats, Indices, Mask, Table
+from modelspec.errors import DataError
+from modelspec.grammar.printer import show_name, show_number
+
+_NUMERAL = re.compile(r"\s*[+-]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)\s*", re.IGNORECASE)
+_DRESSED_NUMERAL = re.compile(r"[-+\u2212($\u20ac\u00a3\s]*[0-9][0-9.,'\u2019\s]*[-%)$\u20ac\u00a3\s]*")
+_EXACT_INTEGERS = 2**53
+
+
+def header_of(frame: pd.DataFrame, wanted: Iterable[str]) -> list[str]:
+    """The frame's column names, in the formula's spelling where the two differ only in how accents are stored."""
+    spelling = {unicodedata.normalize("NFC", name): name for name in wanted}
+    names = [str(name) for name in frame.columns.tolist()]
+    return [spelling.get(unicodedata.normalize("NFC", name), name) for name in names]
+
+
+def convert_frame(frame: pd.DataFrame, header: list[str], names: Iterable[str], labels: Collection[str]) -> Table:
+    """The named columns. Text in those among `labels` is never taken for numbers."""
+    table = {}
+    originals = frame.columns.tolist()
+    for name in names:
+        if header.count(name) > 1:
+            raise DataError(f"The data has {header.count(name)} columns called `{name}`. Rename all but one.")
+        table[name] = _convert(frame[originals[header.index(name)]], name, name in labels)
+    return table
+
+
+def to_series(column: Column) -> Any:
+    """An array for a frame, which converts back to the same column."""
+    if column.levels is not None:
+        codes = np.nan_to_num(column.values, nan=-1).astype(np.intp)
+        return pd.Categorical.from_codes(codes, categories=pd.Index(column.levels))
+    return pd.array(column.values, dtype="boolean") if column.logical else column.values
+
+
+def first_row(index: pd.Index, faulty: Mask) -> str:
+    """The first faulty row, by its position from 1 and by its label."""
+    position = int(np.argmax(faulty))
+    others = int(faulty.sum()) - 1
+    return f"row {position + 1} (index {index[position]})" + (f" and {others:,} more" if others else "")
+
+
+def _convert(series: pd.Series, name: str, as_labels: bool) -> Column:
+    kind = series.dtype.kind
+    if kind in "fiub" and not (as_labels and kind in "iu" and (series.abs() > _EXACT_INTEGERS).any()):
+        plain = isinstance(series.dtype, np.dtype)
+        values = np.array(series.to_numpy(), dtype=float) if plain else series.to_numpy(float, True, np.nan)
+        column = Column(values, logical=kind == "b")
+    elif isinstance(series.dtype, pd.CategoricalDtype):
+        names = [_name(value) for value in series.cat.categories.tolist()]
+        column = _categorical(series.cat.codes.to_numpy(), names, names)
+    elif kind in "mMc" and not as_labels:
+        raise DataError(
+            f"`{name}` holds {'complex numbers' if kind == 'c' else 'dates or times'}, which a model cannot use. "
+            f"Convert it to plain numbers, or write C({show_name(name)}) to use its values as categories."
+        )
+    else:
+        column = _from_objects(series, name, as_labels)
+    infinite = np.isinf(column.values)
+    if infinite.any():
+        raise DataError(f"`{name}` is infinite in {first_row(series.index, infinite)}. Correct it, or make it missing.")
+    return column
+
+
+def _from_objects(series: pd.Series, name: str, as_labels: bool) -> Column:
+    try:
+        codes, uniques = pd.factorize(series)
+    except (TypeError, NotImplementedError):
+        raise DataError(f"`{name}` holds lists or other compound values. Give each cell one number or text.") from None
+    distinct = uniques.tolist()
+    if all(isinstance(value, bool | np.bool_) for value in distinct):
+        return Column(_spread(codes, distinct), logical=True)
+    names = [_name(value) for value in distinct]
+    numbers = [float(text) if _NUMERAL.fullmatch(text) else np.nan for text in names]
+    words = np.array([np.isnan(number) and bool(text.strip()) for number, text in zip(numbers, names, strict=True)])
+    if not words.any() and not as_labels:
+        return Column(_spread(codes, numbers))
+    if not as_labels:
+        _refuse_stray_text(series.index, name, codes, names, words)
+    if words.any():
+        return _categorical(codes, names, sorted(names, key=lambda text: (text.casefold(), text)))
+    return _categorical(codes, names, [names[at] for at in np.lexsort((names, numbers))])
+
+
+def _refuse_stray_text(index: pd.Index, name: str, codes: Indices, names: list[str], words: Mask) -> None:
+    """A column that is mostly numbers was meant to be numbers; as categories it would give a wrong fit."""
+    numeric = np.array([bool(_NUMERAL.fullmatch(text) or _DRESSED_NUMERAL.fullmatch(text)) for text in names])
+    rows = np.bincount(codes[codes >= 0], minlength=len(names))
+    other = words & ~numeric
+    if numeric.sum() <= other.sum() and rows[numeric].sum() <= rows[other].sum():
+        return
+    faulty = words[codes] & (codes >= 0)
+    value = names[codes[np.argmax(faulty)]]
+    if _DRESSED_NUMERAL.fullmatch(value):
+        advice = 'Remove units and thousands separators; for a file with decimal commas, set decimal to ",".'
+    else:
+        advice = "Correct it, or declare it as a code for missing."
+    raise DataError(
+        f"`{name}` looks numeric but holds text, {value[:60]!r}, in {first_row(index, faulty)}. {advice} "
+        f"If the values are categories, write C({show_name(name)})."
+    )
+
+
+def _categorical(codes: Any, names: list[str], order: list[str]) -> Column:
+    """Blank text is missing, as in Stata, SPSS and SAS."""
+    position = {level: code for code, level in enumerate(dict.fromkeys(text for text in order if text.strip()))}
+    return Column(_spread(codes, [position.get(text, np.nan) for text in names]), tuple(position), discrete=True)
+
+
+def _spread(codes: Any, values: list[Any]) -> Floats:
+    """values[codes], with NaN for the code -1."""
+    spread: Floats = np.array([*values, np.nan], dtype=float)[codes]
+    return spread
+
+
+def _name(value: object) -> str:
+    if isinstance(value, str | int | np.integer) or not isinstance(value, Real | Decimal):
+        return str(value)
+    return show_number(float(value))

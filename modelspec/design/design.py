@@ -1,0 +1,120 @@
+"""A model bound to its data."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from modelspec.design.arithmetic import Expression
+from modelspec.design.bases import Basis, learn_basis, unseen_level
+from modelspec.design.columns import Column, Floats, Indices, Mask, Table
+from modelspec.design.conversion import convert_frame, first_row, header_of, to_series
+from modelspec.design.encoder import Encoder, build_encoder
+from modelspec.design.reading import read_table
+from modelspec.design.responses import Response, code_response
+from modelspec.errors import DataError
+from modelspec.grammar.mistakes import suggest
+from modelspec.spec import Factor, Regression, Spec, Terms
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The n distinct rows of the data, sorted by their values, and the spec with every default written out.
+
+    A binary outcome that is a plain column is held in `table` as 0 and 1, whatever it was in the data, so that it
+    enters a propensity alike under every coding. `outcome_values` then holds what 0 and 1 stand for.
+    """
+
+    spec: Spec
+    table: Table
+    counts: Floats  # (n,) people in each row
+    unit_weights: Floats  # (n,) the sampling weight of one of them
+    clusters: Indices | None  # (n,) nested in strata
+    strata: Indices | None
+    observed: Mask
+    source_rows: Indices  # for each row of the input, its row here, or -1
+    source_counts: Floats  # for each row of the input, its people
+    dropped: Mapping[str, int]  # people who lack each column
+    dropped_total: int
+    outcome_values: Column | None = None
+    _bases: dict[Factor, Basis] = field(default_factory=dict, repr=False)
+    _encoders: dict[Terms, Encoder] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        """The used columns of the kept rows of the input, in their order."""
+        kept = self.source_rows >= 0
+        columns = {name: to_series(self._as_given(name).take(self.source_rows[kept])) for name in self.table}
+        if self.spec.counts is not None:
+            columns[self.spec.counts] = self.source_counts[kept]
+        return pd.DataFrame(columns)
+
+    def values_of(self, factor: Factor) -> Column:
+        """A response as the data gave it, with NaN where it is missing."""
+        if factor.column is not None:
+            return self._as_given(factor.column)
+        return Expression.learn(factor, factor.expression, self.table, self.counts).column(self.table)
+
+    def response(self, regression: Regression) -> Response:
+        return code_response(regression, self.values_of(regression.response))
+
+    def responses(self) -> Floats:
+        """(n, k) the outcomes of custom moments, 0 where missing."""
+        return np.nan_to_num(np.column_stack([self.values_of(factor).values for factor in self.spec.responses]))
+
+    def encoder(self, terms: Terms) -> Encoder:
+        encoder = self._encoders.get(terms)
+        if encoder is None:
+            encoder = self._encoders[terms] = build_encoder(terms, self._basis)
+        return encoder
+
+    def new_table(self, data: object, columns: Iterable[str]) -> Table:
+        """These columns of other data, coded like ours, with the rows in their order."""
+        names = sorted(columns)
+        frame = read_table(data, columns=names)
+        header = header_of(frame, names)
+        for name in names:
+            if name not in header:
+                raise DataError(f"The new data has no column `{name}`. {suggest(name, header, 'columns')}")
+        if not len(frame):
+            raise DataError("The new data has no rows.")
+        labels = [name for name in names if self._as_given(name).levels is not None]
+        table = convert_frame(frame, header, names, labels)
+        # A table with no columns would not know its length.
+        coded = {name: self._coded(name, column, frame.index) for name, column in table.items()}
+        return coded or {"": Column(np.zeros(len(frame)))}
+
+    def _basis(self, factor: Factor) -> Basis:
+        basis = self._bases.get(factor)
+        if basis is None:
+            basis = self._bases[factor] = learn_basis(factor, self.table, self.counts)
+        return basis
+
+    def _as_given(self, name: str) -> Column:
+        column = self.table[name]
+        if self.outcome_values is None or name != self.spec.outcome.response.column:
+            return column
+        other, event = self.outcome_values.values
+        values = np.where(np.isnan(column.values), np.nan, np.where(column.values == 1, event, other))
+        return replace(self.outcome_values, values=values)
+
+    def _coded(self, name: str, new: Column, index: pd.Index) -> Column:
+        missing = np.isnan(new.values)
+        if missing.any():
+            raise DataError(f"The new data lacks `{name}` in {first_row(index, missing)}. Fill or remove such rows.")
+        old = self.table[name]
+        recoded = self.outcome_values if name == self.spec.outcome.response.column else None
+        levels = old.levels if recoded is None else tuple(map(recoded.name_of, recoded.values))
+        if levels is None:
+            if new.levels is not None:
+                example = new.name_of(new.values[0])
+                raise DataError(f"`{name}` was numeric, but in the new data it holds categories such as {example!r}.")
+            return replace(old, values=new.values)
+        values, rows = np.unique(new.values, return_inverse=True)
+        codes = {level: float(code) for code, level in enumerate(levels)}
+        for level in map(new.name_of, values):
+            if level not in codes:
+                raise unseen_level(f"In the new data, `{name}`", level, levels)
+        return replace(old, values=np.array([codes[new.name_of(value)] for value in values])[rows])

@@ -1,0 +1,122 @@
+"""The defaults that depend on the data: families, the method and the kind of nuisance model."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from modelspec.design.cells import cell_codes
+from modelspec.design.columns import MAX_DISCRETE, Column, Mask
+from modelspec.design.conversion import first_row
+from modelspec.design.design import Design
+from modelspec.design.responses import other_and_event, resolve_family
+from modelspec.errors import DataError
+from modelspec.grammar.mistakes import listing
+from modelspec.spec import Nuisance, Regression, Spec, Vocabulary
+from modelspec.spec.defaults import with_weighting
+from modelspec.spec.rules import SHADOW_METHODS, implied_method
+
+_FULL_CELL = 10  # people
+_SPARSE_SHARE = 0.05
+
+
+def cells_are_well_filled(design: Design) -> bool:
+    """Whether every covariate is discrete, and at most 5% of people are in cells of fewer than 10."""
+    columns = design.spec.outcome.terms.columns.union(design.spec.shadows)
+    if not all(design.table[name].discrete for name in columns):
+        return False
+    sizes = np.bincount(cell_codes(design.table, columns), design.counts)
+    return bool(sizes[sizes < _FULL_CELL].sum() <= _SPARSE_SHARE * sizes.sum())
+
+
+def resolve(design: Design, vocabulary: Vocabulary, index: pd.Index) -> Design:
+    """Write out every default, and learn every term, so that all faults of the data show now."""
+    _check_outcomes(design, vocabulary)
+    spec = _with_families(design, vocabulary, index)
+    method = implied_method(spec, vocabulary) or _method_for_shadow(design, spec)
+    nuisance = spec.nuisance
+    if method in SHADOW_METHODS:
+        nuisance = nuisance or Nuisance("cells" if cells_are_well_filled(design) else "auto")
+    spec = with_weighting(replace(spec, method=method, nuisance=nuisance), vocabulary)
+    design = _with_binary_outcome(replace(design, spec=spec))
+    _check_method(design)
+    for terms in spec.term_lists:
+        design.encoder(terms)
+    return design
+
+
+def _check_outcomes(design: Design, vocabulary: Vocabulary) -> None:
+    if not design.observed.any():
+        raise DataError(
+            f"`{min(design.spec.outcome_columns)}` is missing in every row used, so there is nothing to fit. "
+            "Check the column, and how its missing values are coded."
+        )
+    for response in design.spec.responses if vocabulary.custom_moments else ():
+        if design.values_of(response).levels is not None:
+            raise DataError(
+                f"Custom moments need numeric outcomes, but `{response.label}` holds categories. Recode it."
+            )
+
+
+def _with_families(design: Design, vocabulary: Vocabulary, index: pd.Index) -> Spec:
+    spec = design.spec
+    categorized = {factor.categorized for factor in spec.outcome.terms.factors}
+
+    def resolved(model: Regression, nuisance: bool = False) -> Regression:
+        column = design.values_of(model.response)
+
+        def locate(faulty: Mask) -> str:
+            rows = faulty[design.source_rows] & (design.source_rows >= 0)
+            return f"{column.name_of(column.values[design.source_rows[np.argmax(rows)]])} in {first_row(index, rows)}"
+
+        categories = nuisance and (column.levels is not None or model.response.column in categorized)
+        return resolve_family(model, column, vocabulary, locate, categories)
+
+    return replace(
+        spec,
+        outcome=spec.outcome if vocabulary.custom_moments else resolved(spec.outcome),
+        nuisance=spec.nuisance and replace(spec.nuisance, links=tuple(resolved(m, True) for m in spec.nuisance.links)),
+        auxiliary=spec.auxiliary and resolved(spec.auxiliary),
+    )
+
+
+def _method_for_shadow(design: Design, spec: Spec) -> str:
+    saturable = spec.outcome.family == "binomial" and spec.outcome.terms.columns.issuperset(spec.shadows)
+    return "pseudo" if saturable and cells_are_well_filled(design) else "et"
+
+
+def _with_binary_outcome(design: Design) -> Design:
+    outcome = design.spec.outcome
+    name = outcome.response.column
+    if name is None or outcome.event is None:
+        return design
+    column = design.table[name]
+    pair = other_and_event(outcome, column)
+    if pair.levels is not None or pair.values.tolist() != [0, 1]:
+        for factor in (factor for terms in design.spec.term_lists for factor in terms.factors):
+            if name in factor.columns and factor.column is None:
+                raise DataError(
+                    f"{factor.text} is a function of the binary outcome. Use `{name}` itself: 1 is the event."
+                )
+    coded = Column(np.where(design.observed, column.values == pair.values[1], np.nan), discrete=True)
+    return replace(design, table=design.table | {name: coded}, outcome_values=pair)
+
+
+def _check_method(design: Design) -> None:
+    spec, table = design.spec, design.table
+    if spec.propensity and design.observed.all():
+        raise DataError(
+            f"`{min(spec.outcome_columns)}` is never missing, so the {spec.method} method has no chance of being "
+            "observed to model. Declare its code for missing, if it has one; otherwise fit the regression alone."
+        )
+    for name in spec.shadows:
+        values = table[name].values
+        if values.min() == values.max():
+            raise DataError(f"The shadow `{name}` has one value, so it says nothing about the outcome. Choose another.")
+    if spec.nuisance and spec.nuisance.kind == "cells":
+        continuous = sorted(name for name in spec.outcome.terms.columns if not table[name].discrete)
+        if continuous:
+            raise DataError(
+                f"nuisance(cells) needs categories or at most {MAX_DISCRETE} values in each covariate, and there are "
+                f"more in {listing(continuous)}. Use nuisance(auto), or write nuisance regressions."
+            )

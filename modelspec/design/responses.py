@@ -1,0 +1,101 @@
+"""The left-hand side of a regression: its family, its event, and whether its values suit them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from modelspec.design.bases import check_levels
+from modelspec.design.columns import Column, Floats, Mask
+from modelspec.errors import DataError
+from modelspec.grammar.mistakes import listing, suggest
+from modelspec.spec import Regression, Vocabulary
+from modelspec.spec.vocabulary import MULTINOMIAL
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """(n,) values, 0 where missing. Binomial: 0 and 1, with levels (other, event). Multinomial: codes into levels."""
+
+    values: Floats
+    levels: tuple[str, ...] | None = None
+
+
+def code_response(model: Regression, column: Column) -> Response:
+    if model.family == MULTINOMIAL:
+        distinct = column.distinct()
+        return Response(np.searchsorted(distinct, column.values).astype(float), tuple(map(column.name_of, distinct)))
+    if model.family == "binomial" or model.event is not None:
+        pair = other_and_event(model, column)
+        return Response((column.values == pair.values[1]).astype(float), tuple(map(pair.name_of, pair.values)))
+    return Response(np.where(np.isnan(column.values), 0.0, column.values))
+
+
+def other_and_event(model: Regression, column: Column) -> Column:
+    """The two values of a binary response, with the event second."""
+    distinct = column.distinct()
+    event = distinct[-1] if model.event is None else column.find(model.event)
+    if event is None:
+        advice = suggest(model.event or "", map(column.name_of, distinct), "values")
+        raise DataError(f"The event {model.event!r} is not a value of `{model.response.label}`. {advice}")
+    return replace(column, values=distinct if event == distinct[-1] else distinct[::-1])
+
+
+def resolve_family(
+    model: Regression,
+    column: Column,
+    vocabulary: Vocabulary,
+    locate: Callable[[Mask], str],
+    categories: bool | None = None,
+) -> Regression:
+    """Write out the family, link and event, and check the values against them.
+
+    `locate` names the first of some rows. `categories` says whether the column stands for categories, in a model
+    that may be multinomial; it is None in one that may not.
+    """
+    name, distinct = model.response.label, column.distinct()
+    if len(distinct) == 1:
+        raise DataError(
+            f"`{name}` is {column.name_of(distinct[0])} in every row where it is observed, so there is nothing to "
+            "model. Check the column, and how its missing values are coded."
+        )
+    family = model.family or ("binomial" if len(distinct) == 2 else MULTINOMIAL if categories else "gaussian")
+    _check_support(name, family, vocabulary.support(family), column, distinct, locate)
+    links = vocabulary.links(family)
+    if model.link is not None and model.link not in links:
+        raise DataError(
+            f"`{name}` has {len(distinct):,} values, so its family is {family}, which has no {model.link} link. "
+            f"Name the family, or use one of: {listing(links)}."
+        )
+    event = None
+    if vocabulary.support(family) == "binary":
+        event = column.name_of(other_and_event(model, column).values[1])
+    elif model.event is not None:
+        raise DataError(f"event= needs a response with two values, and `{name}` has {len(distinct):,}. Remove it.")
+    return Regression(model.response, model.terms, family, model.link or links[0], event)
+
+
+def _check_support(
+    name: str, family: str, support: str, column: Column, distinct: Floats, locate: Callable[[Mask], str]
+) -> None:
+    if support == "categorical":
+        check_levels(f"`{name}`", len(distinct), np.inf)
+    elif (support == "binary" or column.levels is not None) and len(distinct) > 2:
+        example = "> 0" if column.levels is None else f'== "{column.levels[-1]}"'
+        need = f"the {family} family needs two" if support == "binary" else "a response is numeric or has two"
+        raise DataError(
+            f"`{name}` has {len(distinct):,} values ({listing(map(column.name_of, distinct[:5]))}"
+            f"{', ...' if len(distinct) > 5 else ''}), and {need}. Declare any code for missing, or model one "
+            f"contrast, such as I({name} {example})."
+        )
+    elif support != "binary" and column.levels is not None:
+        raise DataError(f"`{name}` holds text, and the {family} family needs numbers. Use binomial, or recode it.")
+    elif support in ("count", "positive"):
+        values = column.values
+        faulty = values <= 0 if support == "positive" else (values < 0) | (values % 1 > 0)
+        if faulty.any():
+            need = "numbers above 0" if support == "positive" else "whole numbers from 0"
+            raise DataError(
+                f"The {family} family needs {need}, but `{name}` is {locate(faulty)}. "
+                "Declare it as a code for missing, or use another family."
+            )

@@ -1,0 +1,72 @@
+"""The arguments and options of a function or clause."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from modelspec.grammar.mistakes import Mistake, suggest
+from modelspec.grammar.printer import show_number
+from modelspec.grammar.tree import Call, Chain, Name, Node, Number, Signed, Text
+
+
+@dataclass(frozen=True)
+class Arguments:
+    values: tuple[Node, ...]
+    options: dict[str, Node]
+
+
+def arguments_of(call: Call, usage: str, options: Sequence[str] = (), least: int = 1, most: int = 1) -> Arguments:
+    """Sort a call's arguments into `least` to `most` plain values and its named options."""
+    values: list[Node] = []
+    named: dict[str, Node] = {}
+    for argument in call.arguments:
+        match argument:
+            case Chain((Name(name) as key, value), ("=",)):
+                if name not in options:
+                    advice = suggest(name, options, "options") if options else f"Write it as {usage}."
+                    raise Mistake(key, f"{call.function}() has no option `{name}`.", advice)
+                if name in named:
+                    raise Mistake(key, f"The option `{name}` is given twice.", "Keep one of them.")
+                named[name] = value
+            case Chain(_, ("=",)):
+                raise Mistake(argument, "An option starts with its name.", "To compare two values, write ==.")
+            case _:
+                values.append(argument)
+    if len(values) > most:
+        raise Mistake(values[most], f"{call.function}() has too many arguments.", f"Write it as {usage}.")
+    if len(values) < least:
+        raise Mistake(call, f"{call.function}() needs an argument.", f"Write it as {usage}.")
+    return Arguments(tuple(values), named)
+
+
+def choice(node: Node, choices: Collection[str], noun: str, plural: str) -> str:
+    """One of a list of words, bare or in quotes."""
+    word = node.name if isinstance(node, Name) else node.value if isinstance(node, Text) else None
+    if word is None:
+        raise Mistake(node, f"Expected the name of a {noun}.", suggest("", choices, plural))
+    if word not in choices:
+        raise Mistake(node, f"There is no {noun} `{word}`.", suggest(word, choices, plural))
+    return word
+
+
+def flag(node: Node) -> bool:
+    if not isinstance(node, Name) or node.name.lower() not in ("true", "false"):
+        raise Mistake(node, "This option is a switch.", "Write true or false.")
+    return node.name.lower() == "true"
+
+
+def whole_number(node: Node, what: str, least: int, most: int) -> int:
+    if not isinstance(node, Number) or not node.value.is_integer() or not least <= node.value <= most:
+        raise Mistake(node, f"This cannot be {what}.", f"Give a whole number from {least:,} to {most:,}.")
+    return int(node.value)
+
+
+def level(node: Node) -> str:
+    """The name of one value of a column."""
+    match node:
+        case Name(text) | Text(text):
+            return text
+        case Number(value):
+            return show_number(value)
+        case Signed("-", Number(value)):
+            return show_number(-value)
+    raise Mistake(node, "Expected one value of the column.", 'Give a number, or text in quotes such as "no answer".')

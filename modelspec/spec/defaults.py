@@ -1,0 +1,37 @@
+"""The default propensity and calibration, which need no data."""
+
+from dataclasses import replace
+
+from modelspec.errors import FormulaError
+from modelspec.spec.limits import MAX_TERMS
+from modelspec.spec.records import Spec
+from modelspec.spec.rules import METHODS, TILTING_METHODS
+from modelspec.spec.terms import Term, Terms, in_order
+from modelspec.spec.vocabulary import Vocabulary
+
+
+def with_weighting(spec: Spec, vocabulary: Vocabulary) -> Spec:
+    """Write out the propensity, its link and the calibration, where the spec's method uses them."""
+    if "propensity" not in METHODS[spec.method or "complete_case"]:
+        return spec
+    propensity = spec.propensity or _propensity(spec)
+    calibrate = (spec.calibrate or _calibration(spec, propensity)) if spec.method in TILTING_METHODS else None
+    for clause, terms in (("propensity", propensity), ("calibrate", calibrate)):
+        if terms and len(terms.terms) > MAX_TERMS:
+            raise FormulaError(f"The default {clause}() has more than {MAX_TERMS:,} terms. Write a shorter one.")
+    link = spec.propensity_link or vocabulary.links("binomial")[0]
+    return replace(spec, propensity=propensity, propensity_link=link, calibrate=calibrate)
+
+
+def _propensity(spec: Spec) -> Terms:
+    nonignorable = spec.shadows or spec.method == "selection"
+    outcomes = [Term((response,)) for response in spec.responses] if nonignorable else []
+    return Terms(in_order([*outcomes, *spec.outcome.terms.without(spec.shadows).terms]))
+
+
+def _calibration(spec: Spec, propensity: Terms) -> Terms:
+    lists = (spec.outcome.terms, propensity.without(spec.outcome_columns), spec.instruments or Terms())
+    terms = [term for terms in lists for term in terms.terms]
+    # The levels of C(z) already span z.
+    spanned = {term.factors[0].categorized for term in terms if len(term.factors) == 1}
+    return Terms(in_order([*terms, *Terms.of(name for name in spec.shadows if name not in spanned).terms]))

@@ -1,0 +1,110 @@
+"""The fixed list of functions that a term may call, and the arithmetic inside them."""
+
+from dataclasses import dataclass
+
+from modelspec.grammar.mistakes import Mistake, suggest
+from modelspec.grammar.printer import COMPARISONS, show
+from modelspec.grammar.tree import Call, Chain, Name, Node, Number, Signed, Text
+from modelspec.spec.arguments import arguments_of, flag, level, whole_number
+from modelspec.spec.limits import MAX_DEGREE, MAX_LEVELS
+from modelspec.spec.terms import Factor
+
+ELEMENTWISE = ("I", "log", "exp", "sqrt", "abs", "center", "scale")
+_OUTERMOST = ("poly", "bs", "C", "offset", "cols")
+
+
+@dataclass(frozen=True)
+class Categories:
+    argument: Node
+    reference: str | None
+
+
+@dataclass(frozen=True)
+class Polynomial:
+    argument: Node
+    degree: int
+    raw: bool
+
+
+@dataclass(frozen=True)
+class Spline:
+    argument: Node
+    degree: int
+    df: int
+
+
+def basis_of(node: Node) -> Categories | Polynomial | Spline | None:
+    """The settings of a call that gives several columns; None for any other expression."""
+    match node:
+        case Call("C"):
+            given = arguments_of(node, 'C(x) or C(x, ref="level")', ("ref",))
+            return Categories(given.values[0], level(given.options["ref"]) if "ref" in given.options else None)
+        case Call("poly"):
+            argument, options = _with_size(node, "poly(x, 2)", ("degree", "raw"))
+            degree = whole_number(options.get("degree", Number(1.0)), "a degree", 1, MAX_DEGREE)
+            return Polynomial(argument, degree, "raw" in options and flag(options["raw"]))
+        case Call("bs"):
+            argument, options = _with_size(node, "bs(x, df=5, degree=3)", ("df", "degree"))
+            degree = whole_number(options.get("degree", Number(3.0)), "a degree", 1, MAX_DEGREE)
+            size = options.get("df", Number(float(degree)))
+            return Spline(argument, degree, whole_number(size, "this spline's df", degree, MAX_LEVELS))
+    return None
+
+
+def read_factor(node: Node) -> tuple[Factor, list[Name]]:
+    """Check a factor's expression. Also gives each place where it names a column."""
+    names: list[Name] = []
+    basis = basis_of(node)
+    _check_arithmetic(basis.argument if basis else node, names)
+    if not names:
+        raise Mistake(node, "This term reads no column.", "Use a column in it, or remove it.")
+    return Factor(show(node), node, frozenset([name.name for name in names])), names
+
+
+def _with_size(call: Call, usage: str, names: tuple[str, str]) -> tuple[Node, dict[str, Node]]:
+    """The argument and options of a call whose first option may also come second, unnamed."""
+    given = arguments_of(call, usage, names, most=1 if _names_option(call, names[0]) else 2)
+    return given.values[0], dict(zip(names, given.values[1:], strict=False)) | given.options
+
+
+def _names_option(call: Call, name: str) -> bool:
+    return any(
+        isinstance(argument, Chain) and argument.operators == ("=",) and argument.operands[0] == Name(name)
+        for argument in call.arguments
+    )
+
+
+def _check_arithmetic(node: Node, names: list[Name]) -> None:
+    match node:
+        case Name():
+            names.append(node)
+        case Number():
+            pass
+        case Chain((Name() as name, Text()) | (Text(), Name() as name), ("==" | "!=",)):
+            names.append(name)
+        case Chain(_, ("+" | "-" | "*" | "/" | "^", *_)) | Signed():
+            for child in node.children:
+                _check_arithmetic(child, names)
+        case Chain(operands, (operator, *_)):
+            if operator not in COMPARISONS:
+                raise Mistake(
+                    node, f"{operator} is not arithmetic.", "Inside a function use + - * / ^ or a comparison."
+                )
+            for child in operands:
+                _check_arithmetic(child, names)
+        case Call(function) if function in ELEMENTWISE:
+            _check_arithmetic(arguments_of(node, f"{function}(x)").values[0], names)
+        case Call(function) if function in _OUTERMOST:
+            raise Mistake(node, f"{function}() cannot be used here.", "It must stand as a term, outside any function.")
+        case Call(function):
+            raise Mistake(node.head, f"There is no function `{function}`.", _function_advice(function))
+        case Text():
+            raise Mistake(node, "Text can only be compared with a column.", 'Write it as in I(group == "a").')
+        case _:
+            raise Mistake(node, "A . cannot stand inside a function.", "Name the column.")
+
+
+def _function_advice(function: str) -> str:
+    elsewhere = {"factor": "C", "as.factor": "C", "relevel": "C", "ns": "bs", "s": "bs", "ln": "log"}
+    word = elsewhere.get(function, function.removeprefix("np."))
+    return suggest(word, ELEMENTWISE + _OUTERMOST, "functions") + " A clause comes after a |."

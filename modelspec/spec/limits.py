@@ -1,0 +1,8 @@
+"""Limits on the size of a model. Those on length and nesting are the parser's."""
+
+MAX_TERMS = 1_000
+MAX_COLUMNS = 1_000
+MAX_LEVELS = 200
+MAX_ORDER = 10
+MAX_DEGREE = 20
+MAX_STEPS = 300_000  # terms formed while a whole formula is multiplied out, repeats included

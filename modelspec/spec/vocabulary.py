@@ -1,0 +1,29 @@
+"""The families and penalties that a formula may name."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class FamilyRule:
+    """A family's links, of which the first is the default, and the values its response takes."""
+
+    links: tuple[str, ...]
+    support: Literal["binary", "real", "count", "positive"]
+
+
+MULTINOMIAL = "multinomial"
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    families: Mapping[str, FamilyRule]
+    penalties: tuple[str, ...]
+    custom_moments: bool = False
+
+    def links(self, family: str) -> tuple[str, ...]:
+        return ("logit",) if family == MULTINOMIAL else self.families[family].links
+
+    def support(self, family: str) -> str:
+        return "categorical" if family == MULTINOMIAL else self.families[family].support
