@@ -145,7 +145,7 @@ class ContinuousShadow(Study):
     """An outcome of any family on `u1`, a binary `u2` and a continuous shadow `z`, missing not at random.
 
     The log-odds of response are linear in `y` and `u1`, so pseudo and tilting are both correctly specified. Counts and
-    gamma outcomes have a log link. `skewed` makes the shadow lognormal. `extra` adds inert covariates `x1`, `x2`, ...
+    gamma outcomes have a log link. `skewed` gives the shadow a gamma law. `extra` adds inert covariates `x1`, `x2`, ...
     `clusters` correlates covariates and outcomes within a `cluster` column, and adds `stratum`. `weighted` oversamples
     high outcomes and adds the sampling weight `w`; the number of rows is then random, near `rows`.
     """
@@ -176,7 +176,8 @@ class ContinuousShadow(Study):
 
         z = normal()
         if self.skewed:
-            z = (np.exp(0.5 * z - 0.125) - 1) / np.sqrt(np.expm1(0.25))
+            # Gamma, not lognormal: under a log link a lognormal shadow gives an outcome with no mean.
+            z = (special.gammainccinv(2.0, special.ndtr(-z)) - 2) / np.sqrt(2)
         u2 = _bernoulli(rng, special.expit(0.5 * z))
         columns = {"u1": 0.3 * z + 0.3 * u2 + normal(), "u2": u2, "z": z}
         columns |= {f"x{k + 1}": normal() for k in range(self.extra)}
@@ -254,8 +255,8 @@ class TiltingExperiment(Study):
 class FactorExperiment(Study):
     """The tilting paper's Experiment 3, repaired so that the loadings are identified.
 
-    `factors` independent standard normal factors drive twice as many outcomes `y1`, `y2`, ..., whose noise has the known
-    variance `noise`. Factor k loads on outcomes k and k + `factors`. Loadings above the diagonal are no parameters,
+    `factors` independent standard normal factors drive twice as many outcomes `y1`, `y2`, ..., whose noise has the
+    known variance `noise`. Factor k loads on outcomes k and k + `factors`. Loadings above the diagonal are fixed at 0,
     which rules out rotations. A row's outcomes go missing together, at random given `u1`, a proxy of the first factor.
     """
 
@@ -276,7 +277,7 @@ class FactorExperiment(Study):
 
     @property
     def truth(self) -> Truth:
-        """The loadings `b<outcome>_<factor>` on or below the diagonal, row by row, and the propensity's coefficients."""
+        """The loadings `b<outcome>_<factor>` on or below the diagonal, and the propensity's coefficients."""
         loadings = {f"b{j + 1}_{k + 1}": value for (j, k), value in np.ndenumerate(self.loadings) if j >= k}
         inert = {f"u{k + 1}": 0.0 for k in range(max(self.factors // 2, 1))}
         return _block("outcome", loadings) | _block("propensity", {"Intercept": 0.8, **inert} | {"u1": -0.8})
