@@ -12,7 +12,7 @@ _CONTEXT = 50
 _LISTED = 14
 
 
-class Mistake(Exception):
+class Mistake(Exception):  # noqa: N818  (users never see it)
     """A fault at a place in some text; `pointing_into` turns it into the error that users see."""
 
     def __init__(self, place: Node, problem: str, advice: str, kind: type[ModelspecError] = FormulaError) -> None:
@@ -22,6 +22,7 @@ class Mistake(Exception):
 
 @contextmanager
 def pointing_into(text: str) -> Iterator[None]:
+    """Raise any Mistake as an error that quotes this text."""
     try:
         yield
     except Mistake as mistake:
@@ -40,6 +41,7 @@ def suggest(word: str, choices: Iterable[str], noun: str) -> str:
 
 
 def listing(words: Iterable[str]) -> str:
+    """The first few words, and how many more there are."""
     known = [word if len(word) <= _CONTEXT else word[:_CONTEXT] + "..." for word in words]
     more = f" and {len(known) - _LISTED} more" if len(known) > _LISTED else ""
     return ", ".join(known[:_LISTED]) + more

@@ -152,7 +152,7 @@ def _stray_token(text: str, token: Token) -> Mistake:
         return Mistake(
             Node(**_span(last)), f"Something is missing after {last}.", f"Complete it, or remove the {last}."
         )
-    if opened and (ended or token == "|"):
+    if opened and (ended or token.type == "VBAR"):
         advice = "Add the closing )." if ended else "Add the closing ) before the next |."
         return Mistake(Node(**_span(opened[-1])), "This ( is never closed.", advice)
     if last.type == "NUMBER" and token.type == "NAME" and last.end_pos == position:

@@ -10,6 +10,7 @@ _UNSPACED = ("=", "/", ":", "^")
 
 
 def show(node: Node) -> str:
+    """The text of a node, spaced as R prints it."""
     match node:
         case Name(name):
             return show_name(name)
@@ -32,10 +33,12 @@ def show(node: Node) -> str:
 
 
 def show_name(name: str) -> str:
+    """A name, in backticks if it needs them."""
     return name if is_bare_name(name) else "`" + name.replace("`", "``") + "`"
 
 
 def show_text(text: str) -> str:
+    """Text in double quotes."""
     return '"' + text.replace('"', '""') + '"'
 
 

@@ -14,6 +14,7 @@ class Node:
 
     @property
     def children(self) -> tuple["Node", ...]:
+        """The nodes directly below."""
         return ()
 
     def walk(self) -> Iterator["Node"]:
@@ -25,6 +26,8 @@ class Node:
 
 @dataclass(frozen=True)
 class Name(Node):
+    """A bare name, or what stood in backticks."""
+
     name: str
 
 
@@ -35,21 +38,28 @@ class Dot(Node):
 
 @dataclass(frozen=True)
 class Number(Node):
+    """A number with no sign."""
+
     value: float
 
 
 @dataclass(frozen=True)
 class Text(Node):
+    """What stood in quotes."""
+
     value: str
 
 
 @dataclass(frozen=True)
 class Signed(Node):
+    """An operand after a unary + or -."""
+
     sign: str
     operand: Node
 
     @property
     def children(self) -> tuple[Node, ...]:
+        """The operand."""
         return (self.operand,)
 
 
@@ -62,6 +72,7 @@ class Chain(Node):
 
     @property
     def children(self) -> tuple[Node, ...]:
+        """The operands."""
         return self.operands
 
     def steps(self) -> Iterator[tuple[str, Node]]:
@@ -71,11 +82,14 @@ class Chain(Node):
 
 @dataclass(frozen=True)
 class Call(Node):
+    """A function or clause. An option is an argument that is a Chain with the operator =."""
+
     function: str
     arguments: tuple[Node, ...]
 
     @property
     def children(self) -> tuple[Node, ...]:
+        """The arguments."""
         return self.arguments
 
     @property

@@ -14,13 +14,24 @@ from modelspec.spec import Factor
 
 _FUNCTIONS: dict[str, Callable[[Floats], Floats]] = {"log": np.log, "exp": np.exp, "sqrt": np.sqrt, "abs": np.abs}
 _OPERATORS: dict[str, np.ufunc] = {
-    **{"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power},
-    **{"==": np.equal, "!=": np.not_equal, "<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal},
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "^": np.power,
+    "==": np.equal,
+    "!=": np.not_equal,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
 }
 
 
 @dataclass(frozen=True)
 class Scaling:
+    """What center() or scale() subtracts and divides by."""
+
     center: float
     scale: float
 
@@ -35,6 +46,7 @@ class Expression:
 
     @classmethod
     def learn(cls, factor: Factor, node: Node, table: Table, counts: Floats) -> "Expression":
+        """Learn on rows that stand for `counts` (n,) people each."""
         expression = cls(factor, node, {})
         if isinstance(node, Name):
             return expression
@@ -67,9 +79,11 @@ class Expression:
         return Column(np.where(present, result.values, np.nan), result.levels, logical=result.logical)
 
     def numbers(self, table: Table) -> Floats:
+        """The values, which must not be categories."""
         return self._as_numbers(self.column(table), self.node)
 
     def require_finite(self, values: Floats, present: Mask, table: Table) -> None:
+        """Refuse values that are not finite where `present`, naming what the columns hold there."""
         faulty = present & ~np.isfinite(values)
         if faulty.any():
             at = np.unravel_index(np.argmax(faulty), faulty.shape)
@@ -114,7 +128,7 @@ class Expression:
         if column.levels is not None:
             raise DataError(
                 f"{self.factor.text} needs numbers, but {show(node)} holds categories such as {column.levels[0]!r}. "
-                f'Use it as a term of its own, or compare it with a level, as in I({show(node)} == "{column.levels[0]}").'
+                f'Use it as a term, or compare it with a level, as in I({show(node)} == "{column.levels[0]}").'
             )
         return column.values
 

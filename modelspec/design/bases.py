@@ -20,9 +20,13 @@ class Basis(Protocol):
     """What a factor learned from the data. `full` asks a categorical for its first level too."""
 
     @property
-    def expression(self) -> Expression: ...
+    def expression(self) -> Expression:
+        """The expression that is turned into columns."""
+        ...
 
-    def suffixes(self, full: bool) -> list[str]: ...
+    def suffixes(self, full: bool) -> list[str]:
+        """What each column adds to the factor's label."""
+        ...
 
     def columns(self, table: Table, full: bool) -> list[Floats]:
         """One array for each suffix: finite, and 0 where the outcome is missing. Not to be written to."""
@@ -31,12 +35,16 @@ class Basis(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Plain:
+    """A number, as it is."""
+
     expression: Expression
 
     def suffixes(self, full: bool) -> list[str]:
+        """None to speak of: the label is the factor's."""
         return [""]
 
     def columns(self, table: Table, full: bool) -> list[Floats]:
+        """The one column."""
         values = self.expression.numbers(table)
         missing = np.isnan(values)
         return [np.where(missing, 0.0, values) if missing.any() else values]
@@ -44,15 +52,19 @@ class Plain:
 
 @dataclass(frozen=True, eq=False)
 class Indicators:
+    """Categories, coded against a reference level unless `full`."""
+
     expression: Expression
     values: Floats  # in order
     names: tuple[str, ...]
     reference: int
 
     def suffixes(self, full: bool) -> list[str]:
+        """[T.level], or [level] when no level is left out."""
         return [f"[{'' if full else 'T.'}{self.names[at]}]" for at in self._coded(full)]
 
     def columns(self, table: Table, full: bool) -> list[Floats]:
+        """A 0/1 column for each coded level. An unseen level is an error, never the reference."""
         column = self.expression.column(table)
         unseen = ~(np.isin(column.values, self.values) | np.isnan(column.values))
         if unseen.any():
@@ -106,7 +118,7 @@ class _Splines(_Curves):
     degree: int
 
     def _curves(self, values: Floats) -> list[Floats]:
-        from scipy.interpolate import BSpline  # noqa: PLC0415  (slow to import)
+        from scipy.interpolate import BSpline
 
         # As in R, the first spline is left to the intercept, and the end pieces continue beyond the data.
         splines = BSpline(self.knots, np.eye(self.size + 1)[:, 1:], self.degree)(values)
@@ -132,10 +144,12 @@ def learn_basis(factor: Factor, table: Table, counts: Floats) -> Basis:
 
 
 def unseen_level(what: str, level: str, levels: tuple[str, ...]) -> DataError:
+    """The error for a level outside those fitted."""
     return DataError(f"{what} has the level {level!r}, which the fitted data did not. Its levels: {listing(levels)}.")
 
 
 def check_levels(what: str, levels: int, people: float) -> None:
+    """Refuse categories that are too many, or that identify the rows."""
     if levels > MAX_LEVELS or (levels > _FEW_LEVELS and levels == people):
         reason = f"the limit is {MAX_LEVELS}" if levels > MAX_LEVELS else "one for every row"
         raise DataError(

@@ -18,14 +18,11 @@ def cell_codes(table: Table, columns: Iterable[str]) -> Indices:
         values, ranks = np.unique(table[name].values, return_inverse=True)
         codes, size = codes * len(values) + ranks, size * len(values)
         # Renumbering keeps the codes from overflowing, and shows when later columns have no ties left to break.
-        if size >= rows * rows or len(values) == rows:
+        if size >= min(rows * rows, 2**62 // rows) or len(values) == rows:
             cells, codes = np.unique(codes, return_inverse=True)
             size = len(cells)
             if size == rows:
                 return codes
-        elif size * rows >= 2**62:
-            cells, codes = np.unique(codes, return_inverse=True)
-            size = len(cells)
     if size <= 4 * rows:
         renumbered: Indices = (np.cumsum(np.bincount(codes, minlength=size) > 0) - 1)[codes]
         return renumbered

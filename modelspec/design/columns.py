@@ -25,6 +25,7 @@ class Column:
     logical: bool = False
 
     def take(self, rows: Any) -> "Column":
+        """The values at these rows, with the same levels."""
         return Column(self.values[rows], self.levels, self.discrete, self.logical)
 
     def distinct(self) -> Floats:
@@ -62,4 +63,5 @@ Table = dict[str, Column]
 
 
 def length_of(table: Table) -> int:
+    """The number of rows."""
     return len(next(iter(table.values())).values)

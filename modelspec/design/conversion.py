@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterable
+from datetime import date, time, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -14,26 +16,27 @@ from modelspec.design.columns import Column, Floats, Indices, Mask, Table
 from modelspec.errors import DataError
 from modelspec.grammar.printer import show_name, show_number
 
-_NUMERAL = re.compile(r"\s*[+-]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)\s*", re.IGNORECASE)
+NUMERAL = re.compile(r"\s*[+-]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)\s*", re.IGNORECASE)
 _DRESSED_NUMERAL = re.compile(r"[-+\u2212($\u20ac\u00a3\s]*[0-9][0-9.,'\u2019\s]*[-%)$\u20ac\u00a3\s]*")
 _EXACT_INTEGERS = 2**53
 
 
 def header_of(frame: pd.DataFrame, wanted: Iterable[str]) -> list[str]:
     """The frame's column names, in the formula's spelling where the two differ only in how accents are stored."""
-    spelling = {unicodedata.normalize("NFC", name): name for name in wanted}
+    exact = set(wanted)
+    spelling = {unicodedata.normalize("NFC", name): name for name in sorted(exact)}
     names = [str(name) for name in frame.columns.tolist()]
-    return [spelling.get(unicodedata.normalize("NFC", name), name) for name in names]
+    return [name if name in exact else spelling.get(unicodedata.normalize("NFC", name), name) for name in names]
 
 
 def convert_frame(frame: pd.DataFrame, header: list[str], names: Iterable[str], labels: Collection[str]) -> Table:
     """The named columns. Text in those among `labels` is never taken for numbers."""
     table = {}
-    originals = frame.columns.tolist()
+    originals, uses = dict(zip(header, frame.columns.tolist(), strict=True)), Counter(header)
     for name in names:
-        if header.count(name) > 1:
-            raise DataError(f"The data has {header.count(name)} columns called `{name}`. Rename all but one.")
-        table[name] = _convert(frame[originals[header.index(name)]], name, name in labels)
+        if uses[name] > 1:
+            raise DataError(f"The data has {uses[name]} columns called `{name}`. Rename all but one.")
+        table[name] = _convert(frame[originals[name]], name, name in labels)
     return table
 
 
@@ -42,7 +45,7 @@ def to_series(column: Column) -> Any:
     if column.levels is not None:
         codes = np.nan_to_num(column.values, nan=-1).astype(np.intp)
         return pd.Categorical.from_codes(codes, categories=pd.Index(column.levels))
-    return pd.array(column.values, dtype="boolean") if column.logical else column.values
+    return pd.Series(column.values).astype("boolean").array if column.logical else column.values
 
 
 def first_row(index: pd.Index, faulty: Mask) -> str:
@@ -59,13 +62,8 @@ def _convert(series: pd.Series, name: str, as_labels: bool) -> Column:
         values = np.array(series.to_numpy(), dtype=float) if plain else series.to_numpy(float, True, np.nan)
         column = Column(values, logical=kind == "b")
     elif isinstance(series.dtype, pd.CategoricalDtype):
-        names = [_name(value) for value in series.cat.categories.tolist()]
+        names = [value_name(value) for value in series.cat.categories.tolist()]
         column = _categorical(series.cat.codes.to_numpy(), names, names)
-    elif kind in "mMc" and not as_labels:
-        raise DataError(
-            f"`{name}` holds {'complex numbers' if kind == 'c' else 'dates or times'}, which a model cannot use. "
-            f"Convert it to plain numbers, or write C({show_name(name)}) to use its values as categories."
-        )
     else:
         column = _from_objects(series, name, as_labels)
     infinite = np.isinf(column.values)
@@ -80,10 +78,15 @@ def _from_objects(series: pd.Series, name: str, as_labels: bool) -> Column:
     except (TypeError, NotImplementedError):
         raise DataError(f"`{name}` holds lists or other compound values. Give each cell one number or text.") from None
     distinct = uniques.tolist()
+    if not as_labels and any(isinstance(value, date | time | timedelta | complex) for value in distinct):
+        raise DataError(
+            f"`{name}` holds values such as {distinct[0]}, and a model cannot use dates, times or complex numbers. "
+            f"Convert it to plain numbers, or write C({show_name(name)}) to use its values as categories."
+        )
     if all(isinstance(value, bool | np.bool_) for value in distinct):
         return Column(_spread(codes, distinct), logical=True)
-    names = [_name(value) for value in distinct]
-    numbers = [float(text) if _NUMERAL.fullmatch(text) else np.nan for text in names]
+    names = [value_name(value) for value in distinct]
+    numbers = [float(text) if NUMERAL.fullmatch(text) else np.nan for text in names]
     words = np.array([np.isnan(number) and bool(text.strip()) for number, text in zip(numbers, names, strict=True)])
     if not words.any() and not as_labels:
         return Column(_spread(codes, numbers))
@@ -96,7 +99,7 @@ def _from_objects(series: pd.Series, name: str, as_labels: bool) -> Column:
 
 def _refuse_stray_text(index: pd.Index, name: str, codes: Indices, names: list[str], words: Mask) -> None:
     """A column that is mostly numbers was meant to be numbers; as categories it would give a wrong fit."""
-    numeric = np.array([bool(_NUMERAL.fullmatch(text) or _DRESSED_NUMERAL.fullmatch(text)) for text in names])
+    numeric = np.array([bool(NUMERAL.fullmatch(text) or _DRESSED_NUMERAL.fullmatch(text)) for text in names])
     rows = np.bincount(codes[codes >= 0], minlength=len(names))
     other = words & ~numeric
     if numeric.sum() <= other.sum() and rows[numeric].sum() <= rows[other].sum():
@@ -125,7 +128,8 @@ def _spread(codes: Any, values: list[Any]) -> Floats:
     return spread
 
 
-def _name(value: object) -> str:
+def value_name(value: object) -> str:
+    """One value as text; 1.0 is "1"."""
     if isinstance(value, str | int | np.integer) or not isinstance(value, Real | Decimal):
         return str(value)
     return show_number(float(value))

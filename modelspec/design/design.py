@@ -58,6 +58,7 @@ class Design:
         return Expression.learn(factor, factor.expression, self.table, self.counts).column(self.table)
 
     def response(self, regression: Regression) -> Response:
+        """The left-hand side of one of the spec's regressions."""
         return code_response(regression, self.values_of(regression.response))
 
     def responses(self) -> Floats:
@@ -65,6 +66,7 @@ class Design:
         return np.nan_to_num(np.column_stack([self.values_of(factor).values for factor in self.spec.responses]))
 
     def encoder(self, terms: Terms) -> Encoder:
+        """An encoder that has learned its levels, centres and knots from these rows."""
         encoder = self._encoders.get(terms)
         if encoder is None:
             encoder = self._encoders[terms] = build_encoder(terms, self._basis)

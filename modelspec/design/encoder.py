@@ -61,6 +61,7 @@ class Encoder:
 
 
 def build_encoder(terms: Terms, basis_for: Callable[[Factor], Basis]) -> Encoder:
+    """Lay out the columns of these terms, given what each factor learned."""
     labels, owners = (["Intercept"], [None]) if terms.intercept else ([], [])
     sources: list[Term | None] = list(owners)
     products: list[tuple[Part, ...]] = [()] * len(labels)

@@ -22,6 +22,7 @@ class Response:
 
 
 def code_response(model: Regression, column: Column) -> Response:
+    """Code a column as the model's family needs it."""
     if model.family == MULTINOMIAL:
         distinct = column.distinct()
         return Response(np.searchsorted(distinct, column.values).astype(float), tuple(map(column.name_of, distinct)))

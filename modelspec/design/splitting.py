@@ -24,6 +24,7 @@ class Part:
 
     @property
     def factor(self) -> Factor:
+        """The factor that this is a column of."""
         return self.basis.expression.factor
 
     def values(self, table: Table, known: dict[tuple[Basis, bool], list[Floats]]) -> Floats:
@@ -36,7 +37,9 @@ class Part:
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Column c of row i with node k's values is the sum, over t with column[t] == c, of
+    """An (n, K, p) array in factored form.
+
+    Column c of row i with node k's values is the sum, over t with column[t] == c, of
     left[i, left_index[t]] * right[k, right_index[t]]. The offset is column p.
 
     left is (n, a) and right (K, b). Each starts with ones and repeats no column. In left, the columns that pair with

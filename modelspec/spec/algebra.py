@@ -28,14 +28,16 @@ class Algebra:
         self._pending = False
 
     def column(self, node: Node) -> str:
+        """The name of a column, which the data must have."""
         if not isinstance(node, Name):
             raise Mistake(node, "Expected the name of a column.", "Name one column, in backticks if it holds symbols.")
         if self._columns is not None and node.name not in self._columns:
-            advice = suggest(show_name(node.name).strip("`"), self._columns, "columns")
+            advice = suggest(node.name, self._columns, "columns")
             raise Mistake(node, f"The data has no column `{node.name}`.", advice, DataError)
         return node.name
 
     def factor(self, node: Node) -> Factor:
+        """A factor, whose columns the data must have."""
         factor, names = read_factor(node)
         for name in names:
             self.column(name)
@@ -47,16 +49,16 @@ class Algebra:
         offsets = self._offsets(node)
         taken = {*leaving, *(name for offset in offsets for name in offset.columns)}
         self._pool = [name for name in self._columns or () if name not in taken and (within is None or name in within)]
-        # One spelling for a:b and b:a throughout the formula, so that a label means the same in every block.
         found = self._expand(node, adding=True, outermost=True)
+        # One spelling for a:b and b:a throughout the formula, so that a label means the same in every block.
         terms = in_order(self._spellings.setdefault(key, Term(factors)) for key, factors in found.items())
         return Terms(terms, self._intercept, tuple(dict.fromkeys(offsets)), show(node) if self._pending else None)
 
     def _offsets(self, node: Node) -> list[Factor]:
         match node:
             case Call("offset"):
-                factor = self.factor(Call("I", (arguments_of(node, "offset(x)").values[0],), start=node.start))
-                inner = node.arguments[0]
+                inner = arguments_of(node, "offset(x)").values[0]
+                factor = self.factor(Call("I", (inner,), start=node.start, end=node.end))
                 return [Factor(show(inner), inner, factor.columns)]
             case Chain(operands, ("+" | "-", *_)):
                 added = [operands[0], *(operand for sign, operand in node.steps() if sign == "+")]
@@ -86,15 +88,7 @@ class Algebra:
                 return self._power(node, self._expand(base, adding), whole_number(exponent, "a power", 1, MAX_TERMS))
             case Chain(_, ("*" | "/" | ":", *_)):
                 return self._product(node, adding)
-            case Number():
-                raise Mistake(
-                    node, "The only numbers among terms are 0 and 1.", "Put arithmetic in I(), as in I(2 * x)."
-                )
-            case Text(value):
-                raise Mistake(node, "Text in quotes is not a column.", f"Write {show_name(value[:60])}.")
-            case Chain(_, ("~",)):
-                raise Mistake(node, "Expected terms, with no ~.", "Leave out the ~ and what comes before it.")
-        raise Mistake(node, "A comparison is not a term.", "Put it in I(), as in I(x > 0).")
+        raise _not_a_term(node)
 
     def _matches(self, node: Node) -> list[str]:
         glob = "*"
@@ -140,7 +134,8 @@ class Algebra:
         return total
 
     def _power(self, node: Chain, base: _Sum, exponent: int) -> _Sum:
-        if isinstance(node.operands[0], Name | Number | Call) and len(base) < 2 and not self._is_cols(node.operands[0]):
+        single = node.operands[0]
+        if isinstance(single, Name | Number) or (isinstance(single, Call) and single.function != "cols"):
             advice = f"For a power write I({show(node)[:60]}); ^ crosses a sum of terms, as in (a + b)^2."
             raise Mistake(node, "Among terms, ^ does not raise to a power.", advice)
         total = base
@@ -149,10 +144,6 @@ class Algebra:
             if len(total) == size:
                 break
         return total
-
-    @staticmethod
-    def _is_cols(node: Node) -> bool:
-        return isinstance(node, Call) and node.function == "cols"
 
     def _interact(self, node: Node, left: Iterable[tuple[Factor, ...]], right: _Sum) -> _Sum:
         total: _Sum = {}
@@ -183,3 +174,14 @@ class Algebra:
         self._steps += steps
         if self._steps > MAX_STEPS:
             raise Mistake(node, f"Multiplying out the formula takes more than {MAX_STEPS:,} steps.", _FEWER)
+
+
+def _not_a_term(node: Node) -> Mistake:
+    match node:
+        case Number():
+            return Mistake(node, "The only numbers among terms are 0 and 1.", "Put arithmetic in I(), as in I(2 * x).")
+        case Text(value):
+            return Mistake(node, "Text in quotes is not a column.", f"Write {show_name(value[:60])}.")
+        case Chain(_, ("~",)):
+            return Mistake(node, "Expected terms, with no ~.", "Leave out the ~ and what comes before it.")
+    return Mistake(node, "A comparison is not a term.", "Put it in I(), as in I(x > 0).")

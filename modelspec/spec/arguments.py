@@ -10,6 +10,8 @@ from modelspec.grammar.tree import Call, Chain, Name, Node, Number, Signed, Text
 
 @dataclass(frozen=True)
 class Arguments:
+    """The plain arguments of a call in order, and its options by name."""
+
     values: tuple[Node, ...]
     options: dict[str, Node]
 
@@ -49,12 +51,14 @@ def choice(node: Node, choices: Collection[str], noun: str, plural: str) -> str:
 
 
 def flag(node: Node) -> bool:
+    """True or false, in any case."""
     if not isinstance(node, Name) or node.name.lower() not in ("true", "false"):
         raise Mistake(node, "This option is a switch.", "Write true or false.")
     return node.name.lower() == "true"
 
 
 def whole_number(node: Node, what: str, least: int, most: int) -> int:
+    """A whole number from `least` to `most`."""
     if not isinstance(node, Number) or not node.value.is_integer() or not least <= node.value <= most:
         raise Mistake(node, f"This cannot be {what}.", f"Give a whole number from {least:,} to {most:,}.")
     return int(node.value)

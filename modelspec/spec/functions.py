@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from modelspec.grammar.mistakes import Mistake, suggest
-from modelspec.grammar.printer import COMPARISONS, show
+from modelspec.grammar.printer import show
 from modelspec.grammar.tree import Call, Chain, Name, Node, Number, Signed, Text
 from modelspec.spec.arguments import arguments_of, flag, level, whole_number
 from modelspec.spec.limits import MAX_DEGREE, MAX_LEVELS
@@ -15,12 +15,16 @@ _OUTERMOST = ("poly", "bs", "C", "offset", "cols")
 
 @dataclass(frozen=True)
 class Categories:
+    """The settings of C()."""
+
     argument: Node
     reference: str | None
 
 
 @dataclass(frozen=True)
 class Polynomial:
+    """The settings of poly()."""
+
     argument: Node
     degree: int
     raw: bool
@@ -28,6 +32,8 @@ class Polynomial:
 
 @dataclass(frozen=True)
 class Spline:
+    """The settings of bs()."""
+
     argument: Node
     degree: int
     df: int
@@ -78,22 +84,15 @@ def _check_arithmetic(node: Node, names: list[Name]) -> None:
     match node:
         case Name():
             names.append(node)
-        case Number():
-            pass
         case Chain((Name() as name, Text()) | (Text(), Name() as name), ("==" | "!=",)):
             names.append(name)
-        case Chain(_, ("+" | "-" | "*" | "/" | "^", *_)) | Signed():
-            for child in node.children:
-                _check_arithmetic(child, names)
-        case Chain(operands, (operator, *_)):
-            if operator not in COMPARISONS:
-                raise Mistake(
-                    node, f"{operator} is not arithmetic.", "Inside a function use + - * / ^ or a comparison."
-                )
-            for child in operands:
-                _check_arithmetic(child, names)
         case Call(function) if function in ELEMENTWISE:
             _check_arithmetic(arguments_of(node, f"{function}(x)").values[0], names)
+        case Chain(_, (":" | "~" as operator, *_)):
+            raise Mistake(node, f"{operator} is not arithmetic.", "Inside a function use + - * / ^ or a comparison.")
+        case Chain() | Signed() | Number():
+            for child in node.children:
+                _check_arithmetic(child, names)
         case Call(function) if function in _OUTERMOST:
             raise Mistake(node, f"{function}() cannot be used here.", "It must stand as a term, outside any function.")
         case Call(function):

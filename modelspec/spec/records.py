@@ -19,6 +19,7 @@ class Regression:
 
     @property
     def columns(self) -> frozenset[str]:
+        """The columns on both sides."""
         return self.response.columns | self.terms.columns
 
 
@@ -49,6 +50,8 @@ class PenaltySpec:
 
 @dataclass(frozen=True)
 class Spec:
+    """A whole model. None stands for a clause or option that is not written."""
+
     outcome: Regression
     further_responses: tuple[Factor, ...] = ()
     method: str | None = None
@@ -69,6 +72,7 @@ class Spec:
 
     @property
     def responses(self) -> tuple[Factor, ...]:
+        """The outcomes; only custom moments take several."""
         return (self.outcome.response, *self.further_responses)
 
     @property

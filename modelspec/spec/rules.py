@@ -45,6 +45,7 @@ def mention(place: Node, column: str) -> Node:
 
 
 def check_method(spec: Spec, vocabulary: Vocabulary, places: Places) -> None:
+    """Refuse a clause that the method cannot use, and the lack of one that it needs."""
     if spec.nuisance and spec.propensity:
         advice = "Keep nuisance() for pseudo or conditional, or propensity() for et, el, gmm or selection."
         raise Mistake(places["propensity"], "nuisance() and propensity() belong to different methods.", advice)
@@ -87,6 +88,7 @@ def _check_joint(spec: Spec, method: str, vocabulary: Vocabulary, places: Places
 
 
 def check_columns(spec: Spec, vocabulary: Vocabulary, places: Places) -> None:
+    """Refuse an outcome, shadow or proxy in a clause where it cannot stand."""
     method, outcomes = implied_method(spec, vocabulary), spec.outcome_columns
     observed_only = {
         "regression": spec.outcome.terms.columns,

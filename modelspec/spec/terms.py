@@ -18,6 +18,7 @@ class Factor:
 
     @classmethod
     def of(cls, column: str) -> "Factor":
+        """A plain column."""
         name = Name(column)
         return cls(show(name), name, frozenset((column,)))
 
@@ -36,6 +37,7 @@ class Factor:
 
     @property
     def label(self) -> str:
+        """The text, without a plain column's backticks."""
         return self.column or self.text
 
 
@@ -51,10 +53,12 @@ class Term:
 
     @property
     def label(self) -> str:
+        """The factors' labels, joined by colons."""
         return ":".join(factor.label for factor in self.factors)
 
     @property
     def columns(self) -> frozenset[str]:
+        """The columns that its factors read."""
         return frozenset().union(*[factor.columns for factor in self.factors])
 
     def __str__(self) -> str:
@@ -85,6 +89,7 @@ class Terms:
 
     @cached_property
     def columns(self) -> frozenset[str]:
+        """The columns that the terms and offsets read."""
         return frozenset().union(*[factor.columns for factor in self.factors])
 
     def without(self, columns: Iterable[str]) -> "Terms":
@@ -99,6 +104,7 @@ class Terms:
         )
 
     def union(self, other: "Terms") -> "Terms":
+        """The terms and offsets of either, with an intercept if either has one."""
         offsets = tuple(dict.fromkeys(self.offsets + other.offsets))
         return Terms(in_order(self.terms + other.terms), self.intercept or other.intercept, offsets)
 

@@ -1,0 +1,100 @@
+"""What a table typed or saved by people needs before use: missing codes, decimal marks, blank rows and totals."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from modelspec.design.conversion import NUMERAL, value_name
+from modelspec.errors import DataError
+
+MISSING = ("", "NA", ".", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>")
+
+# By decimal mark: a number whose digits may be grouped in threes by the other mark, a space or an apostrophe.
+_NUMBER = {
+    mark: re.compile(
+        rf"[-+\u2212]?(?=[{mark}]?[0-9])([1-9][0-9]{{0,2}}([{other}'\u2019\s][0-9]{{3}})+|[0-9]*)"
+        rf"([{mark}][0-9]*)?([eE][-+]?[0-9]+)?"
+    )
+    for mark, other in (".,", ",.")
+}
+_TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
+
+
+def decimal_mark(cells: Iterable[str], file: str, either: bool) -> str | None:
+    """The mark that some cell proves, such as "," by 0,25; None if there is no proof.
+
+    Where `either` mark is usual, numbers such as 1.234 with no proof of their meaning are refused.
+    """
+    proven, doubtful = set(), []
+    for cell in map(str.strip, cells):
+        marks = [mark for mark in ".," if _NUMBER[mark].fullmatch(cell)] if "." in cell or "," in cell else []
+        if len(marks) == 1:
+            proven.add(marks[0])
+        elif marks:
+            doubtful.append(cell)
+    if doubtful and either and not proven:
+        raise DataError(
+            f"In {file}, {doubtful[0]} may have a decimal mark or a thousands separator. "
+            'Set decimal to "." or "," to say which mark is the decimal one.'
+        )
+    return "." if "." in proven else "," if proven else None
+
+
+def cleaned(frame: pd.DataFrame, file: str, codes: Sequence[str], decimal: str | None) -> pd.DataFrame:
+    """Trim text, read the numbers in it, apply the missing codes and leave out rows that hold nothing."""
+    for position, dtype in enumerate(frame.dtypes):
+        if dtype.kind not in "fiubmM":
+            frame.isetitem(position, _cleaned_text(frame.iloc[:, position], {*MISSING, *codes}, decimal))
+    if frame.shape[1] > 1:
+        frame = frame.dropna(how="all").reset_index(drop=True)
+    _refuse_totals(frame, file)
+    return without_codes(frame, codes if decimal != "," else [*codes, *(code.replace(",", ".") for code in codes)])
+
+
+def without_codes(frame: pd.DataFrame, codes: Sequence[str]) -> pd.DataFrame:
+    """A frame in which these codes are missing; "-99" also matches the number -99.0."""
+    if not codes:
+        return frame
+    matches = [*codes, *(float(code) for code in codes if NUMERAL.fullmatch(code))]
+    frame = frame.copy()
+    for position in range(frame.shape[1]):
+        column = frame.iloc[:, position]
+        if column.dtype.kind not in "bmM" and (coded := column.astype(object).isin(matches)).any():
+            frame.isetitem(position, column.mask(coded).array)
+    return frame
+
+
+def _cleaned_text(column: pd.Series, missing: set[str], decimal: str | None) -> Any:
+    rows, uniques = pd.factorize(column)
+    values = [value.strip() if isinstance(value, str) else value for value in uniques.tolist()]
+    values = [np.nan if value in missing else value for value in values]
+    numbers = [_number(value, decimal) for value in values]
+    if None not in numbers:
+        return np.array([*numbers, np.nan], dtype=float)[rows]
+    # The numbers are rewritten even so: an error about this column must point at the value that is none.
+    if sum(number is not None and number == number for number in numbers) > numbers.count(None):
+        values = [
+            value if number is None or number != number or NUMERAL.fullmatch(str(value)) else value_name(number)
+            for value, number in zip(values, numbers, strict=True)
+        ]
+    return np.array([*values, np.nan], dtype=object)[rows]
+
+
+def _number(value: object, decimal: str | None) -> float | None:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return float(value)
+    mark = decimal or "."
+    if not isinstance(value, str) or not _NUMBER[mark].fullmatch(value) or (decimal is None and "," in value):
+        return None
+    return float(re.sub(rf"[^-+0-9eE{mark}]", "", value.replace("\u2212", "-")).replace(mark, "."))
+
+
+def _refuse_totals(frame: pd.DataFrame, file: str) -> None:
+    """A spreadsheet's row of totals would be fitted as one more person."""
+    last = frame.iloc[-1].dropna() if len(frame) > 2 else pd.Series()
+    label = last.iloc[0] if len(last) else None
+    if isinstance(label, str) and _TOTAL.fullmatch(label) and (frame[last.index[0]] == label).to_numpy().sum() == 1:
+        raise DataError(f"The last row of {file} starts with {label!r}, so it seems to sum up the others. Remove it.")

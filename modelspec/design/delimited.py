@@ -1,0 +1,132 @@
+"""CSV, TSV and their kin."""
+
+import csv
+import gzip
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO
+
+import pandas as pd
+
+from modelspec.design.cleaning import MISSING, cleaned, decimal_mark
+from modelspec.design.header import SEARCHED_ROWS, Header, find_header
+from modelspec.errors import DataError
+
+_SEPARATORS = ("\t", ";", ",", "|")
+_SAMPLE = 1_000_000  # characters read to find the separator, the header and the decimal mark
+_SAMPLE_CELLS = 20_000
+
+
+@dataclass(frozen=True)
+class _Layout:
+    separator: str
+    header: Header
+    lines_above: int  # above the data, the header's included
+    cells: Iterator[str]  # the first of the data, parsed on demand
+
+
+def read_delimited(
+    path: Path, wanted: list[str], codes: list[str], separator: str | None, decimal: str | None, encoding: str | None
+) -> pd.DataFrame:
+    """Read a text file, finding whichever of the separator and the decimal mark is None."""
+    separator = "\t" if separator in ("tab", "\\t") else separator
+    if separator is not None and (len(separator) != 1 or not separator.isascii() or separator in '"\r\n'):
+        raise DataError(f'The separator is one character, such as ";", or "tab"; not {separator!r}.')
+    opener: Callable[..., IO[str]] = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding=encoding or "utf-8-sig") as file:
+            return _read(file, path.name, wanted, codes, separator, decimal)
+    except UnicodeError:
+        raise _not_text(path.name, encoding or "UTF-8") from None
+    except LookupError:
+        raise DataError(f'There is no encoding {encoding!r}. Usual ones are "utf-8", "cp1252" and "utf-16".') from None
+    except (csv.Error, pd.errors.ParserError) as error:
+        raise DataError(f'{path.name} has a " that is never closed, or is not a table ({error}).') from None
+    except (EOFError, zlib.error) as error:
+        raise DataError(f"{path.name} is damaged ({error}). Save it again.") from None
+
+
+def _not_text(file: str, encoding: str) -> DataError:
+    return DataError(
+        f'{file} is not text in the {encoding} encoding. Save it as "CSV UTF-8", or set encoding: "cp1252" for '
+        'Windows CSV, "utf-16" for "Unicode text". A file that is not text needs its own extension, such as .xlsx.'
+    )
+
+
+def _read(
+    file: IO[str], name: str, wanted: list[str], codes: list[str], separator: str | None, decimal: str | None
+) -> pd.DataFrame:
+    lines = file.readlines(_SAMPLE)
+    if any("\0" in line for line in lines):
+        raise _not_text(name, "given")
+    lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
+    layouts = [layout for mark in separator or _SEPARATORS if (layout := _layout(lines, mark, wanted))]
+    if not layouts:
+        raise DataError(f"{name} is empty.")
+    layout = max(layouts, key=lambda layout: (*layout.header.merit, len(layout.header.names)))
+    header = layout.header
+    decimal = decimal or decimal_mark(islice(layout.cells, _SAMPLE_CELLS), name, either=layout.separator == ";")
+    _check_widths(file, name, layout)
+    try:
+        frame = pd.read_csv(
+            _data_lines(file, layout),
+            sep=layout.separator,
+            header=None,
+            names=range(header.named[-1] + 1),
+            usecols=header.named,
+            index_col=False,
+            decimal=decimal or ".",
+            skipinitialspace=True,
+            skip_blank_lines=len(header.names) > 1,
+            keep_default_na=False,
+            na_values=MISSING,
+            low_memory=False,
+        )
+    except pd.errors.EmptyDataError:
+        frame = pd.DataFrame(columns=header.named)
+    return cleaned(frame.set_axis([header.names[at] for at in header.named], axis=1), name, codes, decimal)
+
+
+def _rows(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row, with the number of lines read so far."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    for row in reader:
+        yield reader.line_num, row
+
+
+def _layout(lines: list[str], separator: str, wanted: list[str]) -> _Layout | None:
+    rows = _rows(lines, separator)
+    first = list(islice(rows, SEARCHED_ROWS))
+    header = find_header([row for _, row in first], wanted)
+    if header is None:
+        return None
+    cells = (cell for _, row in chain(first[header.row + 1 :], rows) for cell in row)
+    return _Layout(separator, header, first[header.row][0], cells)
+
+
+def _data_lines(file: IO[str], layout: _Layout) -> IO[str]:
+    file.seek(0)
+    for _ in range(layout.lines_above):
+        file.readline()
+    return file
+
+
+def _check_widths(file: IO[str], name: str, layout: _Layout) -> None:
+    """Refuse a row that is longer or shorter than the header, since its values may be in the wrong columns."""
+    width, needed = len(layout.header.names), layout.header.named[-1] + 1
+    if {line.count(layout.separator) for line in _data_lines(file, layout)} <= {width - 1}:
+        return
+    for line, row in _rows(_data_lines(file, layout), layout.separator):
+        if (len(row) < needed and "".join(row).strip()) or "".join(row[width:]).strip():
+            advice = (
+                "Remove it if it is a note, or give it every field."
+                if len(row) < needed
+                else f"Put values that hold {layout.separator!r} in quotes, and give every column a name."
+            )
+            raise DataError(
+                f"Line {layout.lines_above + line} of {name} has {len(row)} field{'s' * (len(row) > 1)}, but the "
+                f"header on line {layout.lines_above} has {needed}: {layout.separator.join(row)[:60]!r}. {advice}"
+            )

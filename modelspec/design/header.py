@@ -1,0 +1,49 @@
+"""Finding a table's header among its first rows: it is the row that holds the formula's columns."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+SEARCHED_ROWS = 200
+
+
+@dataclass(frozen=True)
+class Header:
+    """A row that may be the header. `hits` counts the wanted names in it; `fits` says it looks like a header."""
+
+    row: int
+    names: tuple[str, ...]  # "" for a column with no name
+    hits: int
+    fits: bool
+
+    @property
+    def merit(self) -> tuple[int, bool, int]:
+        """Larger for the likelier header."""
+        return self.hits, self.fits, -self.row
+
+    @property
+    def named(self) -> list[int]:
+        """The positions of the columns that have names. Others hold row numbers, or nothing."""
+        return [position for position, name in enumerate(self.names) if name]
+
+
+def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> Header | None:
+    """The likeliest header, or None if every row is blank."""
+    keys = {_key(name) for name in wanted}
+    widths: Counter[int] = Counter()  # of the rows below
+    candidates = []
+    for number, row in reversed(list(enumerate(rows[:SEARCHED_ROWS]))):
+        names = tuple(cell.strip() for cell in row)
+        filled = [name for name in names if name]
+        if filled:
+            as_wide = not widths or widths.most_common(1)[0][0] == len(names)
+            fits = as_wide and len(filled) > max(1, len(names) // 2)
+            candidates.append(Header(number, names, len(keys.intersection(map(_key, filled))), fits))
+            widths[len(names)] += 1
+    return max(candidates, key=lambda header: header.merit, default=None)
+
+
+def _key(name: str) -> str:
+    """Case is ignored here, so that a name in the wrong case gets a suggestion from the right row."""
+    return unicodedata.normalize("NFC", name).strip().casefold()
