@@ -1,0 +1,1 @@
+"""What users read: fits, summaries, comparisons, tables, plots, the report and saved results."""

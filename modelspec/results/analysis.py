@@ -1,0 +1,138 @@
+"""Fit one model of a comparison and answer the questions put to it. A failure is kept as text, never raised."""
+
+import math
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+import pandas as pd
+
+from modelspec.errors import ModelspecError, ModelspecWarning
+from modelspec.results.record import FitRecord, Frame, SensitivityRecord, fit_record, sensitivity_record
+
+if TYPE_CHECKING:
+    from modelspec.model import Model
+    from modelspec.results.fit import Fit
+
+
+@dataclass(frozen=True)
+class Effect:
+    """The arguments of `Fit.effect`."""
+
+    column: str
+    kind: Literal["difference", "ratio", "odds_ratio"] = "difference"
+    values: tuple[float | str, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Questions:
+    """What to work out for every model, beyond its coefficients. `sensitivity` maps a term to its grid, or to None."""
+
+    effects: tuple[Effect, ...] = ()
+    mean: bool = False
+    sensitivity: Mapping[str, tuple[float, ...] | None] = field(default_factory=dict)
+    profiles: tuple[str, ...] = ()
+    level: float = 0.95
+    vcov: str = "robust"
+
+
+@dataclass(frozen=True, eq=False)
+class ModelResult:
+    """One column of a comparison. It has a `record` or else an `error`."""
+
+    name: str
+    formula: str  # as written
+    record: FitRecord | None = None
+    error: str | None = None
+    effects: Frame | None = None  # quantity, estimate, se, lower, upper, pvalue
+    sensitivity: tuple[SensitivityRecord, ...] = ()
+    profiles: dict[str, Frame] = field(default_factory=dict)
+    unanswered: dict[str, str] = field(default_factory=dict)  # why, by question
+    warnings: tuple[str, ...] = ()
+    criteria_group: int | None = None  # models that share one may be ranked against each other
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Gather our own warnings as text, so that they can be shown with the model's name. Others pass through."""
+    messages: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ModelspecWarning)
+        yield messages
+    for warning in caught:
+        if issubclass(warning.category, ModelspecWarning):
+            messages.append(str(warning.message))
+        else:
+            warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
+
+
+def _effect(fit: "Fit", effect: Effect, level: float) -> pd.DataFrame:
+    table = fit.effect(effect.column, kind=effect.kind, values=effect.values, level=level)
+    kind = effect.kind.replace("_", " ")
+    if fit.family == "binomial" and effect.kind != "odds_ratio":
+        kind = f"risk {kind}"
+    return table.set_axis([f"{contrast} ({kind})" for contrast in table.index])
+
+
+def _mean(fit: "Fit", level: float) -> pd.DataFrame:
+    name = f"mean of {fit.response}" if fit.event is None else f"share with {fit.response} = {fit.event}"
+    return fit.mean(level=level).to_frame(name).T.assign(pvalue=math.nan)
+
+
+def _answer(name: str, formula: str, fit: "Fit", questions: Questions) -> ModelResult:
+    level, unanswered = questions.level, {}
+    effects: list[pd.DataFrame] = []
+    curves: list[SensitivityRecord] = []
+    profiles: dict[str, pd.DataFrame] = {}
+
+    @contextmanager
+    def asking(question: str) -> Iterator[None]:
+        try:
+            yield
+        except ModelspecError as error:
+            unanswered[question] = str(error)
+
+    if questions.mean:
+        with asking("Mean"):
+            effects.append(_mean(fit, level))
+    for effect in questions.effects:
+        with asking(f"Effect of {effect.column} ({effect.kind.replace('_', ' ')})"):
+            effects.append(_effect(fit, effect, level))
+    for term, values in questions.sensitivity.items():
+        with asking(f"Sensitivity of {term}"):
+            curves.append(sensitivity_record(fit.sensitivity(term, values=values, level=level)))
+    for term in questions.profiles:
+        with asking(f"Profile of {term}"):
+            profiles[term] = fit.profile(term).reset_index(drop=True)
+    table = pd.concat(effects).rename_axis("quantity").reset_index().drop_duplicates("quantity") if effects else None
+    return ModelResult(name, formula, fit_record(fit, level), None, table, tuple(curves), profiles, unanswered)
+
+
+@dataclass(frozen=True)
+class Job:
+    """What every worker needs, sent once."""
+
+    models: Mapping[str, "Model"]
+    formulas: Mapping[str, str]
+    questions: Questions
+
+
+@dataclass(frozen=True)
+class Analysed:
+    """What a worker sends back."""
+
+    result: ModelResult
+    fit: "Fit | None"
+    warnings: list[str]
+
+
+def analyse(job: Job, name: str) -> Analysed:
+    """Fit the model called `name`, run its checks and answer the job's questions."""
+    with collected_warnings() as messages:
+        try:
+            fit = job.models[name].fit(vcov=job.questions.vcov)
+            return Analysed(_answer(name, job.formulas[name], fit, job.questions), fit, messages)
+        except ModelspecError as error:
+            return Analysed(ModelResult(name, job.formulas[name], error=str(error)), None, messages)

@@ -1,0 +1,61 @@
+"""Bind several formulas to one table, so that all of them use the same rows."""
+
+import contextlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from modelspec.errors import ModelspecError
+from modelspec.model import Model, vocabulary
+from modelspec.results.analysis import collected_warnings
+from modelspec.spec import parse
+
+
+@dataclass(frozen=True)
+class Bound:
+    """Each name of `formulas` is in `models` or else in `errors`."""
+
+    formulas: Mapping[str, str]
+    models: Mapping[str, Model]
+    errors: Mapping[str, str]
+    warnings: Mapping[str, list[str]]
+    notes: tuple[str, ...] = ()
+
+
+def columns_named(formulas: Iterable[str]) -> list[str]:
+    """The columns that the formulas read, by which a file's header is found. A formula's errors wait for `bind_all`."""
+    columns: set[str] = set()
+    for formula in formulas:
+        with contextlib.suppress(ModelspecError):
+            columns |= set(parse(formula, vocabulary()).columns)
+    return sorted(columns)
+
+
+def _bind_each(formulas: Mapping[str, str], frame: pd.DataFrame, extensions: Iterable[Any]) -> Bound:
+    models, errors, warned = {}, {}, {}
+    for name, formula in formulas.items():
+        with collected_warnings() as warned[name]:
+            try:
+                models[name] = Model(formula, frame, extensions=tuple(extensions))
+            except ModelspecError as error:
+                errors[name] = str(error)
+    return Bound(formulas, models, errors, warned)
+
+
+def bind_all(formulas: Mapping[str, str], frame: pd.DataFrame, extensions: Iterable[Any] = ()) -> Bound:
+    """Bind every formula to the rows that all of them can use."""
+    first = _bind_each(formulas, frame, extensions)
+    kept = np.array([model.design.source_rows >= 0 for model in first.models.values()])
+    if (kept == kept[:1]).all():
+        return first
+    shared = kept.all(axis=0)
+    second = _bind_each({name: formulas[name] for name in first.models}, frame[shared], extensions)
+    columns = sorted({c for model in first.models.values() for c, count in model.design.dropped.items() if count})
+    note = (
+        f"All models use the same {shared.sum():,} of {len(frame):,} rows, because some of them need columns that "
+        f"have missing values ({', '.join(columns)}). Fitted alone, a model may use more rows."
+    )
+    return Bound(formulas, second.models, {**first.errors, **second.errors}, second.warnings, (note,))

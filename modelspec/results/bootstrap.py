@@ -1,0 +1,158 @@
+"""A bootstrap's draws, intervals and summaries, and its conversion to arviz."""
+
+import warnings
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from modelspec.errors import ModelspecWarning, UsageError
+from modelspec.results.document import Table, number, percent, sentence
+from modelspec.results.render import render
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from xarray import DataTree
+
+    from modelspec.inference.bootstrap import Replicates
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bootstrap:
+    """The refits of one model on resampled rows. `replicates` holds every block of parameters."""
+
+    replicates: "Replicates"
+
+    @property
+    def draws(self) -> pd.DataFrame:
+        """Replicates by regression columns: infinite where unbounded, NaN where there is no estimate."""
+        return pd.DataFrame(self.replicates.draws["outcome"]).copy()
+
+    @property
+    def status(self) -> "pd.Series[str]":
+        """For each replicate, "ok" or the reason why not."""
+        return self.replicates.status.copy()
+
+    @property
+    def seed(self) -> int:
+        """The seed that gives these draws, drawn at random if none was given."""
+        return self.replicates.seed
+
+    @property
+    def bias_corrected(self) -> "pd.Series[float]":
+        """The regression's estimates less the bootstrap's estimate of their bias."""
+        return pd.Series(self.replicates.bias_corrected().loc["outcome"])
+
+    @property
+    def kept(self) -> "pd.Series[float] | None":
+        """The share of replicates that select each (block, term), when the selection was repeated."""
+        return None if self.replicates.kept is None else self.replicates.kept.copy()
+
+    def interval(self, level: float = 0.95, kind: str = "percentile") -> pd.DataFrame:
+        """Columns lower and upper by regression column; `kind` is "percentile" or "bca". Unbounded draws count."""
+        return pd.DataFrame(self.replicates.interval(level, kind).loc["outcome"])
+
+    def spread(self, level: float = 0.95) -> pd.DataFrame:
+        """By (block, term): mean and sd of the finite draws, percentile limits of all, and how many are not finite."""
+        draws = self.replicates.draws
+        finite = draws.where(np.isfinite(draws))
+        moments = pd.DataFrame({"mean": finite.mean(), "sd": finite.std()})
+        limits = self.replicates.interval(level, "percentile")
+        return pd.concat([moments, limits], axis="columns").assign(
+            unbounded=np.isinf(draws).sum(), lost=draws.isna().sum()
+        )
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """Every parameter in arviz's layout, with percentile intervals. Replicates are independent: no R-hat or ESS."""
+        name = f"eti{100 * level:g}"
+        table = self.spread(level)[["mean", "sd", "lower", "upper"]]
+        table.index = pd.Index([f"{block}[{term}]" for block, term in table.index])
+        return table.rename(columns={"lower": f"{name}_lb", "upper": f"{name}_ub"})
+
+    def account(self) -> dict[str, Any]:
+        """The number of replicates, the seed, and how many replicates ended in each way."""
+        status = self.replicates.status
+        outcomes = {str(reason): int(count) for reason, count in status.value_counts().items()}
+        return {"replicates": len(status), "seed": int(self.seed), "status": outcomes}
+
+    def table(self, level: float = 0.95) -> Table:
+        """The regression's rows, as a part of a document."""
+        account, spread, tail = self.account(), self.spread(level), (1 - level) / 2
+        header = ("", "estimate", "mean", "sd", percent(tail), percent(1 - tail))
+        shown = spread.assign(estimate=self.replicates.estimate).loc[spread.index.isin(["outcome", "derived"], level=0)]
+        rows = tuple(
+            (row["term"], *(number(row[key], row["sd"]) or "-" for key in ("estimate", "mean", "sd", "lower", "upper")))
+            for row in shown.rename_axis(["block", "term"]).reset_index().to_dict("records")
+        )
+        notes = []
+        if others := [f"{count:,} {reason}" for reason, count in account["status"].items() if reason != "ok"]:
+            notes.append(sentence(f"Replicates without a full finite estimate: {'; '.join(others)}"))
+            notes.append("The limits rank an unbounded draw as infinite; the mean and sd use finite draws only.")
+        if (kept := self.kept) is not None:
+            for block, shares in kept.groupby(level=0, sort=False):
+                terms = ", ".join(f"{term} {share:.0%}" for term, share in shares.droplevel(0).items())
+                notes.append(f"Share of replicates that select each term ({block}): {terms}.")
+        title = f"Bootstrap: {account['replicates']:,} replicates, seed {self.seed}, percentile intervals"
+        return Table(header, rows, title=title, notes=tuple(notes))
+
+    def posterior(self) -> "DataTree":
+        """`to_arviz()` without its warning. The attribute `left_out` counts the replicates that it omits."""
+        import xarray
+
+        draws = self.replicates.draws.loc[:, np.isfinite(self.replicates.estimate)]
+        finite = np.isfinite(draws)
+        main = finite.columns.isin(["outcome", "derived"], level=0)
+        usable = finite.loc[:, main].all(axis="columns")
+        # A secondary parameter that is often unbounded must not cost the regression its draws, so it is omitted.
+        complete = finite[usable].all()
+        variables = {
+            block: xarray.DataArray(
+                part.to_numpy()[np.newaxis],
+                coords={"chain": [0], "draw": np.arange(len(part)), f"{block}_term": list(part.columns)},
+            )
+            for block in draws.columns[complete].unique(0)
+            for part in [draws.loc[usable, complete][block]]
+        }
+        attributes = {
+            "inference_library": "modelspec",
+            "method": "bootstrap",
+            "seed": str(self.seed),
+            "replicates": len(draws),
+            "left_out": int((~usable).sum()),
+            "left_out_parameters": ", ".join(f"{block}[{term}]" for block, term in draws.columns[~complete]),
+        }
+        return xarray.DataTree.from_dict(
+            {"/": xarray.Dataset(attrs=attributes), "posterior": xarray.Dataset(variables, attrs=attributes)}
+        )
+
+    def to_arviz(self) -> "DataTree":
+        """The finite replicates of reportable coefficients, as one chain in the group `posterior`."""
+        tree = self.posterior()
+        left_out, total = tree.attrs["left_out"], tree.attrs["replicates"]
+        if left_out == total or not tree["posterior"].data_vars:
+            raise UsageError("No replicate has a finite value for every reportable coefficient. See boot.status.")
+        if left_out:
+            warnings.warn(
+                f"arviz cannot hold draws that are not finite, so {left_out} of {total} replicates are left out. "
+                "Its intervals are therefore narrower than those of boot.interval().",
+                ModelspecWarning,
+                stacklevel=2,
+            )
+        return tree
+
+    def plot(self, kind: str = "distribution", terms: list[str] | None = None) -> "Figure":
+        """The "distribution" of the draws, or their "convergence": standard error against the number of replicates."""
+        from modelspec.results import bootstrap_plots
+
+        if kind == "distribution":
+            return bootstrap_plots.distribution(self, terms)
+        if kind == "convergence":
+            return bootstrap_plots.convergence({"": self}, terms)
+        raise UsageError(f'A bootstrap has no plot {kind!r}. Use "distribution" or "convergence".')
+
+    def __repr__(self) -> str:
+        return render([self.table()], "text")
+
+    def _repr_html_(self) -> str:
+        return render([self.table()], "html")

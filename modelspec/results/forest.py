@@ -1,0 +1,111 @@
+"""Forest plots: estimates with their intervals, and the verdict in words where there is no estimate."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from modelspec.results import canvas
+from modelspec.results.canvas import ALERT, FAINT, MAIN, MUTED, label
+from modelspec.results.document import percent
+
+
+def _limits(rows: pd.DataFrame) -> tuple[float, float]:
+    """Show every estimate, but let one vast interval run off the panel rather than flatten all the others."""
+    estimates = rows["estimate"].dropna()
+    if estimates.empty:
+        return -1.0, 1.0
+    ends = rows.filter(regex="lower$|upper$").to_numpy(float).ravel()
+    ends = np.concatenate([ends[np.isfinite(ends)], estimates])
+    reach = 3 * (rows["upper"] - rows["lower"]).median()
+    low, high = np.fmax(ends.min(), estimates.min() - reach), np.fmin(ends.max(), estimates.max() + reach)
+    pad = 0.08 * (high - low) or 1.0
+    return float(low - pad), float(high + pad)
+
+
+def _bar(axes: Axes, height: float, lower: float, upper: float, colour: str, width: float) -> None:
+    left, right = axes.get_xlim()
+    ends = np.clip([lower, upper], left, right)
+    axes.plot(ends, [height, height], color=colour, linewidth=width, solid_capstyle="butt")
+    for end, beyond, marker in ((left, lower < left, "<"), (right, upper > right, ">")):
+        if beyond:
+            axes.plot(end, height, marker, color=colour, markersize=4, clip_on=False)
+
+
+def _panel(axes: Axes, rows: pd.DataFrame, names: Sequence[str], limits: tuple[float, float]) -> None:
+    """Draw rows (indexed by name) at the heights of `names`."""
+    axes.set(xlim=limits, ylim=(len(names) - 0.4, -0.6))
+    axes.set_yticks(range(len(names)), [label(name) for name in names])
+    axes.tick_params(axis="y", length=0, labelleft=axes.get_subplotspec().is_first_col())  # type: ignore[union-attr]
+    axes.xaxis.set_major_locator(MaxNLocator(4))
+    axes.ticklabel_format(axis="x", scilimits=(-3, 5), useOffset=False)
+    axes.spines["left"].set_visible(False)
+    axes.grid(axis="y", color=FAINT, linewidth=0.6)
+    axes.axvline(rows["null"].max() if "null" in rows else 0, color=MUTED, linewidth=0.8, linestyle="--", zorder=1)
+    for name, row in rows.iterrows():
+        height = names.index(str(name))
+        if np.isnan(row["estimate"]):
+            style = {"color": MUTED, "fontsize": 8.5, "style": "italic", "bbox": {"color": "white", "pad": 1}}
+            axes.annotate(
+                row["status"], (0.5, height), xycoords=("axes fraction", "data"), ha="center", va="center", **style
+            )  # type: ignore[arg-type]
+            continue
+        colour = ALERT if row.get("objection") else MAIN
+        _bar(axes, height, row["lower"], row["upper"], colour, 2)
+        if "bootstrap_lower" in row:
+            _bar(axes, height + 0.26, row["bootstrap_lower"], row["bootstrap_upper"], MUTED, 1)
+        marker, face = "x" if row["status"] == "zeroed" else "o", "white" if row["status"] == "weak" else colour
+        axes.plot(row["estimate"], height, marker, color=colour, markerfacecolor=face, markersize=6, zorder=3)
+
+
+def _key(rows: pd.DataFrame, level: float) -> str:
+    parts = [f"Estimates with {percent(level)} intervals."]
+    if "bootstrap_lower" in rows:
+        parts.append("Thin grey: bootstrap percentile interval.")
+    if "objection" in rows and rows["objection"].any():
+        parts.append("Orange: a check objects to the model.")
+    if (rows["status"] == "weak").any():
+        parts.append("Hollow: weakly determined.")
+    if (rows["status"] == "zeroed").any():
+        parts.append("Cross: set to 0 by the penalty.")
+    return " ".join(parts)
+
+
+def _margin(names: Sequence[str]) -> float:
+    return 0.3 + 0.075 * min(max(map(len, names)), 36)
+
+
+def _row_height(names: Sequence[str]) -> float:
+    return 0.14 + 0.16 * max(label(name).count("\n") + 1 for name in names)
+
+
+def across_models(rows: pd.DataFrame, names: Sequence[str], level: float, terms: Sequence[str] | None) -> Figure:
+    """A panel for each term and a line for each model. A model of `names` with no rows is marked as failed."""
+    available = list(rows["term"].unique())
+    chosen = canvas.choose_terms(available, terms)
+    width = max(2.3, 4.5 / len(chosen))
+    figure, grid = canvas.panels(len(chosen), width, _row_height(names) * len(names) + 0.9, margin=_margin(names))
+    failed = [name for name in names if name not in set(rows["model"])]
+    for axes, term in zip(grid, chosen, strict=True):
+        shown = rows[rows["term"] == term].set_index("model")
+        shown = shown.reindex([*shown.index, *failed]).fillna({"status": "failed"})
+        _panel(axes, shown, names, _limits(shown))
+        axes.set_title(label(term, 26), fontsize=10.5, fontweight="bold")
+    canvas.caption(figure, _key(rows[rows["term"].isin(chosen)], level) + canvas.omitted(available, chosen))
+    return figure
+
+
+def across_terms(rows: pd.DataFrame, level: float, title: str) -> Figure:
+    """One panel with a line for each row, which are indexed by term."""
+    names = list(rows.index)
+    figure, (axes,) = canvas.panels(1, 4.8, _row_height(names) * len(names) + 0.9, margin=_margin(names))
+    ends = np.append(rows[["estimate", "lower", "upper"]].to_numpy(float), 0.0)
+    low, high = ends[np.isfinite(ends)].min(), ends[np.isfinite(ends)].max()
+    pad = 0.06 * (high - low) or 1.0
+    _panel(axes, rows, names, (low - pad, high + pad))
+    axes.set_title(label(title, 60), fontsize=10.5, fontweight="bold")
+    canvas.caption(figure, _key(rows, level))
+    return figure

@@ -1,0 +1,185 @@
+"""The summary of one fit: what it assumes, the rows it used, its estimates, and what cannot be trusted."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from modelspec.errors import UsageError
+from modelspec.results import document
+from modelspec.results.document import Block, Heading, Item, Items, Paragraph, Table, number, percent, sentence
+from modelspec.results.record import FitRecord, RowsRecord, fit_record, parameters
+from modelspec.results.render import WIDTH, render, to_csv, to_json
+
+if TYPE_CHECKING:
+    from modelspec.results.bootstrap import Bootstrap
+    from modelspec.results.fit import Fit
+
+FORMATS = ("text", "json", "csv", "markdown", "latex")
+_TITLES = {
+    "outcome": "Regression",
+    "derived": "Combinations that the data do determine",
+    "dispersion": "Dispersion",
+    "nuisance": "Nuisance model",
+    "propensity": "Propensity model (the chance that the outcome is observed)",
+    "auxiliary": "Auxiliary model",
+}
+_MOST_NUISANCE_ROWS = 12
+
+
+def _rows_in_words(rows: RowsRecord) -> Iterator[Item]:
+    used = f"{rows.total:,} used: {rows.observed:,} with the outcome, {rows.missing:,} without"
+    yield Item("Rows", f"{used} ({rows.missing / rows.total:.1%} missing)")
+    if rows.dropped_total:
+        causes = ", ".join(f"{column}: {count:,}" for column, count in rows.dropped.items() if count)
+        yield Item("Dropped", f"{rows.dropped_total:,} for a missing value in another column ({causes})", "alert")
+
+
+def _errors_in_words(record: FitRecord) -> str:
+    words = "robust (sandwich)" if record.vcov_kind == "robust" else "from the model's information"
+    if record.rows.clusters:
+        words += f", {record.rows.clusters:,} clusters"
+    if record.rows.strata:
+        words += f", {record.rows.strata:,} strata"
+    if math.isfinite(record.degrees_of_freedom):
+        words += f"; t with {record.degrees_of_freedom:g} degrees of freedom"
+    return words
+
+
+def _description(record: FitRecord) -> Items:
+    long = len(record.formula) > WIDTH - 12 and "`" not in record.formula and '"' not in record.formula
+    items = [Item("Formula", record.formula.replace(" | ", "\n| ") if long else record.formula, "code")]
+    items.append(Item("Method", record.method))
+    if record.family:
+        event = f"; the event is {record.response} = {record.event}" if record.event is not None else ""
+        items.append(Item("Family", f"{record.family}, {record.link} link{event}"))
+    items += [Item("Assumes", record.assumption), *_rows_in_words(record.rows)]
+    items.append(Item("Std. errors", _errors_in_words(record)))
+    return Items(tuple(items))
+
+
+def reasons(params: pd.DataFrame) -> list[str]:
+    """One sentence for each reason why some of these parameters (columns term, status, reason) are not plainly ok."""
+    flagged = params[~params["status"].isin(["ok", "zeroed"])]
+    return [
+        sentence(f"{', '.join(group['term'])}: {status}" + (f". {str(why)[0].upper()}{str(why)[1:]}" if why else ""))
+        for (status, why), group in flagged.groupby(["status", "reason"], sort=False)
+    ]
+
+
+def _estimates(record: FitRecord, block: str) -> Table:
+    params = record.params[record.params["block"] == block]
+    tail = (1 - record.level) / 2
+    statistic = "t" if math.isfinite(record.degrees_of_freedom) else "z"
+    header = ("", "estimate", "se", statistic, "p", percent(tail), percent(1 - tail), "status")
+    rows = [
+        (
+            row["term"],
+            "0" if row["status"] == "zeroed" else number(row["estimate"], row["se"]) or "-",
+            number(row["se"], row["se"]),
+            number(row["statistic"], 1, decimals=2),
+            document.pvalue(row["pvalue"]),
+            number(row["lower"], row["se"]),
+            number(row["upper"], row["se"]),
+            "" if row["status"] == "ok" else row["status"],
+        )
+        for row in params.to_dict("records")
+    ]
+    width = None if any(row[-1] for row in rows) else -1
+    title = _TITLES.get(block, block)
+    return Table(header[:width], tuple(row[:width] for row in rows), title=title, notes=tuple(reasons(params)))
+
+
+def _parameters(record: FitRecord) -> Iterator[Block]:
+    for block, size in record.params.groupby("block", sort=False).size().items():
+        if block == "nuisance" and size > _MOST_NUISANCE_ROWS:
+            yield Paragraph(f"The nuisance model has {size} parameters, which the table of all parameters lists.")
+        else:
+            yield _estimates(record, str(block))
+    if record.roots is not None:
+        rows = tuple((term, *map(number, values)) for term, *values in record.roots.to_numpy().tolist())
+        yield Table(("", *record.roots.columns[1:]), rows[:-1], footer=rows[-1:], title="Every root found")
+
+
+def _diagnostics(record: FitRecord) -> Iterator[Item]:
+    if selection := record.selection:
+        for block, terms in selection.selected.items():
+            strength = f" (strength {selection.strengths[block]:.3g})" if block in selection.strengths else ""
+            yield Item("Selected", f"{block}{strength}: {', '.join(terms) or 'no term'}")
+    if weighting := record.weighting:
+        size = f"effective sample size {weighting.effective_size:,.0f} of {record.rows.observed:,} observed"
+        yield Item("Weights", f"{size}; {weighting.extreme_share:.1%} of propensities are extreme")
+    if test := record.overidentification:
+        p = document.pvalue(test.pvalue)
+        yield Item("Moments", f"over-identification statistic {test.statistic:.2f} on {test.df:g} df, p-value {p}")
+    if criteria := record.criteria:
+        yield Item("Criteria", f"log-likelihood {criteria.loglik:.2f}, AIC {criteria.aic:.2f}, BIC {criteria.bic:.2f}")
+    yield from (Item("Note", note) for note in record.notes)
+
+
+def _checks(record: FitRecord) -> Items:
+    return Items(
+        tuple(
+            Item(
+                check.verdict.upper() if check.verdict == "objection" else check.verdict,
+                f"{check.name}: {sentence(check.message)} {check.advice}".strip(),
+                "alert" if check.verdict == "objection" else "",
+            )
+            for check in record.checks
+        )
+    )
+
+
+def summary_blocks(record: FitRecord, bootstrap: "Bootstrap | None" = None) -> list[Block]:
+    """The summary as a document, for any format."""
+    blocks: list[Block] = [_description(record), *_parameters(record)]
+    if bootstrap is not None:
+        blocks.append(bootstrap.table(record.level))
+    if diagnostics := tuple(_diagnostics(record)):
+        blocks.append(Items(diagnostics))
+    if record.checks:
+        blocks += [Heading("Checks"), _checks(record)]
+    return blocks
+
+
+def objections(record: FitRecord) -> list[str]:
+    """The checks that object, as sentences that go under any table of the fit's estimates."""
+    return [sentence(f"Objection ({c.name}): {c.message}") for c in record.checks if c.verdict == "objection"]
+
+
+def with_bootstrap(params: pd.DataFrame, bootstrap: "Bootstrap | None", level: float) -> pd.DataFrame:
+    """Add the bootstrap's standard deviation and percentile limits to a table of parameters."""
+    if bootstrap is None:
+        return params
+    spread = bootstrap.spread(level)[["sd", "lower", "upper"]].add_prefix("bootstrap_")
+    return params.join(spread, on=["block", "term"])
+
+
+def export(fit: "Fit", style: str = "text", bootstrap: "Bootstrap | None" = None, level: float = 0.95) -> str:
+    """A fit in one of `FORMATS`. LaTeX holds the regression's table, CSV every parameter, the rest the summary."""
+    if style not in FORMATS:
+        raise UsageError(f"There is no format {style!r}. Use one of {', '.join(FORMATS)}.")
+    if style == "csv":
+        return to_csv(with_bootstrap(parameters(fit, level), bootstrap, level))
+    record = fit_record(fit, level)
+    if style == "json":
+        content = dataclasses.asdict(record) | {"params": with_bootstrap(record.params, bootstrap, level)}
+        return to_json(content | {"bootstrap": bootstrap and bootstrap.account()})
+    if style == "latex":
+        tables = [_estimates(record, block) for block in record.regression["block"].unique()]
+        notes = (*tables[-1].notes, record.assumption, *record.notes, *objections(record))
+        tables[-1] = dataclasses.replace(tables[-1], notes=notes)
+        return render([*tables, *([bootstrap.table(level)] if bootstrap else [])], style)
+    return render(summary_blocks(record, bootstrap), style)
+
+
+def summary_text(fit: "Fit") -> str:
+    """What printing a fit shows."""
+    return export(fit)
+
+
+def summary_html(fit: "Fit") -> str:
+    """What a notebook shows."""
+    return render(summary_blocks(fit_record(fit)), "html")

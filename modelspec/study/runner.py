@@ -1,0 +1,140 @@
+"""Check or run a model file."""
+
+import dataclasses
+import os
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from modelspec.backends.progress import working
+from modelspec.errors import ModelspecError, ModelspecWarning
+from modelspec.results import output
+from modelspec.results.analysis import Effect, Questions
+from modelspec.results.binding import Bound, bind_all, columns_named
+from modelspec.results.comparing import Plan, carry_out, warn_about
+from modelspec.results.comparison import Comparison
+from modelspec.results.provenance import Provenance, describe
+from modelspec.study.model_file import Mistake, ModelFile, mistake_error, read_model_file, suggestion
+from modelspec.study.sources import EXAMPLE, is_file, read_source
+
+_Path = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Study:
+    """A model file with its data read and its models bound."""
+
+    path: Path
+    file: ModelFile
+    bound: Bound
+    provenance: Provenance
+    inputs: tuple[Path, ...]
+
+    def model_mistakes(self) -> list[Mistake]:
+        """The models that do not suit the data. They do not stop the others from running."""
+        return [Mistake(("models", name), error) for name, error in self.bound.errors.items()]
+
+    def question_mistakes(self) -> Iterator[Mistake]:
+        """Effects, sensitivity curves and profiles that no model has the column or coefficient for."""
+        designs = [model.design for model in self.bound.models.values()]
+        if not designs or self.bound.errors:  # the name may belong to a model that could not be bound
+            return
+        columns = sorted({column for design in designs for column in design.spec.outcome.terms.columns})
+        labels = list(dict.fromkeys(label for d in designs for label in d.encoder(d.spec.outcome.terms).labels))
+        content = self.file.content
+        for key, noun, asked, known in (
+            ("effects", "column", [entry.column for entry in content.effects], columns),
+            ("sensitivity", "coefficient", [entry.term for entry in content.sensitivity], labels),
+            ("profiles", "coefficient", content.profiles, labels),
+        ):
+            for position, name in enumerate(asked):
+                if name not in known:
+                    message = f"No model's regression has the {noun} {name}. {suggestion(name, known)}"
+                    yield Mistake((key, position), message)
+
+
+def _source(path: Path, file: ModelFile) -> Any:
+    section = file.content.data
+    if section.example is not None:
+        return EXAMPLE + section.example
+    if section.path is None:
+        message = 'The file names no data. Add path = "..." under [data], or give --data (data= in Python).'
+        raise mistake_error(file.source, [Mistake(("data",), message)])
+    return path.parent / os.path.expanduser(section.path)  # noqa: PTH111 - pathlib raises on a name such as ~data.csv
+
+
+def open_study(path: _Path, data: Any = None) -> Study:
+    """Read a model file and its data (or `data` in its place), and bind the models."""
+    file, location = read_model_file(path), Path(path)
+    section = file.content.data
+    source = _source(location, file) if data is None else data
+    options = section.model_dump(exclude={"path", "example"}) | {"missing": [str(code) for code in section.missing]}
+    with working("Reading the data"):
+        try:
+            frame = read_source(source, columns_named(file.formulas.values()), **options)
+        except ModelspecError as error:
+            if data is not None:
+                raise
+            key = ("data", "example" if section.path is None else "path")
+            raise mistake_error(file.source, [Mistake(key, str(error))]) from None
+        provenance = describe(source if is_file(source) else frame, frame)
+        name = source if isinstance(source, str) and not is_file(source) else provenance.data
+        provenance = dataclasses.replace(provenance, data=name, model_file=file.source.text)
+        inputs = (location, *([Path(source)] if is_file(source) else []))
+        return Study(location, file, bind_all(file.formulas, frame), provenance, inputs)
+
+
+def _plan(study: Study) -> Plan:
+    content = study.file.content
+    questions = Questions(
+        tuple(Effect(e.column, e.kind, tuple(e.values) if e.values else None) for e in content.effects),
+        content.mean,
+        {entry.term: tuple(sorted(entry.values)) if entry.values else None for entry in content.sensitivity},
+        tuple(content.profiles),
+        content.level,
+        content.vcov,
+    )
+    plan = Plan(questions, content.reference, title=content.title or study.path.stem)
+    return dataclasses.replace(plan, **content.bootstrap.model_dump()) if content.bootstrap else plan
+
+
+def output_folder(path: _Path, out: _Path | None) -> Path:
+    """`out`, or by default NAME-results in the current folder."""
+    return Path(f"{Path(path).stem}-results") if out is None else Path(out)
+
+
+def run_study(study: Study, folder: Path, workers: Any) -> Comparison:
+    """Fit, compare and write. Whatever would stop the writing is refused before the fitting."""
+    from modelspec.results import saved  # a check needs no xarray
+
+    if mistakes := list(study.question_mistakes()):
+        raise mistake_error(study.file.source, mistakes)
+    if not study.bound.models:
+        raise mistake_error(study.file.source, study.model_mistakes())
+    output.check_folder(folder, ["report.html", saved.RESULTS, "tables/estimates.csv"], study.inputs)
+    comparison = carry_out(study.bound, _plan(study), study.provenance, workers)
+    saved.save(comparison, folder, study.inputs)
+    warn_about(comparison)
+    return comparison
+
+
+def run(path: _Path, out: _Path | None = None, *, data: Any = None, workers: Any = None) -> Comparison:
+    """Fit and compare a model file's models, and write the report, tables, plots and results into `out`.
+
+    `out` defaults to NAME-results in the current folder. `data` (a frame or a path) replaces the file's own, and
+    `workers` is a number of processes or a Dask client.
+    """
+    return run_study(open_study(path, data), output_folder(path, out), workers)
+
+
+def check(path: _Path, *, data: Any = None) -> dict[str, str]:
+    """Raise an error that lists every mistake to be found without fitting, or return the resolved formulas by name."""
+    study = open_study(path, data)
+    if mistakes := [*study.model_mistakes(), *study.question_mistakes()]:
+        raise mistake_error(study.file.source, mistakes)
+    messages = [message for warned in study.bound.warnings.values() for message in warned]
+    for message in dict.fromkeys([*study.bound.notes, *messages]):
+        warnings.warn(message, ModelspecWarning, stacklevel=2)
+    return {name: model.formula for name, model in study.bound.models.items()}
