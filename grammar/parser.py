@@ -14,6 +14,7 @@ from modelspec.grammar.tree import Call, Chain, Dot, Name, Node, Number, Signed,
 
 MAX_LENGTH = 100_000
 MAX_DEPTH = 40
+MAX_WORD = 500
 
 _BACKTICKS = "A column name that holds it goes in backticks, as in `my-column %`."
 _CHARACTER_ADVICE = {
@@ -70,8 +71,12 @@ def _depth_above(children: list[Node]) -> int:
     return 1 + max((child.depth for child in children), default=0)
 
 
-def _unquote(token: Token) -> str:
-    return token[1:-1].replace(token[0] * 2, token[0])
+def _word(token: Token) -> str:
+    """A name or a text, without its quotes."""
+    word = str(token) if token.type == "NAME" else token[1:-1].replace(token[0] * 2, token[0])
+    if len(word) > MAX_WORD:
+        raise Mistake(Node(**_span(token)), f"This has more than {MAX_WORD} characters.", "Use a shorter name.")
+    return word
 
 
 class _Builder(Transformer[Token, Any]):
@@ -80,29 +85,26 @@ class _Builder(Transformer[Token, Any]):
 
     equations = formula
 
-    def sum(self, parts: list[Any]) -> Node:
+    def argument(self, parts: list[Any]) -> Node:
         operands = parts[::2]
         operators = tuple(map(str, parts[1::2]))
         return Chain(tuple(operands), operators, start=parts[0].start, end=parts[-1].end, depth=_depth_above(operands))
 
-    def _binary(self, parts: list[Any]) -> Node:
-        return self.sum(parts)
-
-    argument = relation = comparison = product = interaction = power = _binary
+    relation = comparison = sum = product = interaction = power = argument
 
     def signed(self, parts: list[Any]) -> Node:
         sign, operand = parts
         return Signed(str(sign), operand, start=sign.start_pos, end=operand.end, depth=_depth_above([operand]))
 
     def name(self, parts: list[Token]) -> Node:
-        word = str(parts[0])
+        word = _word(parts[0])
         return Dot(**_span(parts[0])) if word == "." else Name(word, **_span(parts[0]))
 
     def quoted(self, parts: list[Token]) -> Node:
-        return Name(_unquote(parts[0]), **_span(parts[0]))
+        return Name(_word(parts[0]), **_span(parts[0]))
 
     def text(self, parts: list[Token]) -> Node:
-        return Text(_unquote(parts[0]), **_span(parts[0]))
+        return Text(_word(parts[0]), **_span(parts[0]))
 
     def number(self, parts: list[Token]) -> Node:
         node = Number(float(parts[0]), **_span(parts[0]))
@@ -118,15 +120,16 @@ class _Builder(Transformer[Token, Any]):
 
     def call(self, parts: list[Any]) -> Node:
         arguments = parts[2:-1]
-        return Call(str(parts[0]), tuple(arguments), depth=_depth_above(arguments), **_span(parts[0], parts[-1]))
+        return Call(_word(parts[0]), tuple(arguments), depth=_depth_above(arguments), **_span(parts[0], parts[-1]))
 
 
 def _stray_character(text: str, position: int) -> Mistake:
     letter, place = text[position], Node(start=position, end=position + 1)
     if letter in "`\"'":
         return Mistake(place, f"This {letter} is never closed.", f"Add the closing {letter}.")
-    shown = letter if letter.isprintable() else f"U+{ord(letter):04X}"
-    return Mistake(place, f"The character {shown} has no meaning here.", _CHARACTER_ADVICE.get(letter, _BACKTICKS))
+    if not letter.isprintable():
+        return Mistake(place, f"There is an invisible character here, U+{ord(letter):04X}.", "Type this part again.")
+    return Mistake(place, f"The character {letter} has no meaning here.", _CHARACTER_ADVICE.get(letter, _BACKTICKS))
 
 
 def _stray_token(text: str, token: Token) -> Mistake:

@@ -58,11 +58,14 @@ def without_codes(frame: pd.DataFrame, codes: Sequence[str]) -> pd.DataFrame:
     """A frame in which these codes are missing; "-99" also matches the number -99.0."""
     if not codes:
         return frame
-    matches = [*codes, *(float(code) for code in codes if NUMERAL.fullmatch(code))]
-    frame = frame.copy()
+    numbers = [float(code) for code in codes if NUMERAL.fullmatch(code)]
+    frame = frame.copy(deep=False)
     for position in range(frame.shape[1]):
         column = frame.iloc[:, position]
-        if column.dtype.kind not in "bmM" and (coded := column.astype(object).isin(matches)).any():
+        if column.dtype.kind in "bmM":
+            continue
+        coded = column.isin(numbers) if column.dtype.kind in "fiu" else column.astype(object).isin([*codes, *numbers])
+        if coded.any():
             frame.isetitem(position, column.mask(coded).array)
     return frame
 

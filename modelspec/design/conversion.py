@@ -107,12 +107,12 @@ def _refuse_stray_text(index: pd.Index, name: str, codes: Indices, names: list[s
     faulty = words[codes] & (codes >= 0)
     value = names[codes[np.argmax(faulty)]]
     if _DRESSED_NUMERAL.fullmatch(value):
-        advice = 'Remove units and thousands separators; for a file with decimal commas, set decimal to ",".'
+        advice = 'Write plain numbers such as -1234.5; for a file with decimal commas, set decimal to ",".'
     else:
         advice = "Correct it, or declare it as a code for missing."
     raise DataError(
         f"`{name}` looks numeric but holds text, {value[:60]!r}, in {first_row(index, faulty)}. {advice} "
-        f"If the values are categories, write C({show_name(name)})."
+        f"A covariate whose values are categories goes in C({show_name(name)})."
     )
 
 

@@ -4,6 +4,7 @@ import csv
 import gzip
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -40,7 +41,10 @@ def read_delimited(
         with opener(path, "rt", encoding=encoding or "utf-8-sig") as file:
             return _read(file, path.name, wanted, codes, separator, decimal)
     except UnicodeError:
-        raise _not_text(path.name, encoding or "UTF-8") from None
+        raise DataError(
+            f'{path.name} is not text in the {encoding or "UTF-8"} encoding. Save it as "CSV UTF-8", or set encoding: '
+            '"cp1252" for Windows CSV, "utf-16" for "Unicode text". Other formats need their extension, such as .xlsx.'
+        ) from None
     except LookupError:
         raise DataError(f'There is no encoding {encoding!r}. Usual ones are "utf-8", "cp1252" and "utf-16".') from None
     except (csv.Error, pd.errors.ParserError) as error:
@@ -49,19 +53,12 @@ def read_delimited(
         raise DataError(f"{path.name} is damaged ({error}). Save it again.") from None
 
 
-def _not_text(file: str, encoding: str) -> DataError:
-    return DataError(
-        f'{file} is not text in the {encoding} encoding. Save it as "CSV UTF-8", or set encoding: "cp1252" for '
-        'Windows CSV, "utf-16" for "Unicode text". A file that is not text needs its own extension, such as .xlsx.'
-    )
-
-
 def _read(
     file: IO[str], name: str, wanted: list[str], codes: list[str], separator: str | None, decimal: str | None
 ) -> pd.DataFrame:
     lines = file.readlines(_SAMPLE)
     if any("\0" in line for line in lines):
-        raise _not_text(name, "given")
+        raise DataError(f'{name} holds NUL bytes, so it is damaged, not text, or needs encoding set to "utf-16".')
     lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
     layouts = [layout for mark in separator or _SEPARATORS if (layout := _layout(lines, mark, wanted))]
     if not layouts:
@@ -99,7 +96,10 @@ def _rows(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]
 
 def _layout(lines: list[str], separator: str, wanted: list[str]) -> _Layout | None:
     rows = _rows(lines, separator)
-    first = list(islice(rows, SEARCHED_ROWS))
+    first: list[tuple[int, list[str]]] = []
+    # Under a wrong separator, a wide line is one field too long to read. Under the right one, the error comes later.
+    with suppress(csv.Error):
+        first.extend(islice(rows, SEARCHED_ROWS))
     header = find_header([row for _, row in first], wanted)
     if header is None:
         return None

@@ -1,5 +1,6 @@
 """Excel, Parquet, Stata, SPSS and SAS files, each through its reader, which is imported only when needed."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -41,7 +42,9 @@ def read_workbook(
     path: Path, wanted: list[str], codes: list[str], sheet: str | int | None, decimal: str | None
 ) -> pd.DataFrame:
     """Read the given sheet, or else the one that holds the wanted columns."""
-    with _refusing_damage(path), pd.ExcelFile(path, engine="calamine") as book:
+    with _refusing_damage(path), warnings.catch_warnings(), pd.ExcelFile(path, engine="calamine") as book:
+        # pandas leaves an option of calamine's at a default that is about to change, and does not use it.
+        warnings.filterwarnings("ignore", "The default load_merged_cells", DeprecationWarning)
         sheets = [str(name) for name in book.sheet_names]
         grids = {
             name: pd.read_excel(book, name, header=None, dtype=object, na_filter=False)

@@ -31,16 +31,16 @@ class Header:
 def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> Header | None:
     """The likeliest header, or None if every row is blank."""
     keys = {_key(name) for name in wanted}
-    widths: Counter[int] = Counter()  # of the rows below
-    candidates = []
+    widths: Counter[int] = Counter()  # of the rows below, with and without their blank cells at the end
+    candidates: list[Header] = []
     for number, row in reversed(list(enumerate(rows[:SEARCHED_ROWS]))):
         names = tuple(cell.strip() for cell in row)
         filled = [name for name in names if name]
         if filled:
-            as_wide = not widths or widths.most_common(1)[0][0] == len(names)
+            as_wide = 2 * widths[len(names)] >= len(candidates)
             fits = as_wide and len(filled) > max(1, len(names) // 2)
             candidates.append(Header(number, names, len(keys.intersection(map(_key, filled))), fits))
-            widths[len(names)] += 1
+            widths.update({len(names), len(names) - names[::-1].index(filled[-1])})
     return max(candidates, key=lambda header: header.merit, default=None)
 
 

@@ -106,8 +106,8 @@ def _check_method(design: Design) -> None:
     spec, table = design.spec, design.table
     if spec.propensity and design.observed.all():
         raise DataError(
-            f"`{min(spec.outcome_columns)}` is never missing, so the {spec.method} method has no chance of being "
-            "observed to model. Declare its code for missing, if it has one; otherwise fit the regression alone."
+            f"`{min(spec.outcome_columns)}` is never missing, so the {spec.method} method cannot model who "
+            "responds. Declare its code for missing, if it has one; otherwise fit the regression alone."
         )
     for name in spec.shadows:
         values = table[name].values

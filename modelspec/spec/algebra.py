@@ -1,6 +1,7 @@
 """Term algebra as in R: + - : * / ^, 0 and 1, . and cols()."""
 
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from modelspec.errors import DataError
@@ -20,6 +21,7 @@ class Algebra:
     """Multiplies out the term expressions of one formula. `columns` are the data's, or None before there is data."""
 
     def __init__(self, columns: Sequence[str] | None) -> None:
+        self.named: set[str] = set()
         self._columns = None if columns is None else dict.fromkeys(columns)
         self._spellings: dict[frozenset[str], Term] = {}
         self._steps = 0
@@ -34,6 +36,7 @@ class Algebra:
         if self._columns is not None and node.name not in self._columns:
             advice = suggest(node.name, self._columns, "columns")
             raise Mistake(node, f"The data has no column `{node.name}`.", advice, DataError)
+        self.named.add(node.name)
         return node.name
 
     def factor(self, node: Node) -> Factor:
@@ -58,7 +61,7 @@ class Algebra:
         match node:
             case Call("offset"):
                 inner = arguments_of(node, "offset(x)").values[0]
-                factor = self.factor(Call("I", (inner,), start=node.start, end=node.end))
+                factor = self.factor(replace(node, function="I"))
                 return [Factor(show(inner), inner, factor.columns)]
             case Chain(operands, ("+" | "-", *_)):
                 added = [operands[0], *(operand for sign, operand in node.steps() if sign == "+")]

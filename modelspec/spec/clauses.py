@@ -34,8 +34,8 @@ def parse(text: str, vocabulary: Vocabulary) -> Spec:
 
 def expand(spec: Spec, vocabulary: Vocabulary, columns: Sequence[str]) -> Spec:
     """Check the formula's names against the data's columns, and write out each . and cols()."""
-    if not spec.has_patterns and spec.columns.issubset(columns):
-        return spec
+    if not spec.has_patterns and spec.columns.union(spec.removed).issubset(columns):
+        return replace(spec, removed=frozenset()) if spec.removed else spec
     unchanged = spec.source and parse(spec.source, vocabulary) == spec
     return _read(spec.source if unchanged else str(spec), vocabulary, columns)
 
@@ -43,14 +43,18 @@ def expand(spec: Spec, vocabulary: Vocabulary, columns: Sequence[str]) -> Spec:
 def _read(text: str, vocabulary: Vocabulary, columns: Sequence[str] | None) -> Spec:
     with pointing_into(text):
         regression, *clauses = parse_text(text, "formula")
-        return replace(_Reader(vocabulary, columns, regression, clauses).spec(), source=text)
+        reader = _Reader(vocabulary, columns, regression, clauses)
+        spec = reader.spec()
+    # A misspelt name after a minus would silently leave its term in, so the data is asked about those too.
+    removed = reader.algebra.named - spec.columns if columns is None else ()
+    return replace(spec, source=text, removed=frozenset(removed))
 
 
 class _Reader:
     def __init__(
         self, vocabulary: Vocabulary, columns: Sequence[str] | None, regression: Node, clauses: list[Node]
     ) -> None:
-        self.vocabulary, self.algebra, self.regression = vocabulary, Algebra(columns), regression
+        self.vocabulary, self.algebra = vocabulary, Algebra(columns)
         self.sides = _sides(regression, "A formula starts with a regression.", "y ~ u + z | shadow(z)")
         self.calls: dict[str, Call] = {}
         self.nuisances: list[Call] = []

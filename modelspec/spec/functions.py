@@ -6,7 +6,7 @@ from modelspec.grammar.mistakes import Mistake, suggest
 from modelspec.grammar.printer import show
 from modelspec.grammar.tree import Call, Chain, Name, Node, Number, Signed, Text
 from modelspec.spec.arguments import arguments_of, flag, level, whole_number
-from modelspec.spec.limits import MAX_DEGREE, MAX_LEVELS
+from modelspec.spec.limits import MAX_DEGREE, MAX_FACTOR, MAX_LEVELS
 from modelspec.spec.terms import Factor
 
 ELEMENTWISE = ("I", "log", "exp", "sqrt", "abs", "center", "scale")
@@ -53,7 +53,7 @@ def basis_of(node: Node) -> Categories | Polynomial | Spline | None:
             argument, options = _with_size(node, "bs(x, df=5, degree=3)", ("df", "degree"))
             degree = whole_number(options.get("degree", Number(3.0)), "a degree", 1, MAX_DEGREE)
             size = options.get("df", Number(float(degree)))
-            return Spline(argument, degree, whole_number(size, "this spline's df", degree, MAX_LEVELS))
+            return Spline(argument, degree, whole_number(size, "the spline's df", degree, MAX_LEVELS))
     return None
 
 
@@ -64,7 +64,12 @@ def read_factor(node: Node) -> tuple[Factor, list[Name]]:
     _check_arithmetic(basis.argument if basis else node, names)
     if not names:
         raise Mistake(node, "This term reads no column.", "Use a column in it, or remove it.")
-    return Factor(show(node), node, frozenset([name.name for name in names])), names
+    text = show(node)
+    if len(text) > MAX_FACTOR and not isinstance(node, Name):
+        raise Mistake(
+            node, f"This call has more than {MAX_FACTOR:,} characters.", "Compute it as a column of the data."
+        )
+    return Factor(text, node, frozenset([name.name for name in names])), names
 
 
 def _with_size(call: Call, usage: str, names: tuple[str, str]) -> tuple[Node, dict[str, Node]]:
@@ -106,4 +111,5 @@ def _check_arithmetic(node: Node, names: list[Name]) -> None:
 def _function_advice(function: str) -> str:
     elsewhere = {"factor": "C", "as.factor": "C", "relevel": "C", "ns": "bs", "s": "bs", "ln": "log"}
     word = elsewhere.get(function, function.removeprefix("np."))
-    return suggest(word, ELEMENTWISE + _OUTERMOST, "functions") + " A clause comes after a |."
+    advice = suggest(word, ELEMENTWISE + _OUTERMOST, "functions")
+    return advice if advice.endswith("?") else f"{advice} A clause comes after a |."

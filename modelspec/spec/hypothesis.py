@@ -10,13 +10,13 @@ import regex
 from modelspec.errors import FormulaError
 from modelspec.grammar.mistakes import Mistake, pointing_into, suggest
 from modelspec.grammar.parser import MAX_LENGTH, parse_text
-from modelspec.grammar.printer import show
 from modelspec.grammar.tree import Chain, Name, Node, Number, Signed
 from modelspec.spec.limits import MAX_COLUMNS
 
 _Linear = dict[int | None, float]  # multipliers by coefficient; the constant is under None
 _WORD = regex.compile(r"[\p{L}\p{M}\p{N}_.]+")
 _PIECE = regex.compile(r"(?:`[^`]*`)+|[0-9.]+[eE][+-]?[0-9]+|[\p{L}\p{M}\p{N}_.]+|.", regex.DOTALL)
+_SUFFIXED = regex.compile(r"[\p{L}\p{M}\p{N}_.]++(\([^\[]{0,200}\))?\[[^\]]{0,200}\]")
 _EXAMPLE = 'Write equations such as "a = 0.6, 2*b - c = 0".'
 
 
@@ -67,6 +67,8 @@ def _mask_labels(text: str, labels: Sequence[str]) -> tuple[str, dict[int, int]]
                 pieces.append("_" * (end - position))
                 break
         else:
+            if unknown := _SUFFIXED.match(text, position):
+                raise _no_coefficient(Node(start=position, end=unknown.end()), text, labels)
             pieces.append(next(_PIECE.finditer(text, position))[0])
         position += len(pieces[-1])
     return "".join(pieces) or text, found
@@ -110,9 +112,7 @@ class _Reader:
                 return self._product(node)
             case Chain(_, (operator, *_)) if operator != ":":
                 raise Mistake(node, "A hypothesis is made of linear equations.", _EXAMPLE)
-        word = self.text[node.start : node.end] if self.found else show(node)
-        word = word.strip("`")[:200]
-        raise Mistake(node, f"There is no coefficient `{word}`.", suggest(word, self.labels, "coefficients"))
+        raise _no_coefficient(node, self.text, self.labels)
 
     def _product(self, node: Chain) -> _Linear:
         total = self.linear(node.operands[0])
@@ -128,6 +128,11 @@ class _Reader:
                 raise Mistake(operand, "This divides by zero.", _EXAMPLE)
             total = _scaled(total, other[None] if operator == "*" else 1 / other[None])
         return total
+
+
+def _no_coefficient(place: Node, text: str, labels: Sequence[str]) -> Mistake:
+    word = text[place.start : place.end].strip("`")[:200]
+    return Mistake(place, f"There is no coefficient `{word}`.", suggest(word, labels, "coefficients"))
 
 
 def _holds_equation(operands: Sequence[Node]) -> bool:

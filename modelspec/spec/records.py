@@ -69,6 +69,7 @@ class Spec:
     cluster: str | None = None
     strata: str | None = None
     source: str = field(default="", compare=False, repr=False)  # as the user wrote it, for errors to point into
+    removed: frozenset[str] = field(default=frozenset(), compare=False, repr=False)  # named only after a minus
 
     @property
     def responses(self) -> tuple[Factor, ...]:

@@ -1,0 +1,169 @@
+import gzip
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyreadstat
+import pytest
+from pandas.testing import assert_frame_equal
+from spec.small_vocabulary import bound
+from spec.stored_output import assert_stored
+
+from modelspec.design import read_table
+from modelspec.errors import DataError
+
+TRUTH = pd.DataFrame({"y": [2.5, np.nan, -0.75], "x": [1200.0, 3.0, 4.0], "g": ["None", "Zürich, ZH", "None"]})
+PLAIN = 'y,x,g\n2.5,1200,None\n,3,"Zürich, ZH"\n-0.75,4,None\n'
+GERMAN = "y;x;g\n2,5;1200;None\n;3;Zürich, ZH\n-0,75;4;None\n"
+TEXTS = {
+    "plain": PLAIN,
+    "decimal commas": GERMAN,
+    "thousands points": GERMAN.replace("1200", "1.200"),
+    "thousands commas": PLAIN.replace("1200", '"1,200"'),
+    "quoted decimal commas": PLAIN.replace("2.5", '"2,5"').replace("-0.75", '"-0,75"'),
+    "tabs": GERMAN.replace(";", "\t"),
+    "BOM and CRLF": "\ufeff" + PLAIN.replace("\n", "\r\n"),
+    "CR": PLAIN.replace("\n", "\r"),
+    "title": "Study of y, by x and g\n\n" + PLAIN,
+    "title that is a name": "y;;\nExported 1.2.2020;;\n;;\n" + GERMAN,
+    "separator line": "sep=;\n" + GERMAN,
+    "empty rows": PLAIN.replace("None\n", "None\n\n,,\n  \n"),
+    "spaces": 'y , x , g\n2.5 , 1200, None \n NA , 3, "Zürich, ZH"\n\u22120.75, 4, None',
+    "NA": PLAIN.replace("\n,", "\nNA,"),
+    "full stop": GERMAN.replace("\n;", "\n.;"),
+    "row numbers": '"",y,x,g\n1,2.5,1200,None\n2,,3,"Zürich, ZH"\n3,-0.75,4,None\n',
+    "trailing separators": PLAIN.replace("None\n", "None,\n"),
+}
+
+
+def assert_true(frame):
+    assert_frame_equal(frame.astype({"x": float, "g": object}), TRUTH.astype({"g": object}))
+
+
+@pytest.mark.parametrize("columns", [("y", "x", "g"), ("y",), ()])
+@pytest.mark.parametrize("text", TEXTS.values(), ids=TEXTS)
+def test_ways_of_saving_text(tmp_path, text, columns):
+    (tmp_path / "a.csv").write_bytes(text.encode())
+    assert_true(read_table(tmp_path / "a.csv", columns=columns))
+
+
+def test_options_settle_what_is_not_guessed(tmp_path):
+    text = GERMAN.replace("\n;", "\n-99,0;").replace("1200", "1.200").replace(";", "!")
+    (tmp_path / "a.txt").write_bytes(text.encode("cp1252"))
+    assert_true(read_table(tmp_path / "a.txt", missing=["-99"], separator="!", decimal=",", encoding="cp1252"))
+
+
+def test_utf16_and_gzip(tmp_path):
+    (tmp_path / "a.tsv.gz").write_bytes(gzip.compress(TEXTS["tabs"].encode("utf-16")))
+    assert_true(read_table(str(tmp_path / "a.tsv.gz"), encoding="utf-16", separator="tab"))
+
+
+def test_one_column_keeps_its_missing_rows_and_decimal_commas(tmp_path):
+    (tmp_path / "a.csv").write_text("y\n2,5\n\n-0,75\n")
+    assert_frame_equal(read_table(tmp_path / "a.csv", columns=["y"]), TRUTH[["y"]])
+
+
+def test_missing_codes_leave_the_callers_frame_alone():
+    frame = TRUTH.assign(y=TRUTH.y.fillna(-99), n=[1, -99, 2], c=pd.Categorical(["?", "a", "a"]), b=True)
+    before = frame.copy()
+    assert read_table(frame, missing=["-99", "?", 1]).isna().sum().tolist() == [1, 0, 0, 2, 1, 0]
+    assert_frame_equal(frame, before)
+
+
+def test_excel_finds_the_sheet_and_the_header(tmp_path):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        pd.DataFrame({"variable": ["y", "x", "g"], "meaning": "text"}).to_excel(book, sheet_name="Notes")
+        typed = TRUTH.assign(y=["2,5", "NA", -0.75])
+        typed.to_excel(book, sheet_name="Data", index=False, startrow=2, startcol=1)
+        book.sheets["Data"]["A1"] = "A title"
+    for sheet in (None, "Data", 1):
+        assert_true(read_table(tmp_path / "a.xlsx", columns=["y", "x"], sheet=sheet))
+
+
+@pytest.mark.parametrize(
+    ("suffix", "write"),
+    [
+        (".parquet", lambda frame, path: frame.set_index("y").to_parquet(path)),
+        (".parquet", lambda frame, path: frame.set_axis([4, 2, 2]).to_parquet(path)),
+        (".dta", lambda frame, path: frame.to_stata(path, write_index=False, version=118)),
+        (".SAV", pyreadstat.write_sav),
+        (".xpt", pyreadstat.write_xport),
+    ],
+)
+def test_binary_formats(tmp_path, suffix, write):
+    write(TRUTH, str(tmp_path / f"a{suffix}"))
+    assert_true(read_table(tmp_path / f"a{suffix}"))
+
+
+def test_spss_missing_codes_and_value_labels(tmp_path):
+    frame = pd.DataFrame({"y": [2, 1, 9, 8, 2], "age": [30, 99, 41, 52, 18]}, dtype=float)
+    labels = {"y": {1: "well", 2: "ill", 8: "unsure", 9: "refused"}, "age": {99: "99 or more"}}
+    pyreadstat.write_sav(frame, str(tmp_path / "a.sav"), variable_value_labels=labels, missing_ranges={"y": [9]})
+    design = bound("y ~ age", read_table(tmp_path / "a.sav", missing=["unsure"]))
+    assert design.spec.outcome.event == "ill"
+    assert design.observed[design.source_rows].tolist() == [True, True, False, False, True]
+    assert design.frame.age.tolist() == frame.age.tolist()
+
+
+def test_stata_extended_missing_values(tmp_path):
+    frame = TRUTH.assign(y=[2.5, "a", -0.75])
+    pyreadstat.write_dta(frame, str(tmp_path / "a.dta"), missing_user_values={"y": ["a"]})
+    assert_true(read_table(tmp_path / "a.dta"))
+
+
+FAULTS = [
+    ("empty.csv", "\n \n", {}),
+    ("header.csv", "y,x\n", {}),
+    ("windows.csv", PLAIN.encode("cp1252"), {}),
+    ("wide.csv", "y,x\n1,2\n".encode("utf-16-le"), {}),
+    ("long.csv", "y,x\n1,2\n2,5,3\n", {}),
+    ("short.csv", PLAIN + "Source: a survey\n", {}),
+    ("doubtful.csv", "y;x\n1;1.200\n2;980\n", {}),
+    ("doubtful.tsv", "y\tx\n1\t1,200\n2\t980\n", {}),
+    ("stray.csv", "y;x\n1;0,5\n2;1,5\n3;?\n", {}),
+    ("total.csv", "id,y,x\n1,1,2\n2,2,5\nTotal,3,7\n", {}),
+    ("twice.csv", "y,x,x\n1,2,3\n", {}),
+    ("case.csv", "A title\nY;X\n1;2\n", {}),
+    ("cut.csv.gz", gzip.compress(PLAIN.encode())[:-9], {}),
+    ("a.rds", "", {}),
+    ("a.csv", PLAIN, {"sheet": "Data"}),
+    ("a.csv", PLAIN, {"separator": "::"}),
+    ("a.csv", PLAIN, {"decimal": "comma"}),
+    ("a.csv", PLAIN, {"encoding": "ansi!"}),
+    ("absent.csv", None, {}),
+    ("waves.xlsx", None, {}),
+    ("waves.xlsx", None, {"sheet": "wave3"}),
+]
+
+
+def test_file_messages(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pd.ExcelWriter("waves.xlsx") as book:
+        TRUTH.to_excel(book, sheet_name="wave 1")
+        TRUTH.to_excel(book, sheet_name="wave 2")
+    messages = []
+    for name, content, options in FAULTS:
+        if content is not None:
+            Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+        with pytest.raises(DataError) as caught:
+            bound("y ~ x", read_table(name, columns=["y", "x"], **options))
+        messages.append((f"{name} {options or ''}".strip(), str(caught.value)))
+    assert_stored(Path(__file__).parent / "file_messages.txt", messages)
+
+
+def test_an_unclosed_quote_loses_no_rows_in_silence(tmp_path):
+    (tmp_path / "a.csv").write_text('y,g\n1,"a\n2,b\n3,c\n')
+    with pytest.raises(DataError, match="never closed"):
+        read_table(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize("suffix", [".xlsx", ".xls", ".parquet", ".dta", ".sav", ".sas7bdat", ".xpt"])
+def test_a_file_in_another_format_than_its_name_says(tmp_path, suffix):
+    (tmp_path / f"a{suffix}").write_text(PLAIN, encoding="utf-8")
+    with pytest.raises(DataError, match=f"cannot be read as a {suffix} file"):
+        read_table(tmp_path / f"a{suffix}")
+
+
+def test_a_very_wide_file(tmp_path):
+    (tmp_path / "a.csv").write_text("y," + ",".join(f"{'x' * 200}{k}" for k in range(700)) + "\n1" + ",2" * 700)
+    assert read_table(tmp_path / "a.csv", columns=["y"]).shape == (1, 701)
