@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from modelspec.design.columns import Column, Floats, Mask, Table
+from modelspec.design.columns import MAX_MAGNITUDE, Column, Floats, Mask, Table
 from modelspec.errors import DataError
 from modelspec.grammar.mistakes import suggest
 from modelspec.grammar.printer import COMPARISONS, show
@@ -83,15 +83,20 @@ class Expression:
         return self._as_numbers(self.column(table), self.node)
 
     def require_finite(self, values: Floats, present: Mask, table: Table) -> None:
-        """Refuse values that are not finite where `present`, naming what the columns hold there."""
-        faulty = present & ~np.isfinite(values)
+        """Refuse values that are huge or not finite where `present`, naming what the columns hold there."""
+        faulty = present & ~(np.abs(values) <= MAX_MAGNITUDE)
         if faulty.any():
             at = np.unravel_index(np.argmax(faulty), faulty.shape)
             where = " and ".join(
                 f"{name} = {table[name].name_of(np.broadcast_to(table[name].values, faulty.shape)[at])}"
                 for name in sorted(self.factor.columns)
             )
-            raise DataError(f"{self.factor.text} is not a finite number where {where}. Change the term or the data.")
+            fault = (
+                f"beyond {MAX_MAGNITUDE:g}"
+                if np.isfinite(np.broadcast_to(values, faulty.shape)[at])
+                else "not a finite number"
+            )
+            raise DataError(f"{self.factor.text} is {fault} where {where}. Change the term or the data.")
 
     def _evaluate(self, node: Node, table: Table) -> Column:
         match node:

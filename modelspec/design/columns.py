@@ -13,6 +13,7 @@ Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 MAX_DISCRETE = 12
+MAX_MAGNITUDE = 1e100  # so that sums of squares stay finite
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from modelspec.design.columns import Column, Floats, Indices, Mask, Table
+from modelspec.design.columns import MAX_MAGNITUDE, Column, Floats, Indices, Mask, Table
 from modelspec.errors import DataError
 from modelspec.grammar.printer import show_name, show_number
 
@@ -66,9 +66,10 @@ def _convert(series: pd.Series, name: str, as_labels: bool) -> Column:
         column = _categorical(series.cat.codes.to_numpy(), names, names)
     else:
         column = _from_objects(series, name, as_labels)
-    infinite = np.isinf(column.values)
-    if infinite.any():
-        raise DataError(f"`{name}` is infinite in {first_row(series.index, infinite)}. Correct it, or make it missing.")
+    huge = np.abs(column.values) > MAX_MAGNITUDE
+    if huge.any():
+        size = "infinite" if np.isinf(column.values[huge][0]) else f"beyond {MAX_MAGNITUDE:g}"
+        raise DataError(f"`{name}` is {size} in {first_row(series.index, huge)}. Correct it, or make it missing.")
     return column
 
 

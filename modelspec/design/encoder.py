@@ -10,7 +10,7 @@ import numpy as np
 
 from modelspec.design.bases import Basis, Indicators, Plain
 from modelspec.design.columns import Floats, Table, length_of
-from modelspec.design.splitting import Part, Split, split_columns
+from modelspec.design.splitting import Part, Split, multiply, split_columns
 from modelspec.errors import DataError
 from modelspec.spec import Factor, Term, Terms
 from modelspec.spec.limits import MAX_COLUMNS
@@ -51,13 +51,7 @@ class Encoder:
     def _fill(self, matrix: Floats, table: Table) -> None:
         known: dict[tuple[Basis, bool], list[Floats]] = {}
         for at, parts in enumerate(self.products):
-            values = parts[0].values(table, known) if parts else 1.0
-            for part in parts[1:]:
-                with np.errstate(all="ignore"):
-                    values = values * part.values(table, known)
-                if not np.isfinite(values).all():
-                    raise DataError(f"{self.labels[at]} is too large to compute. Rescale its columns.")
-            matrix[:, at] = values
+            matrix[:, at] = multiply(parts, table, known) if parts else 1.0
 
 
 def build_encoder(terms: Terms, basis_for: Callable[[Factor], Basis]) -> Encoder:

@@ -1,13 +1,14 @@
 """A matrix over every pair of a row and a node, as sums of products of a row's part and a node's part."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from modelspec.design.bases import Basis
 from modelspec.design.cells import cell_codes, representatives
-from modelspec.design.columns import Floats, Indices, Table, length_of
+from modelspec.design.columns import MAX_MAGNITUDE, Floats, Indices, Table, length_of
 from modelspec.design.skeleton import MAX_RANK, skeleton
 from modelspec.errors import DataError
 from modelspec.spec import Factor
@@ -33,6 +34,17 @@ class Part:
         if key not in known:
             known[key] = self.basis.columns(table, self.full)
         return known[key][self.position]
+
+
+def multiply(parts: Sequence[Part], table: Table, known: dict[tuple[Basis, bool], list[Floats]]) -> Floats:
+    """The product of one or more parts."""
+    values = parts[0].values(table, known)
+    for part in parts[1:]:
+        values = values * part.values(table, known)
+        if np.abs(values).max() > MAX_MAGNITUDE:
+            label = ":".join(part.factor.text for part in parts)
+            raise DataError(f"{label} goes beyond {MAX_MAGNITUDE:g}. Rescale its columns.")
+    return values
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,10 +77,7 @@ class _Side:
         self.index(self._ones)
 
     def product(self, parts: list[Part]) -> Floats:
-        values = parts[0].values(self.table, self._known) if parts else self._ones
-        for part in parts[1:]:
-            values = values * part.values(self.table, self._known)
-        return values
+        return multiply(parts, self.table, self._known) if parts else self._ones
 
     def index(self, values: Floats) -> int:
         candidates = self._by_sum[float(values.sum())]
@@ -109,10 +118,7 @@ def _split_mixed(parts: list[Part], rows: Table, nodes: Table) -> list[tuple[Flo
     def entries(row: Indices, node: Indices) -> Floats:
         table = {name: rows[name].take(some_row[row]) for name in own}
         table |= {name: nodes[name].take(some_node[node]) for name in swapped}
-        values = parts[0].values(table, {})
-        for part in parts[1:]:
-            values = values * part.values(table, {})
-        return values
+        return multiply(parts, table, {})
 
     what, swap = ":".join(part.factor.text for part in parts), ", ".join(swapped)
     try:

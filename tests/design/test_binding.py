@@ -223,11 +223,13 @@ FAULTS = {
     "text in the outcome": ("y ~ x", with_cell("y", "?")),
     "decimal commas": ("y ~ x", DATA.assign(x="1,5")),
     "infinity": ("y ~ x", with_cell("x", np.inf)),
+    "huge value": ("y ~ x", with_cell("x", 8.9e307)),
+    "huge term": ("y ~ I(u + 1e308)", DATA),
     "dates": ("y ~ x", DATA.assign(x=pd.Timestamp("2020-01-01"))),
     "lists": ("y ~ x", DATA.assign(x=[[1]] * 400)),
     "negative count": ("y ~ x | counts(k)", with_cell("k", -1)),
     "fractional count": ("y ~ x | counts(k)", with_cell("k", 1.5)),
-    "huge count": ("y ~ x | counts(k)", with_cell("k", 1e300)),
+    "huge count": ("y ~ x | counts(k)", with_cell("k", 1e13)),
     "negative weight": ("y ~ x | weights(k)", with_cell("k", -1)),
     "text weights": ("y ~ x | weights(g)", DATA),
     "outcome all missing": ("y ~ x", DATA.assign(y=None)),
@@ -265,7 +267,7 @@ NEW_FAULTS = {
     "missing column": DATA.drop(columns="x"),
     "missing value": with_cell("x", np.nan),
     "text for a number": DATA.assign(x="high"),
-    "overflow": DATA.assign(x=1e200, k=1e200),
+    "overflow": DATA.assign(x=1e60, k=1e60),
     "no rows": DATA.head(0),
 }
 
