@@ -1,0 +1,116 @@
+"""Whether intervals cover, tests hold their size and checks keep quiet, on correct models of 2,000 rows."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from goals import Part, main, report
+from scipy.special import expit
+
+import modelspec as ms
+from modelspec.study.designs import ContinuousShadow, ShadowTable4, TiltingExperiment, coefficients_of
+
+FAMILIES = ("binomial", "gaussian", "poisson", "negbinomial", "gamma")
+SURVEY = "weights(w) | cluster(cluster) | strata(stratum)"
+NEW_ROW = pd.DataFrame({"u1": [0.5], "u2": [1.0], "z": [-0.5]})
+
+
+def formula_for(design, method):
+    """The correctly specified formula for a `ContinuousShadow` design, with the automatic nuisance or propensity."""
+    survey = f" | {SURVEY}" if design.weighted else ""
+    return f"{design.regression} | family({design.family}) | shadow(z) | method({method}){survey}"
+
+
+def report_coverage(study):
+    """Report each quantity's coverage, and what would explain a miss."""
+    for (*_, term), row in study.summary().iterrows():
+        label = f"{term} covered (bias/SD {row['bias'] / row['sd']:+.2f}, SE/SD {row['se'] / row['sd']:.2f})"
+        report(label, row["coverage"], row["coverage_mcse"], low=0.93, high=0.97)
+    report("fit failed", *study.failures()[["failed", "failed_mcse"]].iloc[0])
+    report("least share of samples that reported a quantity", study.summary()["reported"].min())
+
+
+def coefficients(design, method, run):
+    """Measure the coverage of the regression's coefficients."""
+    report_coverage(run.simulate(design, formula_for(design, method)))
+
+
+def answers(method, run):
+    """Measure the coverage of a prediction, the prevalence and average effects, for a binary outcome."""
+    design = ContinuousShadow(family="binomial")
+    beta = coefficients_of(design)
+    population = replace(design, rows=4_000_000, complete=True)(np.random.default_rng(0))
+
+    def risk(rows):
+        return expit(beta["Intercept"] + sum(beta[name] * rows[name] for name in NEW_ROW))
+
+    actual, treated, untreated = risk(population), risk(population.assign(u2=1)), risk(population.assign(u2=0))
+    truth = {
+        "prediction": risk(NEW_ROW).iloc[0],
+        "prevalence": actual.mean(),
+        "slope": (beta["u1"] * actual * (1 - actual)).mean(),
+        "difference": treated.mean() - untreated.mean(),
+        "ratio": treated.mean() / untreated.mean(),
+        "odds_ratio": (1 / untreated.mean() - 1) / (1 / treated.mean() - 1),
+    }
+
+    def estimates(data):
+        fit = ms.fit(formula_for(design, method), data)
+        contrasts = [fit.effect("u2", kind=kind).iloc[0] for kind in ("difference", "ratio", "odds_ratio")]
+        rows = [fit.predict(NEW_ROW).iloc[0], fit.mean(), fit.effect("u1").iloc[0], *contrasts]
+        return pd.DataFrame(rows).set_axis(list(truth))
+
+    report_coverage(run.simulate(design, {method: estimates}, truth))
+
+
+def clustered_ratio_test(run):
+    """Measure the size of the ratio test on clustered rows, with and without declaring the clusters."""
+    design = ContinuousShadow(clusters=100)
+    plain = formula_for(design, "et")
+    formulas = {"rescaled": f"{plain} | cluster(cluster) | strata(stratum)", "plain": plain}
+
+    def rejections(data):
+        return {
+            f"{name} test rejects": ms.fit(formula, data).test("u1 = 0.5", kind="ratio").pvalue < 0.05
+            for name, formula in formulas.items()
+        }
+
+    goals = {"rescaled test rejects": {"low": 0.035, "high": 0.065}, "plain test rejects": {"low": 0.08}}
+    for event, row in run.rates(design, rejections).iterrows():
+        report(event, *row, **goals.get(event, {}))
+
+
+def false_alarms(design, formula, run):
+    """Measure how often each check objects to a correct model."""
+
+    def objections(data):
+        return {check.name: check.verdict == "objection" for check in ms.fit(formula, data).check()}
+
+    for event, row in run.rates(design, objections).iterrows():
+        report(event, *row, high=None if event == "fit failed" else 0.07)
+
+
+def _parts():
+    shadows = {"normal": {}, "skewed": {"skewed": True}, "survey": {"clusters": 200, "weighted": True}}
+    for name, options in shadows.items():
+        for family in FAMILIES:
+            design = ContinuousShadow(family=family, **options)
+            yield f"cover-{name}-{family}", Part(partial(coefficients, design, "pseudo"), 2000)
+    yield "cover-survey-et", Part(partial(coefficients, ContinuousShadow(**shadows["survey"]), "et"), 2000)
+    yield "ratio-clustered", Part(clustered_ratio_test, 2000)
+    for method in ("pseudo", "et"):
+        yield f"answers-{method}", Part(partial(answers, method), 2000)
+    correct = {
+        "cells": (ShadowTable4(), "y ~ u1 + u2 + z | shadow(z)"),
+        "chain": (ContinuousShadow(), "y ~ u1 + u2 + z | shadow(z) | nuisance(u1 ~ u2 + z) | nuisance(u2 ~ z)"),
+        "poisson": (counts := ContinuousShadow(family="poisson"), formula_for(counts, "pseudo")),
+        "tilting": (ContinuousShadow(family="binomial"), "y ~ u1 + u2 + z | shadow(z)"),
+        "at-random": (tilting := TiltingExperiment(rows=2000, columns=5), tilting.formula),
+    }
+    for name, (design, formula) in correct.items():
+        yield f"alarms-{name}", Part(partial(false_alarms, design, formula), 500)
+
+
+if __name__ == "__main__":
+    main(__doc__, dict(_parts()))
