@@ -6,7 +6,7 @@ direction is a ridge or runs to infinity is for the caller to judge.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import TypeAlias
 
 import numpy as np
@@ -26,6 +26,14 @@ class Derivatives:
     gradient: Array
     hessian: Array
 
+    def __add__(self, other: "Derivatives") -> "Derivatives":
+        return Derivatives(self.value + other.value, self.gradient + other.gradient, self.hessian + other.hessian)
+
+    @staticmethod
+    def zeros(count: int, size: int) -> "Derivatives":
+        """An empty sum."""
+        return Derivatives(np.zeros(count), np.zeros((count, size)), np.zeros((count, size, size)))
+
     @property
     def finite(self) -> Array:
         """Where all three are numbers."""
@@ -39,13 +47,22 @@ Objective: TypeAlias = Callable[[Array, Array], Derivatives]
 
 @dataclass(frozen=True)
 class Solution:
-    """Where each replicate stopped. `flat` (B, P, P) projects on the directions with no curvature there."""
+    """Where each replicate stopped.
+
+    `curvature` (B, P, P) is minus the Hessian there, made positive. `flat` (B, P, P) projects on the directions where
+    it is below `floor`.
+    """
 
     point: Array
     value: Array
     converged: Array
+    curvature: Array
     flat: Array
     floor: Array
+
+    def take(self, index: int) -> "Solution":
+        """One replicate, as a batch of one."""
+        return Solution(*(getattr(self, field.name)[index : index + 1] for field in fields(self)))
 
 
 def restrict(objective: Objective, basis: Array, anchor: Array | float = 0.0) -> Objective:
@@ -102,4 +119,5 @@ def maximize(objective: Objective, start: Array, tolerance: float = _TOLERANCE) 
             break
     floor = 10 * FLAT * np.maximum(scale, sizes.max(axis=1, initial=0.0))
     flat = (vectors * (sizes < floor[:, None])[:, None, :]) @ vectors.mT
-    return Solution(point, value, converged & np.isfinite(value), flat, floor)
+    curvature = (vectors * sizes[:, None, :]) @ vectors.mT
+    return Solution(point, value, converged & np.isfinite(value), curvature, flat, floor)

@@ -1,6 +1,7 @@
 """One term of an objective, as a scalar pytensor graph, with the derivatives that pytensor takes of it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache, wraps
 from typing import Any, TypeAlias
 
 import pytensor
@@ -23,6 +24,10 @@ class Summand:
         self.inputs = [*predictors, *data]
         self._graphs: dict[Order, Tensor] = {(): expression}
         self._programs: dict[tuple[Order, ...], Program] = {}
+        self.recipe: tuple[Callable[..., Summand], tuple[Hashable, ...]]
+
+    def __reduce__(self) -> Any:
+        return self.recipe
 
     def derivative(self, order: Order) -> Tensor:
         """The graph of one derivative."""
@@ -49,3 +54,16 @@ class Summand:
         replacements = dict(zip(self.inputs, map(pytensor.tensor.as_tensor, arguments), strict=True))
         result: Any = pytensor.graph.vectorize_graph(self.derivative(order), replacements)
         return result  # type: ignore[no-any-return]
+
+
+def built_once(builder: Callable[..., Summand]) -> Callable[..., Summand]:
+    """Build a summand once a process, and pickle it as the call that builds it."""
+
+    @wraps(builder)
+    @cache
+    def build(*arguments: Hashable) -> Summand:
+        summand = builder(*arguments)
+        summand.recipe = (build, arguments)
+        return summand
+
+    return build

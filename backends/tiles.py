@@ -31,7 +31,7 @@ class Operand:
         by_row = self.left is not None and (self.right is not None or self.left.shape[-1] > 1)
         return compiled.ROW * by_row + compiled.COLUMN * (self.right is not None)
 
-    def tile(self, rows: slice, columns: slice) -> Array:
+    def tile(self, rows: slice | Array, columns: slice) -> Array:
         """Its values, in a shape that broadcasts to (B, columns, rows)."""
         if self.left is None:
             assert self.right is not None  # noqa: S101

@@ -1,0 +1,230 @@
+"""Objectives on a grid: the log of a sum over nodes for each row, and a sum over pairs of rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations_with_replacement, product
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+
+from modelspec.backends.arrays import Array, chunks, gram
+from modelspec.backends.newton import Derivatives
+from modelspec.backends.slots import Patch, Slot
+from modelspec.backends.summand import Order, Summand, Tensor
+from modelspec.backends.tiles import Operand, Reduction, row_sums
+
+_ROWS_AT_ONCE = 16_384
+
+
+@dataclass(frozen=True)
+class Datum:
+    """Data along one axis of the grid, (n,) or (B, n)."""
+
+    values: Array
+    by_row: bool
+
+    def operand(self, rows: slice, columns: slice) -> Operand:
+        """Its values on a part of the grid."""
+        values = np.atleast_2d(self.values)
+        return Operand(left=values[:, rows]) if self.by_row else Operand(right=values[:, columns])
+
+    def graph(self) -> Array:
+        """In a shape that broadcasts to (rows, columns)."""
+        return self.values[:, None] if self.by_row else self.values[None]
+
+
+@dataclass(frozen=True)
+class _Pass:
+    """Row sums of some derivatives of a summand, on a part of the grid."""
+
+    patches: list[Patch]
+    sums: dict[Order, Array]
+
+    def scores(self, slots: Sequence[int], size: int) -> Array:
+        """(B, I, size)."""
+        replicates, _, rows = self.sums[()].shape
+        scores = np.zeros((replicates, rows, size))
+        for index in slots:
+            scores[:, :, self.patches[index].slot.span] += self.patches[index].scores(self.sums[index,])
+        return scores
+
+    def add_hessian(self, hessian: Array, order: Order, multiplier: Array | None = None, *, both: bool) -> None:
+        """Add one block, and its transpose too if `both`."""
+        one, other = (self.patches[index] for index in order)
+        block = one.cross(other, self.sums[order], multiplier)
+        hessian[:, one.slot.span, other.slot.span] += block
+        if both:
+            hessian[:, other.slot.span, one.slot.span] += block.mT
+
+
+def _sweep(  # noqa: PLR0913
+    summand: Summand,
+    patches: list[Patch],
+    operands: list[Operand],
+    orders: list[Order],
+    *,
+    terms: int,
+    mirror: Sequence[int] | None = None,
+    value_factors: Array | None = None,
+) -> _Pass:
+    """Sum the value and each derivative over columns, times the column parts of the slots it is taken in."""
+    outputs: dict[Order, int] = {}
+    reductions = []
+    for order in [(), *orders]:
+        sides = [patches[index].right for index in order]
+        if not sides:
+            sides = [np.ones((1, patches[0].right.shape[1])) if value_factors is None else value_factors]
+        factors = sides[0] if len(sides) == 1 else (sides[0][:, None] * sides[1]).reshape(-1, sides[0].shape[1])
+        output = outputs.setdefault(tuple(sorted(order)), len(outputs))
+        twin = None if mirror is None else outputs.setdefault(tuple(sorted(mirror[i] for i in order)), len(outputs))
+        reductions.append(Reduction(output, factors, twin))
+    sums = row_sums(summand.program(tuple(outputs)), operands, reductions, patches[0].left.shape[1], terms)
+    return _Pass(patches, dict(zip([(), *orders], sums, strict=True)))
+
+
+@dataclass(frozen=True)
+class LogSum:
+    """Σ_i w_i log Σ_k v_k exp(M_ik).
+
+    `summand` is v exp(M - shift), with inputs (slots, data, v, shift); `exponent` is M, with inputs (slots, data).
+    The first `free` slots hold the first `size` parameters, which are the ones maximized.
+    """
+
+    summand: Summand
+    exponent: Summand
+    slots: list[Slot]
+    data: list[Datum]
+    free: int
+    size: int
+
+    def _rows(self, point: Array, masses: Array, rows: slice, orders: list[Order]) -> tuple[_Pass, Array]:
+        """One pass over these rows, and the shift (B, I) that kept their sums in range."""
+        columns = slice(0, masses.shape[1])
+        patches = [slot.on(rows, columns) for slot in self.slots]
+        operands = [*(patch.operand(point) for patch in patches), *(each.operand(rows, columns) for each in self.data)]
+        shift = np.zeros((len(point), rows.stop - rows.start))
+
+        def run() -> _Pass:
+            everything = [*operands, Operand(right=masses), Operand(left=shift)]
+            return _sweep(self.summand, patches, everything, orders, terms=shift.shape[1] * columns.stop)
+
+        swept = run()
+        totals = swept.sums[()][:, 0]
+        stray = np.flatnonzero(~((totals > 1e-200) & (totals < 1e200)).all(axis=0))
+        for part in chunks(len(stray), max(1, 100_000 // columns.stop)):
+            (exponents,) = self.exponent(((),), *(operand.tile(stray[part], columns) for operand in operands))
+            shift[:, stray[part]] = np.where(masses[:, :, None] > 0, exponents, -np.inf).max(axis=1)
+        return run() if len(stray) else swept, shift
+
+    @np.errstate(all="ignore")
+    def derivatives(self, point: Array, weights: Array, masses: Array) -> Derivatives:
+        """At (B, P), under row weights (B, I) and node masses (B, K)."""
+        free = range(self.free)
+        seconds = list(combinations_with_replacement(free, 2))
+        total = Derivatives.zeros(len(point), self.size)
+        for rows in chunks(weights.shape[1], _ROWS_AT_ONCE):
+            swept, shift = self._rows(point, masses, rows, [*((index,) for index in free), *seconds])
+            share = weights[:, rows]
+            sums = np.where(share > 0, swept.sums[()][:, 0], 1.0)
+            means = swept.scores(free, self.size) / sums[..., None]
+            total.value[:] += np.vecdot(share, np.log(sums) + shift)
+            total.gradient[:] += (share[:, None] @ means)[:, 0]
+            total.hessian[:] -= gram(means, share, means)
+            for order in seconds:
+                swept.add_hessian(total.hessian, order, share / sums, both=order[0] != order[1])
+        return total
+
+    @np.errstate(all="ignore")
+    def sensitivities(self, point: Array, weights: Array, masses: Array) -> tuple[Array, Array, Array]:
+        """The gradient's derivatives in row weights (I, size), fixed parameters (size, P - size), masses (K, size)."""
+        free, fixed = range(self.free), range(self.free, len(self.slots))
+        firsts: list[Order] = [(index,) for index in range(len(self.slots))]
+        scores, by_mass = np.empty((len(weights), self.size)), np.zeros((len(masses), self.size))
+        cross = np.zeros((1, self.size, len(point)))
+        nodes = slice(0, len(masses))
+        for rows in chunks(len(weights), _ROWS_AT_ONCE if len(point) < 200 else 1024):  # noqa: PLR2004
+            swept, shift = self._rows(point[None], masses[None], rows, [*firsts, *product(free, fixed)])
+            sums = swept.sums[()][:, 0]
+            means = swept.scores(range(len(self.slots)), len(point)) / sums[..., None]
+            scores[rows] = means[0, :, : self.size]
+            cross -= gram(means[..., : self.size], weights[rows], means)
+            for order in product(free, fixed):
+                swept.add_hessian(cross, order, weights[rows] / sums, both=False)
+            # The same summand on the transposed grid, where the rows' weights take the place of the masses.
+            patches = [slot.mirrored.on(nodes, rows) for slot in self.slots]
+            operands = [patch.operand(point[None]) for patch in patches]
+            operands += [Datum(each.values, not each.by_row).operand(nodes, rows) for each in self.data]
+            operands += [Operand(right=weights[rows] / sums), Operand(right=shift)]
+            terms = sums.size * nodes.stop
+            back = _sweep(self.summand, patches, operands, firsts[: self.free], terms=terms, value_factors=scores[rows].T)
+            by_mass += back.scores(free, self.size)[0] - back.sums[()][0].T
+        return scores, cross[0, :, self.size :], by_mass
+
+    def graph(self, point: Tensor, weights: Array, masses: Array) -> Any:
+        """The same objective in pytensor."""
+        slots = [slot.graph(point, len(weights), len(masses)) for slot in self.slots]
+        terms = self.summand.graph(*slots, *(each.graph() for each in self.data), masses[None], np.float64(0.0))
+        return pt.dot(weights, pt.log(terms.sum(axis=1)))
+
+
+@dataclass(frozen=True)
+class PairSum:
+    """½ Σ_ij h_ij over the pairs within each block of rows, for a summand with h_ij = h_ji.
+
+    The summand's inputs are `slots`, their mirror images, `data` and the weight at row i, and then those at row j.
+    The first `free` slots hold the first `size` parameters, which are the ones maximized.
+    """
+
+    summand: Summand
+    slots: list[Slot]
+    data: list[Array]
+    blocks: list[slice]
+    free: int
+    size: int
+
+    @property
+    def _both(self) -> list[int]:
+        return [*range(self.free), *range(len(self.slots), len(self.slots) + self.free)]
+
+    def _block(self, point: Array, weights: Array, rows: slice, orders: list[Order]) -> _Pass:
+        count = len(self.slots)
+        patches = [slot.on(rows, rows) for slot in [*self.slots, *(slot.mirrored for slot in self.slots)]]
+        operands = [patch.operand(point) for patch in patches]
+        operands += [Datum(each, side).operand(rows, rows) for side in (True, False) for each in [*self.data, weights]]
+        mirror = [*range(count, 2 * count), *range(count)]
+        return _sweep(self.summand, patches, operands, orders, terms=(rows.stop - rows.start) ** 2 // 2, mirror=mirror)
+
+    @np.errstate(all="ignore")
+    def derivatives(self, point: Array, weights: Array) -> Derivatives:
+        """At (B, P), under weights (B, n). By symmetry, only derivatives that start in row i's slots are summed."""
+        free, count = range(self.free), len(self.slots)
+        seconds = list(combinations_with_replacement(free, 2))
+        across = [(one, count + other) for one, other in seconds]
+        total = Derivatives.zeros(len(point), self.size)
+        for rows in self.blocks:
+            swept = self._block(point, weights, rows, [*((index,) for index in free), *seconds, *across])
+            total.value[:] += swept.sums[()].sum(axis=(1, 2)) / 2
+            total.gradient[:] += swept.scores(free, self.size).sum(axis=1)
+            for order in [*seconds, *across]:
+                swept.add_hessian(total.hessian, order, both=order[0] != order[1] % count)
+        return total
+
+    @np.errstate(all="ignore")
+    def sensitivities(self, point: Array, weights: Array) -> tuple[Array, Array]:
+        """The gradient's derivatives in the weights (n, size) and in the fixed parameters (size, P - size)."""
+        seconds = list(product(range(self.free, len(self.slots)), self._both))
+        scores, cross = np.empty((len(weights), self.size)), np.zeros((1, len(point), self.size))
+        for rows in self.blocks:
+            swept = self._block(point[None], weights, rows, [*((index,) for index in self._both), *seconds])
+            scores[rows] = swept.scores(self._both, self.size)[0] / weights[rows, None]
+            for order in seconds:
+                swept.add_hessian(cross, order, both=False)
+        return scores, cross[0, self.size :].T
+
+    def graph(self, point: Tensor, weights: Array) -> Any:
+        """The same objective in pytensor."""
+        slots = [slot.graph(point, len(weights), len(weights)) for slot in self.slots]
+        data = [Datum(each, side).graph() for side in (True, False) for each in [*self.data, weights]]
+        terms = self.summand.graph(*slots, *(slot.T for slot in slots), *data)
+        return sum(terms[rows, rows].sum() for rows in self.blocks) / 2

@@ -1,0 +1,116 @@
+"""Maximizes an objective less a penalty on groups of parameters, with exact zeros.
+
+Each step maximizes a quadratic model of the objective by coordinate descent, with the penalty replaced by its tangent
+at the current sizes. So a penalty needs to offer only its derivative.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from modelspec.backends.arrays import Array
+from modelspec.backends.newton import Derivatives, Objective
+from modelspec.backends.summand import Summand
+
+_FIRST = np.zeros(1, int)
+
+
+@dataclass(frozen=True)
+class GroupPenalty:
+    """Σ_g summand(‖θ_g‖, strength_g). `groups` (P,) numbers each parameter's group, in runs; strength 0 leaves one free."""
+
+    summand: Summand
+    groups: Array
+    strengths: Array
+
+    def sizes(self, point: Array) -> Array:
+        """‖θ_g‖."""
+        return np.sqrt(np.bincount(self.groups, point * point))
+
+    def value(self, point: Array) -> float:
+        """The penalty."""
+        return float(self.summand(((),), self.sizes(point), self.strengths)[0].sum())
+
+    def slopes(self, point: Array) -> Array:
+        """Its derivative in each group's size."""
+        return self.summand(((0,),), self.sizes(point), self.strengths)[0] * (self.strengths > 0)
+
+
+@dataclass(frozen=True)
+class Position:
+    """A point (P,) and the unpenalized objective there."""
+
+    point: Array
+    at: Derivatives
+
+    @staticmethod
+    def of(objective: Objective, point: Array) -> "Position":
+        """Evaluate the objective of the first replicate."""
+        return Position(point, objective(point[None], _FIRST))
+
+
+def positive_curvature(at: Derivatives) -> Array:
+    """Minus the Hessian of the first replicate, made positive definite."""
+    values, vectors = np.linalg.eigh(-at.hessian[0])
+    return np.asarray((vectors * np.maximum(np.abs(values), 1e-8 * np.abs(values).max() + 1e-100)) @ vectors.T)
+
+
+def _descend(position: Position, penalty: GroupPenalty, tolerance: float) -> Array:
+    """The penalized maximum of the quadratic model at `position`."""
+    curvature = positive_curvature(position.at)
+    point, slope = position.point.copy(), position.at.gradient[0].copy()
+    edges = np.flatnonzero(np.diff(penalty.groups, prepend=-1, append=-1)).tolist()
+    free = np.flatnonzero(penalty.strengths[penalty.groups] == 0)
+    # The free parameters are maximized out, so that their ties to the others do not slow the descent.
+    inverse = np.linalg.inv(curvature[np.ix_(free, free)])
+    following = inverse @ curvature[free]
+    free_step = inverse @ slope[free]
+    slope, curvature = slope - curvature[:, free] @ free_step, curvature - curvature[:, free] @ following
+    bounds = np.maximum(np.diag(curvature), 1e-100).tolist()
+    for group in np.flatnonzero(np.diff(edges) > 1):
+        span = slice(edges[group], edges[group + 1])
+        bounds[span.start] = np.linalg.eigvalsh(curvature[span, span])[-1] + 1e-100
+    for _ in range(2000):
+        thresholds, largest = penalty.slopes(point), 0.0
+        live = (penalty.strengths > 0) & ((penalty.sizes(point) > 0) | (penalty.sizes(slope) > thresholds))
+        for group, threshold in zip(np.flatnonzero(live).tolist(), thresholds[live].tolist(), strict=True):
+            start, stop = edges[group], edges[group + 1]
+            bound = bounds[start]
+            if stop - start == 1:  # plain floats: five times faster than arrays of one
+                target = point.item(start) + slope.item(start) / bound
+                move = math.copysign(max(abs(target) - threshold / bound, 0.0), target) - point.item(start)
+                point[start] += move
+                slope -= move * curvature[start]
+                largest = max(largest, abs(move))
+            else:
+                targets = point[start:stop] + slope[start:stop] / bound
+                moves = targets * max(1 - threshold / bound / (np.linalg.norm(targets) + 1e-300), 0.0) - point[start:stop]
+                point[start:stop] += moves
+                slope -= moves @ curvature[start:stop]
+                largest = max(largest, np.abs(moves).max())
+        if largest < tolerance:
+            break
+    point[free] += free_step - following @ (point - position.point)
+    return point
+
+
+def maximize_penalized(
+    objective: Objective, start: Position, penalty: GroupPenalty, tolerance: float = 1e-8
+) -> Position | None:
+    """The local maximum reached from `start`, or None if there is none in reach."""
+    position, current = start, start.at.value[0] - penalty.value(start.point)
+    for _ in range(60):
+        step = _descend(position, penalty, tolerance / 10) - position.point
+        length = np.abs(step).max()
+        if length < tolerance and ((position.point + step == 0) == (position.point == 0)).all():
+            return position
+        for halvings in range(12):
+            trial = Position.of(objective, position.point + step * min(1.0, 4 / length) / 2**halvings)
+            value = trial.at.value[0] - penalty.value(trial.point)
+            if trial.at.finite[0] and value >= current - 1e-12 * (1 + abs(current)):
+                position, current = trial, value
+                break
+        else:
+            return position if length < 1e-3 else None  # noqa: PLR2004 - no gain left above rounding
+    return None

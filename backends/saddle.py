@@ -1,0 +1,180 @@
+"""Objectives made from moment conditions, each a minimum over multipliers λ, profiled to a function of θ."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol, TypeAlias
+
+import numpy as np
+
+from modelspec.backends.arrays import Array, apply, dot, gram
+from modelspec.backends.newton import Derivatives
+from modelspec.backends.summand import Summand
+
+# The moments are standardized. This ridge on λ gives the right answer when some are redundant or vanish.
+RIDGE = 1e-10
+# Below this the tilted weights rest on under 1% of the rows, and λ is on its way to infinity.
+_OUTSIDE_HULL = -5.0
+_MAX_STEPS = 60
+
+
+class MomentsAt(Protocol):
+    """Moments G_i(θ) at B points. Only the first n' of the n rows depend on θ."""
+
+    @property
+    def values(self) -> Array:
+        """G, (B, n, m)."""
+
+    def mean(self, weights: Array) -> Array:
+        """Σ_i c_i G_i: (B, n) -> (B, m)."""
+
+    def jacobian(self, weights: Array) -> Array:
+        """Σ_i c_i ∂G_i/∂θ: (B, n) -> (B, m, P)."""
+
+    def directional(self, multipliers: Array) -> Array:
+        """∂(λᵀG_i)/∂θ: (B, m) -> (B, n', P)."""
+
+    def curvature(self, multipliers: Array, weights: Array) -> Array:
+        """Σ_i c_i ∂²(λᵀG_i)/∂θ², (B, P, P)."""
+
+
+System: TypeAlias = Callable[[Array], MomentsAt]
+
+
+def ridged_inverse(matrix: Array) -> Array:
+    """The inverse of covariances of moments, (..., m, m). One that is not finite gives NaN."""
+    identity = np.eye(matrix.shape[-1])
+    size = np.trace(matrix, axis1=-2, axis2=-1)[..., None, None]
+    inverse = np.linalg.inv(np.where(np.isfinite(size), matrix + (RIDGE + 1e-15 * size) * identity, identity))
+    return np.where(np.isfinite(size), inverse, np.nan)
+
+
+@dataclass(frozen=True)
+class Inner:
+    """The minimum over λ, with the criterion's first two derivatives at each row, times the row's weight."""
+
+    multipliers: Array
+    total: Array
+    first: Array
+    second: Array
+    slope: Array
+    inverse: Array
+    solved: Array
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """ℓ(θ) = min_λ Σ_i w_i summand(λᵀG_i), or the log of that if `logged`."""
+
+    summand: Summand
+    logged: bool
+
+    @np.errstate(all="ignore")
+    def inner(self, values: Array, weights: Array, start: Array) -> Inner:
+        """Newton's method with step halving on the convex problem in λ, from `start` or from 0 if that is better."""
+        floor = np.where(weights > 0, weights, np.inf).min(axis=1, keepdims=True)
+        count = len(weights)
+        multipliers, step = np.zeros_like(start), start.copy()
+        total, decrement = np.full(count, float(self.logged) + 1e-9), np.full(count, np.inf)
+        first, second, slope = np.zeros_like(weights), np.zeros_like(weights), np.zeros_like(start)
+        inverse = np.zeros((*start.shape, start.shape[1]))
+        lowest = np.exp(_OUTSIDE_HULL) if self.logged else _OUTSIDE_HULL
+        active = np.arange(count)
+        for iteration in range(_MAX_STEPS):
+            moments, share = (values, weights) if len(active) == count else (values[active], weights[active])
+            trial = multipliers[active] + step[active]
+            tilts = np.where(share > 0, apply(moments, trial), 0.0)
+            terms = [share * each for each in self.summand(((), (0,), (0, 0)), tilts, floor[active])]
+            value = terms[0].sum(axis=1) + RIDGE * dot(trial, trial) / 2
+            better = value <= total[active] + 1e-13
+            step[active[~better]] *= 0.5 if iteration else 0.0
+            if better.any():
+                keep: Array | slice = slice(None) if better.all() else better
+                moved, moments = active[keep], moments[keep]
+                multipliers[moved], total[moved] = trial[keep], value[keep]
+                first[moved], second[moved] = terms[1][keep], terms[2][keep]
+                slope[moved] = (terms[1][keep][:, None] @ moments)[:, 0] + RIDGE * trial[keep]
+                inverse[moved] = ridged_inverse(gram(moments, terms[2][keep], moments))
+                step[moved] = -apply(inverse[moved], slope[moved])
+                decrement[moved] = -dot(slope[moved], step[moved])
+            active = active[(decrement[active] > 1e-14) & (total[active] > lowest) & step[active].any(axis=1) | ~better & (iteration == 0)]
+            if not active.size:
+                break
+        solved = (decrement < 1e-11) & (total > lowest)  # noqa: PLR2004
+        return Inner(multipliers, total - decrement / 2, first, second, slope, inverse, solved)
+
+    @np.errstate(all="ignore")
+    def profile(self, at: MomentsAt, inner: Inner) -> tuple[Derivatives, Array, Array]:
+        """ℓ with its envelope derivatives; and ∂(λᵀG_i)/∂θ (B, n', P) and -∂λ/∂θ (B, m, P), for the sandwich."""
+        directional = at.directional(inner.multipliers)
+        rows = slice(0, directional.shape[1])
+        cross = at.jacobian(inner.first) + gram(at.values[:, rows], inner.second[:, rows], directional)
+        response = inner.inverse @ cross
+        # The second term corrects for what is left of the inner gradient.
+        gradient = (inner.first[:, None, rows] @ directional)[:, 0] - apply(response.mT, inner.slope)
+        hessian = gram(directional, inner.second[:, rows], directional) - cross.mT @ response
+        hessian += at.curvature(inner.multipliers, inner.first)
+        value = inner.total
+        if self.logged:
+            gradient = gradient / value[:, None]
+            hessian = hessian / value[:, None, None] - gradient[:, :, None] * gradient[:, None]
+            value = np.log(value)
+        return Derivatives(np.where(inner.solved, value, -np.inf), gradient, hessian), directional, response
+
+    def sensitivities(self, at: MomentsAt, weights: Array) -> tuple[Array, Array]:
+        """The Hessian of ℓ (P, P), and its gradient's derivative in each row's weight (n, P), for one replicate."""
+        inner = self.inner(at.values, weights[None], np.zeros((1, at.values.shape[2])))
+        derivatives, directional, response = self.profile(at, inner)
+        scores = at.values[0] @ -response[0]
+        scores[: directional.shape[1]] += directional[0]
+        scores *= (inner.first[0] / weights / (inner.total[0] if self.logged else 1.0))[:, None]
+        return derivatives.hessian[0], scores
+
+
+class Tilted:
+    """A criterion as an objective in θ. Each replicate's λ starts from where it last ended."""
+
+    def __init__(self, criterion: Criterion, system: System, weights: Array, moments: int) -> None:
+        self.criterion, self.system, self.weights = criterion, system, weights
+        self.multipliers = np.zeros((len(weights), moments))
+
+    @np.errstate(all="ignore")
+    def __call__(self, point: Array, members: Array) -> Derivatives:
+        """ℓ is -inf where zero is outside the convex hull of the moments."""
+        at = self.system(point)
+        inner = self.criterion.inner(at.values, self.weights[members], self.multipliers[members])
+        self.multipliers[members[inner.solved]] = inner.multipliers[inner.solved]
+        return self.criterion.profile(at, inner)[0]
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    """ℓ(θ) = -½ Ḡᵀ A Ḡ, for a fixed metric A, (m, m) or (B, m, m)."""
+
+    system: System
+    weights: Array
+    metric: Array
+
+    @np.errstate(all="ignore")
+    def __call__(self, point: Array, members: Array) -> Derivatives:
+        """ℓ with its derivatives."""
+        at, weights = self.system(point), self.weights[members]
+        metric = self.metric if self.metric.ndim == 2 else self.metric[members]  # noqa: PLR2004
+        mean, jacobian = at.mean(weights), at.jacobian(weights)
+        multipliers = -apply(metric, mean)
+        hessian = at.curvature(multipliers, weights) - jacobian.mT @ metric @ jacobian
+        return Derivatives(dot(multipliers, mean) / 2, apply(jacobian.mT, multipliers), hessian)
+
+    def sensitivities(self, point: Array) -> tuple[Array, Array, Array, Array]:
+        """For one replicate: the Hessian, the derivative in each row's weight with A held fixed, λ, and AJ."""
+        at, metric = self.system(point[None]), self.metric.reshape(self.metric.shape[-2:])
+        multipliers, response = -apply(metric, at.mean(self.weights)), metric @ at.jacobian(self.weights)[0]
+        directional = at.directional(multipliers)[0]
+        scores = at.values[0] @ -response
+        scores[: len(directional)] += directional
+        return self(point[None], np.zeros(1, int)).hessian[0], scores, multipliers, response
+
+
+def covariance(at: MomentsAt, weights: Array) -> Array:
+    """The centred covariance of the moments, (B, m, m)."""
+    mean = at.mean(weights)
+    return np.asarray(gram(at.values, weights, at.values) - mean[:, :, None] * mean[:, None])

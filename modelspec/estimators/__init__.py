@@ -1,0 +1,1 @@
+"""One file a method: which graph, which nuisance and which solver."""

@@ -1,0 +1,162 @@
+"""What every estimator offers. Each is a function of row weights, and inference needs to know nothing more of it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from modelspec.backends.arrays import Array, gram
+from modelspec.backends.newton import Objective, Solution, maximize
+from modelspec.backends.summand import Tensor
+from modelspec.design import Design
+from modelspec.errors import FitError, UsageError
+from modelspec.estimators.layout import Layout
+
+
+def row_weights(design: Design) -> Array:
+    """Each collapsed row's share of the population, (n,)."""
+    weights = design.counts * design.unit_weights
+    return np.asarray(weights / weights.sum())
+
+
+@dataclass(frozen=True)
+class Linearization:
+    """The estimating function's derivatives in θ (P, P) and in each row's weight (n, P).
+
+    `information` is the inverse of N times the model-based covariance, where the method has one.
+    """
+
+    hessian: Array
+    scores: Array
+    information: Array | None = None
+
+
+@dataclass(frozen=True)
+class Refit:
+    """Solutions for a batch of weights: the estimator's own, and one for each of its `sides`."""
+
+    main: Solution
+    sides: tuple[Solution, ...] = ()
+
+
+@dataclass(frozen=True)
+class Settled:
+    """The estimate on the data itself, from an estimator whose approximations are fine enough for it."""
+
+    estimator: "Estimator"
+    solution: Solution
+    notes: tuple[str, ...] = ()
+    doubt: str | None = None  # a reason to call every coefficient weak
+    roots: tuple[Array, ...] = ()
+
+
+@dataclass(frozen=True)
+class Departure:
+    """A way to break a method's assumption by one number. `unit` is a large but plausible value of it."""
+
+    parameter: str
+    meaning: str
+    unit: float
+
+
+@dataclass(frozen=True)
+class Graph:
+    """An objective to maximize, as a pytensor scalar, and its variables: one vector for each block of coefficients.
+
+    The tilting methods add the variable `multipliers`, over which the objective is minimized.
+    """
+
+    objective: Tensor
+    parameters: dict[str, Tensor] = field(default_factory=dict)
+
+
+class Estimator(ABC):
+    """A method bound to data.
+
+    θ is standardized; `layout` maps it to coefficients. `neutral` is a θ at which nothing is extreme, and `start`
+    is where the search begins. `sides` are the models that are fitted first and held fixed.
+    """
+
+    design: Design
+    weights: Array
+    layout: Layout
+    neutral: Array
+    start: Array
+    assumption: str
+    sides: tuple["Estimator", ...] = ()
+    single_peak = False  # whether one start is sure to find the answer
+    many_peaks = False  # whether to search from several starts even when the first ends well
+    likelihood: str | None = None  # objectives with the same name are likelihoods of the same data
+    failure = "did not converge"  # the status of a replicate with no solution
+    conditions = 0  # moments beyond the number of parameters
+
+    @abstractmethod
+    def objective(self, weights: Array) -> Objective:
+        """The function to maximize under each row of `weights` (B, n), with anything fitted first refitted."""
+
+    @abstractmethod
+    def linearize(self, point: Array) -> Linearization:
+        """Derivatives on the data itself, counting all that is fitted first."""
+
+    @abstractmethod
+    def graph(self, point: Tensor) -> Graph:
+        """The objective on the data itself, as a function of θ."""
+
+    @property
+    def terms(self) -> int:
+        """How many summands one evaluation of the objective takes."""
+        return len(self.weights)
+
+    def refit(self, weights: Array, start: Array) -> Refit:
+        """The estimate under each row of `weights` (B, n), from `start` (B, P)."""
+        return Refit(maximize(self.objective(weights), start))
+
+    def solve(self, start: Array) -> Solution:
+        """The estimate on the data itself, from each of `start` (B, P)."""
+        return self.refit(np.broadcast_to(self.weights, (len(start), len(self.weights))), start).main
+
+    def settle(self) -> Settled:
+        """The estimate on the data itself."""
+        return Settled(self, self.checked(self.solve(self.start[None])))
+
+    def checked(self, solution: Solution) -> Solution:
+        """The solution, if it is one."""
+        if not solution.converged[0]:
+            raise FitError(
+                "The fit did not converge: the objective has no maximum that Newton's method could reach. "
+                "Look for extreme values, and try fewer terms or another method."
+            )
+        return solution
+
+    def structure(self) -> Array:
+        """A matrix (P, P) whose null space is the directions that no data of this pattern could determine."""
+        scores = self.linearize(self.generic_point()).scores
+        return gram(scores, self.weights, scores)
+
+    def generic_point(self) -> Array:
+        """A θ near `neutral` with no special value in it."""
+        size = len(self.neutral)
+        return np.asarray(self.neutral + np.random.default_rng(0).uniform(0.3, 0.9, size) / np.sqrt(size))
+
+    def protected(self) -> frozenset[tuple[str, str]]:
+        """The (block, term) pairs that identify the model, which a penalty must leave in."""
+        return frozenset()
+
+    def narrowed(self, present: Array) -> "Estimator | None":  # noqa: ARG002
+        """The method on only these coefficients, where that is more than holding the others at zero."""
+        return None
+
+    def screen(self) -> "Estimator | None":
+        """A rough but stable stand-in with the same layout, if the method cannot carry all its terms at once."""
+        return None
+
+    def departure(self) -> Departure:
+        """What `shifted` does."""
+        raise UsageError(
+            f"method({self.design.spec.method}) has no sensitivity analysis. To vary the assumption of missing at "
+            "random, fit the same regression with a propensity(...) clause."
+        )
+
+    def shifted(self, value: float) -> "Estimator":
+        """The method with its assumption broken by this much."""
+        raise NotImplementedError

@@ -1,0 +1,109 @@
+"""The conditional likelihood: -Σ_{i<j} w_i w_j r_i r_j softplus(M_ij + M_ji - M_ii - M_jj)."""
+
+import copy
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pytensor.tensor as pt
+
+from modelspec.backends.arrays import Array
+from modelspec.backends.grids import PairSum
+from modelspec.backends.newton import Derivatives, Objective
+from modelspec.backends.summand import Tensor
+from modelspec.design import Design
+from modelspec.estimators.base import Departure, Graph, Linearization, Settled
+from modelspec.estimators.columns import take
+from modelspec.estimators.nuisance import NuisanceFit
+from modelspec.estimators.shadow import ShadowLikelihood, shadow_departure
+from modelspec.graphs.likelihoods import pair_summand
+from modelspec.graphs.registry import Registry
+
+EXACT_ROWS = 8_000  # 32 million pairs
+_FEWEST_PARTNERS = 256
+
+
+class Conditional(ShadowLikelihood):
+    """Past `EXACT_ROWS` distinct observed rows, they are dealt into equal blocks and paired within each."""
+
+    def __init__(self, design: Design, registry: Registry) -> None:
+        super().__init__(design, registry)
+        # The design's rows are in a canonical order, so the same data is always dealt the same way.
+        self.rows = np.random.default_rng(0).permutation(self.outcome.rows)
+        count = len(self.rows)
+        nodes = take({name: design.table[name] for name in design.spec.shadows}, self.rows)
+        factors = self.factors(self.rows, nodes, self.nuisance.groups[self.rows])
+        slots = [
+            [slot for pair in zip(factor.slots, factor.own, strict=True) for slot in pair if slot is not None]
+            for factor in factors
+        ]
+        exact = count <= EXACT_ROWS or design.spec.pairs == "all"
+        self.pairs = PairSum(
+            pair_summand(tuple(factor.shape for factor in factors)),
+            [slot for group in slots for slot in group],
+            [factor.response for factor in factors],
+            self._blocks(count if exact else max(EXACT_ROWS**2 // count, _FEWEST_PARTNERS)),
+            len(slots[0]),
+            self.layout.size,
+        )
+        if len(self.pairs.blocks) > 1:
+            self.notes += (
+                f"Of {count * (count - 1) // 2:,} pairs of observed rows, a balanced and reproducible subset of "
+                f"{self.terms:,} was used, which the standard errors count. method(conditional, pairs=all) uses all.",
+            )
+
+    def _blocks(self, size: int) -> list[slice]:
+        edges = np.linspace(0, len(self.rows), -(-len(self.rows) // size) + 1).astype(int).tolist()
+        return [slice(*pair) for pair in pairwise(edges)]
+
+    @property
+    def terms(self) -> int:
+        """The pairs."""
+        return sum((rows.stop - rows.start) * (rows.stop - rows.start - 1) // 2 for rows in self.pairs.blocks)
+
+    @property
+    def _inflation(self) -> float:
+        """The factor on each weight that lets a subset of pairs stand for all."""
+        return float(np.sqrt(len(self.pairs.blocks)))
+
+    def given(self, weights: Array, fit: NuisanceFit) -> Objective:
+        """It includes each row's pair with itself, a constant."""
+        observed = weights[:, self.rows] * self._inflation
+
+        def objective(point: Array, members: Array) -> Derivatives:
+            return self.pairs.derivatives(np.concatenate([point, fit.parameters[members]], axis=1), observed[members])
+
+        return objective
+
+    def linearize(self, point: Array) -> Linearization:
+        """A row's weight acts on the pairs that it is in, and on the nuisance."""
+        direct, cross = self.pairs.sensitivities(self.with_nuisance(point), self.weights[self.rows] * self._inflation)
+        scores = self.nuisance.through_parameters(cross)
+        scores[self.rows] += direct * self._inflation
+        return Linearization(self.objective(self.weights[None])(point[None], np.zeros(1, int)).hessian[0], scores)
+
+    def settle(self) -> Settled:
+        """Start from the estimate on a small share of the pairs, which saves passes over all of them."""
+        start = self.start[None]
+        if self.pairs.blocks[0].stop > 4 * _FEWEST_PARTNERS:
+            rough = copy.copy(self)
+            rough.pairs = replace(self.pairs, blocks=self._blocks(_FEWEST_PARTNERS))
+            solution = rough.solve(start)
+            if solution.converged[0] and np.abs(solution.point - start).max() < 3:  # noqa: PLR2004
+                start = solution.point
+        return Settled(self, self.checked(self.solve(start)), self.notes)
+
+    def graph(self, point: Tensor) -> Graph:
+        """With γ at its estimate. The constant takes out each person's pair with themselves."""
+        weights = self.weights[self.rows] * self._inflation
+        constant = np.log(2) / 2 * (weights**2 / self.design.counts[self.rows]).sum()
+        return Graph(self.pairs.graph(pt.concatenate([point, self.nuisance.fitted.parameters[0]]), weights) + constant)
+
+    def departure(self) -> Departure:
+        """The offset cancels from every pair."""
+        effect = "The chance of being observed is multiplied by exp({}), which leaves this method's estimate as it is."
+        return shadow_departure(self.design, self.weights, effect)[0]
+
+    def shifted(self, value: float) -> "Conditional":  # noqa: ARG002
+        """The same estimator."""
+        return self

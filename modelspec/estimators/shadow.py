@@ -1,0 +1,90 @@
+"""What the pseudo and conditional likelihoods share: the outcome's model, and a nuisance fitted before it."""
+
+from abc import abstractmethod
+from dataclasses import replace
+
+import numpy as np
+
+from modelspec.backends.arrays import Array
+from modelspec.backends.newton import Objective, maximize
+from modelspec.design import Design, Table
+from modelspec.errors import UsageError
+from modelspec.estimators.automatic import Automatic
+from modelspec.estimators.base import Departure, Estimator, Refit, row_weights
+from modelspec.estimators.columns import take
+from modelspec.estimators.nuisance import Cells, Chain, Nuisance, NuisanceFit, ShadowGivenRest, other_covariates
+from modelspec.estimators.regression import Factor, complete_case
+from modelspec.graphs.registry import Registry
+
+
+def shadow_assumption(design: Design) -> str:
+    """The shadow assumption in words."""
+    spec = design.spec
+    shadows, outcome = " and ".join(spec.shadows), spec.outcome.response.label
+    return (
+        f"Whether {outcome} is observed may depend on {outcome} itself and on the other covariates, but given those it "
+        f"does not depend on {shadows}. If it does, these estimates can be far worse than the complete cases'."
+    )
+
+
+def shadow_departure(design: Design, weights: Array, effect: str) -> tuple[Departure, Array]:
+    """The departure κz, and z on every row, less its mean."""
+    name, *more = design.spec.shadows
+    column = design.table[name]
+    if more or len(column.levels or ()) > 2:  # noqa: PLR2004
+        raise UsageError("A sensitivity analysis needs a single shadow that is numeric or has two levels.")
+    centred = column.values - weights @ column.values
+    unit = name if column.levels is None else f"[{name} is {column.levels[1]}]"
+    return Departure("kappa", effect.format(f"kappa * {unit}"), 0.25 / float(np.sqrt(weights @ centred**2))), centred
+
+
+def _nuisance(design: Design, registry: Registry) -> Nuisance:
+    model = design.spec.nuisance
+    assert model is not None  # noqa: S101 - binding writes out the default
+    if model.kind == "cells":
+        return Cells(design)
+    if model.kind == "auto" and other_covariates(design):
+        return Automatic(design)
+    return (ShadowGivenRest if model.kind == "shadow" else Chain)(design, registry, model.links)
+
+
+class ShadowLikelihood(Estimator):
+    """θ is the outcome's parameters; the nuisance's follow them in the grid's slots."""
+
+    def __init__(self, design: Design, registry: Registry) -> None:
+        self.design, self.weights = design, row_weights(design)
+        self.outcome = complete_case(design, registry)
+        self.nuisance = _nuisance(design, registry)
+        self.layout, self.neutral, self.start = self.outcome.layout, self.outcome.neutral, self.outcome.safe_start
+        self.sides = self.nuisance.models
+        self.notes = (self.nuisance.note,) if self.nuisance.note else ()
+        self.assumption = shadow_assumption(design)
+
+    def factors(self, rows: Array, nodes: Table, groups: Array) -> list[Factor]:
+        """The densities in M_ij, the outcome's first."""
+        response = self.design.response(self.outcome.model).values[rows]
+        outcome = self.outcome.factor(0, take(self.design.table, rows), nodes, response, by_row=True)
+        return [outcome, *self.nuisance.factors(self.layout.size, rows, nodes, groups)]
+
+    def with_nuisance(self, point: Array) -> Array:
+        """θ followed by the fitted γ."""
+        return np.concatenate([point, self.nuisance.fitted.parameters[0]])
+
+    @abstractmethod
+    def given(self, weights: Array, fit: NuisanceFit) -> Objective:
+        """The objective with the nuisance fitted."""
+
+    def objective(self, weights: Array) -> Objective:
+        """The objective, after refitting the nuisance."""
+        return self.given(weights, self.nuisance.under(weights))
+
+    def refit(self, weights: Array, start: Array) -> Refit:
+        """Refit the nuisance, and then the outcome's model."""
+        fit = self.nuisance.under(weights)
+        solution = maximize(self.given(weights, fit), start)
+        return Refit(replace(solution, converged=solution.converged & fit.found), fit.solutions)
+
+    def protected(self) -> frozenset[tuple[str, str]]:
+        """Without the shadow in the regression, nothing else is identified."""
+        shadows = set(self.design.spec.shadows)
+        return frozenset(("outcome", t.label) for t in self.design.spec.outcome.terms.terms if set(t.columns) <= shadows)

@@ -1,0 +1,1 @@
+"""Families, links, objectives, moments and penalties in pytensor, each written once."""

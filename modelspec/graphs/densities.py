@@ -1,0 +1,77 @@
+"""Log-densities as functions of a response and of linear predictors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, Protocol
+
+import pytensor.tensor as pt
+
+from modelspec.backends.summand import Summand, built_once
+from modelspec.graphs.families import Family
+from modelspec.graphs.links import Link, Mean
+
+
+class Density(Protocol):
+    """A hashable description of a log-density, so that its graphs are built once."""
+
+    def log(self, response: Any, predictors: Sequence[Any]) -> Any:
+        """The log-density."""
+
+
+@dataclass(frozen=True)
+class Linked:
+    """A family under a link. Its predictors are the linear one and, if it has a dispersion, the log of that."""
+
+    family: Family
+    link: Link
+
+    @property
+    def size(self) -> int:
+        """How many predictors it takes."""
+        return 2 if self.family.dispersion else 1
+
+    def log(self, response: Any, predictors: Sequence[Any]) -> Any:
+        """The log-density."""
+        dispersion = pt.exp(predictors[1]) if self.family.dispersion else 1.0
+        return self.family.log_density(response, Mean(self.link, predictors[0]), dispersion)
+
+
+@dataclass(frozen=True)
+class Categorical:
+    """A multinomial logit. The response is a level's code, and every level but the first has a predictor."""
+
+    def log(self, response: Any, predictors: Sequence[Any]) -> Any:
+        """The log-density."""
+        chosen = sum(pt.switch(pt.eq(response, code), each, 0.0) for code, each in enumerate(predictors, 1))
+        return chosen - reduce(lambda total, each: total + pt.softplus(each - total), predictors, 0.0)
+
+
+@dataclass(frozen=True)
+class LogWeight:
+    """A predictor that is itself a log-density, up to terms that cancel."""
+
+    def log(self, response: Any, predictors: Sequence[Any]) -> Any:  # noqa: ARG002
+        """The predictor."""
+        return predictors[0]
+
+
+@built_once
+def row_summand(density: Linked) -> Summand:
+    """The log-density. Inputs: predictors, response."""
+    predictors, response = [pt.dscalar() for _ in range(density.size)], pt.dscalar("y")
+    return Summand(density.log(response, predictors), predictors, [response])
+
+
+@built_once
+def mean_summand(link: Link) -> Summand:
+    """The mean. Input: the predictor."""
+    predictor = pt.dscalar("eta")
+    return Summand(link.inverse(predictor), [predictor])
+
+
+@built_once
+def link_summand(link: Link) -> Summand:
+    """The predictor. Input: the mean."""
+    mean = pt.dscalar("mu")
+    return Summand(link.function(mean), [mean])

@@ -1,0 +1,62 @@
+"""Outcome families. Each is one log-density; pytensor supplies every derivative."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import pytensor.tensor as pt
+
+from modelspec.graphs.links import Mean
+
+
+@dataclass(frozen=True)
+class Family:
+    """A distribution of the outcome given its mean.
+
+    `log_density(y, mean, dispersion)` is an elementwise pytensor expression. `mean` has `.value`, `.log` and
+    `.log_complement`; `dispersion` is a positive parameter, estimated if the family gives it a name, else 1.
+    The first of `links` is the default. `location` says that the density depends on y and the mean only through their
+    difference, so that under the identity link the outcome may be centred, which keeps its digits.
+    """
+
+    name: str
+    log_density: Callable[[Any, Mean, Any], Any]
+    links: tuple[str, ...] = ("identity",)
+    support: Literal["binary", "real", "count", "positive"] = "real"
+    dispersion: str | None = None
+    location: bool = False
+
+
+def _binomial(y: Any, mean: Mean, _: Any) -> Any:
+    return y * mean.log + (1 - y) * mean.log_complement
+
+
+def _gaussian(y: Any, mean: Mean, sigma: Any) -> Any:
+    return -pt.square(y - mean.value) * (0.5 / pt.square(sigma)) - (pt.log(sigma) + math.log(2 * math.pi) / 2)
+
+
+def _poisson(y: Any, mean: Mean, _: Any) -> Any:
+    return y * mean.log - mean.value - pt.gammaln(y + 1)
+
+
+def _negbinomial(y: Any, mean: Mean, alpha: Any) -> Any:
+    # The variance is μ + α μ². Below the floor this is Poisson, and the difference of log-gammas would be noise.
+    size = 1 / pt.maximum(alpha, 1e-6)
+    log_odds = mean.log - pt.log(size)
+    ways = pt.gammaln(y + size) - pt.gammaln(size) - pt.gammaln(y + 1)
+    return ways + y * log_odds - (y + size) * pt.softplus(log_odds)
+
+
+def _gamma(y: Any, mean: Mean, shape: Any) -> Any:
+    log_ratio = pt.log(y) - mean.log
+    return shape * (log_ratio - pt.exp(log_ratio)) + (shape * pt.log(shape) - pt.gammaln(shape) - pt.log(y))
+
+
+FAMILIES = (
+    Family("binomial", _binomial, ("logit", "probit", "cloglog"), "binary"),
+    Family("gaussian", _gaussian, dispersion="sigma", location=True),
+    Family("poisson", _poisson, ("log",), "count"),
+    Family("negbinomial", _negbinomial, ("log",), "count", dispersion="alpha"),
+    Family("gamma", _gamma, ("log",), "positive", dispersion="shape"),
+)

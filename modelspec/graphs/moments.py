@@ -1,0 +1,52 @@
+"""The pieces of the tilting objective: the inverse propensity, the criteria, and moments that a user writes."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pytensor.tensor as pt
+
+from modelspec.backends.summand import Summand, built_once
+from modelspec.graphs.links import Link, Mean
+
+
+@dataclass(frozen=True)
+class Moments:
+    """A user's own moment conditions, which take the place of the regression's.
+
+    `function(theta, y, x)` returns one row's moments as a pytensor vector, from three pytensor vectors: the
+    parameters in the order of `start`, the outcomes, and the regression's columns. `start` names the parameters and
+    gives their starting values. A penalty leaves alone those named in `keep`.
+    """
+
+    function: Callable[[Any, Any, Any], Any]
+    start: Mapping[str, float]
+    keep: tuple[str, ...] = ()
+
+
+@built_once
+def odds_summand(link: Link) -> Summand:
+    """1/π - 1, the odds of being missing. Input: the propensity's predictor."""
+    predictor = pt.dscalar("eta")
+    mean = Mean(link, predictor)
+    return Summand(pt.exp(mean.log_complement - mean.log), [predictor])
+
+
+@built_once
+def exponential_tilt() -> Summand:
+    """exp(v). Inputs: v = λᵀG, and a floor that it has no use for."""
+    tilt, floor = pt.dscalars("v", "floor")
+    return Summand(pt.exp(tilt), [tilt], [floor])
+
+
+@built_once
+def empirical_tilt() -> Summand:
+    """-log(1 - v), continued as a quadratic where 1 - v is below the floor. Inputs: v = λᵀG, the floor.
+
+    With the smallest row weight as the floor, the continuation (Owen's) leaves the solution where it was.
+    """
+    tilt, floor = pt.dscalars("v", "floor")
+    inside = 1 - tilt > floor
+    excess = (1 - tilt) / floor - 1
+    beyond = pt.log(floor) + excess - excess * excess / 2
+    return Summand(-pt.switch(inside, pt.log(pt.switch(inside, 1 - tilt, floor)), beyond), [tilt], [floor])

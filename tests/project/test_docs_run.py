@@ -1,0 +1,78 @@
+"""Every python and sh block of the manual runs, in order, and so does every example."""
+
+import os
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import matplotlib as mpl
+import pytest
+from matplotlib import pyplot as plt
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+PAGES = sorted((CHECKOUT / "docs").rglob("*.md"))
+BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+SMALL_STUDIES = ["table3", "table4", "small", "experiment1-200x17-M2", "experiment2-200x17", "experiment3-117x2"]
+
+pytestmark = pytest.mark.filterwarnings("ignore::modelspec.errors.ModelspecWarning")
+
+
+@pytest.fixture(autouse=True)
+def _as_a_user(tmp_path, monkeypatch):
+    mpl.use("agg")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
+    yield
+    plt.close("all")
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.name
+)
+def test_page(page):
+    text, names = page.read_text("utf-8"), {"__name__": "__main__"}
+    for block in BLOCK.finditer(text):
+        language, code = block.groups()
+        if language == "python":
+            # Padding makes a traceback point at the page's own lines.
+            exec(compile("\n" * text.count("\n", 0, block.start(2)) + code, page, "exec"), names)
+        else:
+            ran = subprocess.run(["bash", "-ec", code], capture_output=True, text=True, check=False)
+            assert ran.returncode == 0, f"{code}\n{ran.stderr}"
+
+
+@pytest.mark.parametrize("page", [CHECKOUT / "README.md", *PAGES], ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def run_example(name, monkeypatch, *arguments):
+    monkeypatch.syspath_prepend(CHECKOUT / "examples")
+    monkeypatch.setattr(sys, "argv", [name, *arguments])
+    runpy.run_path(str(CHECKOUT / "examples" / name), run_name="__main__")
+
+
+@pytest.mark.parametrize("name", sorted({path.name for path in CHECKOUT.glob("examples/*.py")} - {"studies.py"}))
+def test_example(name, monkeypatch):
+    run_example(name, monkeypatch)
+
+
+def test_the_studies_rewrite_their_page(tmp_path, monkeypatch):
+    page = Path(shutil.copy(CHECKOUT / "docs" / "studies.md", tmp_path))
+    run_example("studies.py", monkeypatch, "--samples", "2", "--workers", "1", "--docs", ".", "--only", *SMALL_STUDIES)
+    tables = re.findall(r"<!-- table: \w+ -->(.*?)<!-- end -->", page.read_text("utf-8"), flags=re.DOTALL)
+    assert len(tables) == len(SMALL_STUDIES)
+    assert all(re.search(r"\| 2 \|", table) for table in tables)
+
+
+def test_the_page_of_studies_shows_the_stored_figures(tmp_path, monkeypatch):
+    for stored in CHECKOUT.glob("docs/studies.*"):
+        shutil.copy(stored, tmp_path)
+    run_example("studies.py", monkeypatch, "--docs", ".", "--only")
+    assert (tmp_path / "studies.md").read_text("utf-8") == (CHECKOUT / "docs" / "studies.md").read_text("utf-8")
