@@ -121,7 +121,7 @@ def _source(parts: Plan, *, cached: bool) -> str:
 
 
 def _import(source: str, folder: Path) -> Callable[..., None]:
-    """numba caches only functions that live in a file. Its name covers all that the machine code depends on."""
+    """Numba caches only functions that live in a file. Its name covers all that the machine code depends on."""
     helpers = Path(__file__).with_name("vector_math.py").read_bytes()
     name = f"modelspec_loop_{hashlib.sha256(source.encode() + helpers).hexdigest()[:24]}"
     path = folder / f"{name}.py"
@@ -131,7 +131,7 @@ def _import(source: str, folder: Path) -> Callable[..., None]:
             draft.write(source)
         Path(draft.name).replace(path)  # several processes may start on an empty cache
     specification = importlib.util.spec_from_file_location(name, path)
-    assert specification is not None and specification.loader is not None  # noqa: PT018, S101
+    assert specification is not None and specification.loader is not None  # noqa: PT018
     module = sys.modules[name] = importlib.util.module_from_spec(specification)
     specification.loader.exec_module(module)
     loop: Callable[..., None] = module.loop

@@ -58,7 +58,7 @@ class _Pass:
             hessian[:, other.slot.span, one.slot.span] += block.mT
 
 
-def _sweep(  # noqa: PLR0913
+def _sweep(
     summand: Summand,
     patches: list[Patch],
     operands: list[Operand],
@@ -143,7 +143,7 @@ class LogSum:
         scores, by_mass = np.empty((len(weights), self.size)), np.zeros((len(masses), self.size))
         cross = np.zeros((1, self.size, len(point)))
         nodes = slice(0, len(masses))
-        for rows in chunks(len(weights), _ROWS_AT_ONCE if len(point) < 200 else 1024):  # noqa: PLR2004
+        for rows in chunks(len(weights), _ROWS_AT_ONCE if len(point) < 200 else 1024):
             swept, shift = self._rows(point[None], masses[None], rows, [*firsts, *product(free, fixed)])
             sums = swept.sums[()][:, 0]
             means = swept.scores(range(len(self.slots)), len(point)) / sums[..., None]
@@ -157,7 +157,9 @@ class LogSum:
             operands += [Datum(each.values, not each.by_row).operand(nodes, rows) for each in self.data]
             operands += [Operand(right=weights[rows] / sums), Operand(right=shift)]
             terms = sums.size * nodes.stop
-            back = _sweep(self.summand, patches, operands, firsts[: self.free], terms=terms, value_factors=scores[rows].T)
+            back = _sweep(
+                self.summand, patches, operands, firsts[: self.free], terms=terms, value_factors=scores[rows].T
+            )
             by_mass += back.scores(free, self.size)[0] - back.sums[()][0].T
         return scores, cross[0, :, self.size :], by_mass
 

@@ -28,7 +28,7 @@ def _run(job: tuple[Callable[[Any, Any], Any], Any], task: Any) -> _Outcome:
 
 
 def _receive(job: Any) -> None:  # pragma: no cover - runs in a worker
-    import signal  # noqa: PLC0415
+    import signal
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C, and ends its workers
     _job["current"] = job
@@ -40,7 +40,7 @@ def _run_received(task: Any) -> _Outcome:  # pragma: no cover - runs in a worker
 
 def _on_processes(job: Any, tasks: dict[int, Any], workers: int) -> Iterator[tuple[int, _Outcome]]:
     # loky's workers need no `if __name__ == "__main__"` in the user's script, and can take lambdas.
-    from joblib.externals.loky import ProcessPoolExecutor  # noqa: PLC0415
+    from joblib.externals.loky import ProcessPoolExecutor
 
     single = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
     pool = ProcessPoolExecutor(min(workers, len(tasks)), initializer=_receive, initargs=(job,), env=single)
@@ -54,7 +54,7 @@ def _on_processes(job: Any, tasks: dict[int, Any], workers: int) -> Iterator[tup
 
 
 def _run_packed(packed: bytes, task: Any) -> _Outcome:
-    import cloudpickle  # noqa: PLC0415
+    import cloudpickle
 
     if _job.get("packed") is not packed:
         _job.update(packed=packed, current=cloudpickle.loads(packed))
@@ -62,8 +62,8 @@ def _run_packed(packed: bytes, task: Any) -> _Outcome:
 
 
 def _on_cluster(job: Any, tasks: dict[int, Any], client: Any) -> Iterator[tuple[int, _Outcome]]:
-    import cloudpickle  # noqa: PLC0415
-    import distributed  # noqa: PLC0415
+    import cloudpickle
+    import distributed
 
     # Submitted, not scattered: the scheduler then keeps it, and can restore it if a worker dies.
     with warnings.catch_warnings():
@@ -97,7 +97,7 @@ def _outcomes(job: Any, tasks: dict[int, Any], workers: Any) -> Iterator[tuple[i
         yield index, outcome
 
 
-def run_tasks(  # noqa: PLR0913
+def run_tasks(
     function: Callable[[Shared, Task], Result],
     shared: Shared,
     tasks: Sequence[Task],

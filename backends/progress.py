@@ -29,7 +29,7 @@ def working(label: str, total: int | None = None, *, show: bool | None = None) -
     def draw() -> None:
         if finished.wait(0 if show else DELAY) and not show:
             return
-        from tqdm import tqdm  # noqa: PLC0415 - quick work never pays for the import
+        from tqdm import tqdm
 
         layout = None if total else "{desc}: {elapsed}"
         pause = 0.2 if sys.stderr.isatty() else 5.0

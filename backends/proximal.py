@@ -85,7 +85,9 @@ def _descend(position: Position, penalty: GroupPenalty, tolerance: float) -> Arr
                 largest = max(largest, abs(move))
             else:
                 targets = point[start:stop] + slope[start:stop] / bound
-                moves = targets * max(1 - threshold / bound / (np.linalg.norm(targets) + 1e-300), 0.0) - point[start:stop]
+                moves = (
+                    targets * max(1 - threshold / bound / (np.linalg.norm(targets) + 1e-300), 0.0) - point[start:stop]
+                )
                 point[start:stop] += moves
                 slope -= moves @ curvature[start:stop]
                 largest = max(largest, np.abs(moves).max())
@@ -112,5 +114,5 @@ def maximize_penalized(
                 position, current = trial, value
                 break
         else:
-            return position if length < 1e-3 else None  # noqa: PLR2004 - no gain left above rounding
+            return position if length < 1e-3 else None
     return None

@@ -96,10 +96,13 @@ class Criterion:
                 inverse[moved] = ridged_inverse(gram(moments, terms[2][keep], moments))
                 step[moved] = -apply(inverse[moved], slope[moved])
                 decrement[moved] = -dot(slope[moved], step[moved])
-            active = active[(decrement[active] > 1e-14) & (total[active] > lowest) & step[active].any(axis=1) | ~better & (iteration == 0)]
+            active = active[
+                (decrement[active] > 1e-14) & (total[active] > lowest) & step[active].any(axis=1)
+                | ~better & (iteration == 0)
+            ]
             if not active.size:
                 break
-        solved = (decrement < 1e-11) & (total > lowest)  # noqa: PLR2004
+        solved = (decrement < 1e-11) & (total > lowest)
         return Inner(multipliers, total - decrement / 2, first, second, slope, inverse, solved)
 
     @np.errstate(all="ignore")
@@ -158,7 +161,7 @@ class Quadratic:
     def __call__(self, point: Array, members: Array) -> Derivatives:
         """ℓ with its derivatives."""
         at, weights = self.system(point), self.weights[members]
-        metric = self.metric if self.metric.ndim == 2 else self.metric[members]  # noqa: PLR2004
+        metric = self.metric if self.metric.ndim == 2 else self.metric[members]
         mean, jacobian = at.mean(weights), at.jacobian(weights)
         multipliers = -apply(metric, mean)
         hessian = at.curvature(multipliers, weights) - jacobian.mT @ metric @ jacobian

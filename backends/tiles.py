@@ -34,7 +34,7 @@ class Operand:
     def tile(self, rows: slice | Array, columns: slice) -> Array:
         """Its values, in a shape that broadcasts to (B, columns, rows)."""
         if self.left is None:
-            assert self.right is not None  # noqa: S101
+            assert self.right is not None
             return self.right[:, columns, None]
         if self.right is None:
             return self.left[:, None, rows] if self.axes else self.left[:, None]

@@ -11,10 +11,10 @@ _LOG_2_HIGH, _LOG_2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 
 
 @intrinsic
-def _power_of_two(context: Any, rounded: Any) -> Any:  # noqa: ARG001  # pragma: no cover - runs inside numba
+def _power_of_two(context: Any, rounded: Any) -> Any:  # pragma: no cover - runs inside numba
     """2**k, from the float that holds k in its low bits."""
 
-    def generate(target: Any, builder: Any, signature: Any, arguments: Any) -> Any:  # noqa: ARG001
+    def generate(target: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         integer = target.get_value_type(types.int64)
         exponent = builder.add(builder.bitcast(arguments[0], integer), integer(1023))
         return builder.bitcast(builder.shl(exponent, integer(52)), target.get_value_type(types.float64))

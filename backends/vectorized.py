@@ -65,5 +65,7 @@ def compile_rows(function: Callable[[Any, Any, Any], Any], parameters: int, outc
             raise UsageError(f"The moments could not be computed: {str(error).splitlines()[0]}") from error
         moments, multipliers = pt.specify_shape(moments, size), pt.tensor(shape=(size,))
         slope = pytensor.grad(pt.sum(moments * multipliers), theta, disconnected_inputs="ignore")
-        first, second = (jacobian(each, theta, vectorize=True, disconnected_inputs="ignore") for each in (moments, slope))
+        first, second = (
+            jacobian(each, theta, vectorize=True, disconnected_inputs="ignore") for each in (moments, slope)
+        )
         return RowFunction(values, build(first), build(second, multipliers))

@@ -72,6 +72,21 @@ class Design:
             encoder = self._encoders[terms] = build_encoder(terms, self._basis)
         return encoder
 
+    def reweighted(self, factors: Floats) -> "Design":
+        """A resample or subsample: each row's count times its factor (n,), with the terms encoded as they are here."""
+        rows = np.flatnonzero(factors)
+        return replace(
+            self,
+            table={name: column.take(rows) for name, column in self.table.items()},
+            counts=(self.counts * factors)[rows],
+            unit_weights=self.unit_weights[rows],
+            clusters=None if self.clusters is None else self.clusters[rows],
+            strata=None if self.strata is None else self.strata[rows],
+            observed=self.observed[rows],
+            source_rows=np.arange(len(rows)),
+            source_counts=(self.counts * factors)[rows],
+        )
+
     def new_table(self, data: object, columns: Iterable[str]) -> Table:
         """These columns of other data, coded like ours, with the rows in their order."""
         names = sorted(columns)

@@ -57,7 +57,7 @@ class Automatic(Nuisance):
         super().__init__(design)
         shadows = design.spec.shadows
         continuous = sum(not design.table[name].discrete for name in shadows)
-        count = _BINS if continuous < 2 else round(144 ** (1 / continuous))  # noqa: PLR2004
+        count = _BINS if continuous < 2 else round(144 ** (1 / continuous))
         for name in shadows:
             bins = _bins(design, name, count)
             _, self.groups = np.unique(self.groups * (bins.max() + 1) + bins, return_inverse=True)
@@ -84,7 +84,7 @@ class Automatic(Nuisance):
         terms = Terms.of(names).union(design.spec.outcome.terms.without(design.spec.shadows))
         linear = design.encoder(terms).matrix(design.table)[:, 1:]
         numeric = [design.table[name].values for name in names if design.table[name].levels is None]
-        numeric += [each.values for each in map(design.table.__getitem__, names) if len(each.levels or ()) == 2]  # noqa: PLR2004
+        numeric += [each.values for each in map(design.table.__getitem__, names) if len(each.levels or ()) == 2]
         scaled = [orthonormal(with_constant(values), self.weights)[:, -1] for values in numeric]
         pairs = list(combinations_with_replacement(scaled, 2))
         products = [a * b for a, b in pairs if a is b or len(pairs) <= _MOST_PRODUCTS]
@@ -111,7 +111,7 @@ class Automatic(Nuisance):
                 score = people * solution.value[0] - model.slopes
                 if best is None or score > best[0]:
                     best = (score, depth, width, point)
-        assert best is not None  # noqa: S101
+        assert best is not None
         _, depth, width, point = best
         note = (
             f"The nuisance model was chosen by AIC: a multinomial over {len(self.shares)} bins of the shadow, "
@@ -136,7 +136,7 @@ class Automatic(Nuisance):
         """The bins and the chosen model stay as they are."""
         return self._solve(weights, self.fitted.parameters.repeat(len(weights), 0))
 
-    def factors(self, start: int, rows: Array, nodes: Table, groups: Array) -> list[Factor]:  # noqa: ARG002
+    def factors(self, start: int, rows: Array, nodes: Table, groups: Array) -> list[Factor]:
         """ψ(k)ᵀ Θ f(u_i). The a_k go in the masses, and the normalizer cancels."""
         features, classes = self.softmax.rows[rows], self.softmax.classes
         slot = Slot.product(classes[groups], features, start).mirrored

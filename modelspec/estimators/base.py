@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 
 from modelspec.backends.arrays import Array, gram
 from modelspec.backends.newton import Objective, Solution, maximize
@@ -39,6 +40,16 @@ class Refit:
     sides: tuple[Solution, ...] = ()
 
 
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """What a penalty chose, by block. `path` has the columns step, block, term, strength and estimate."""
+
+    path: pd.DataFrame
+    strengths: dict[str, float]
+    selected: dict[str, tuple[str, ...]]
+    tune: str | None
+
+
 @dataclass(frozen=True)
 class Settled:
     """The estimate on the data itself, from an estimator whose approximations are fine enough for it."""
@@ -48,6 +59,7 @@ class Settled:
     notes: tuple[str, ...] = ()
     doubt: str | None = None  # a reason to call every coefficient weak
     roots: tuple[Array, ...] = ()
+    selection: Selection | None = None
 
 
 @dataclass(frozen=True)
@@ -142,7 +154,7 @@ class Estimator(ABC):
         """The (block, term) pairs that identify the model, which a penalty must leave in."""
         return frozenset()
 
-    def narrowed(self, present: Array) -> "Estimator | None":  # noqa: ARG002
+    def narrowed(self, present: Array) -> "Estimator | None":
         """The method on only these coefficients, where that is more than holding the others at zero."""
         return None
 

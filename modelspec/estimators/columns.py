@@ -117,5 +117,11 @@ class Columns:
         left_index, right_index = np.nonzero(core.any(axis=0))
         terms = core[:, left_index, right_index].T
         return Slot(
-            split.left @ left, split.right @ right, left_index, right_index, start, terms[:, :-1] @ self.basis, terms[:, -1]
+            split.left @ left,
+            split.right @ right,
+            left_index,
+            right_index,
+            start,
+            terms[:, :-1] @ self.basis,
+            terms[:, -1],
         )

@@ -89,7 +89,7 @@ class Conditional(ShadowLikelihood):
             rough = copy.copy(self)
             rough.pairs = replace(self.pairs, blocks=self._blocks(_FEWEST_PARTNERS))
             solution = rough.solve(start)
-            if solution.converged[0] and np.abs(solution.point - start).max() < 3:  # noqa: PLR2004
+            if solution.converged[0] and np.abs(solution.point - start).max() < 3:
                 start = solution.point
         return Settled(self, self.checked(self.solve(start)), self.notes)
 
@@ -104,6 +104,6 @@ class Conditional(ShadowLikelihood):
         effect = "The chance of being observed is multiplied by exp({}), which leaves this method's estimate as it is."
         return shadow_departure(self.design, self.weights, effect)[0]
 
-    def shifted(self, value: float) -> "Conditional":  # noqa: ARG002
+    def shifted(self, value: float) -> "Conditional":
         """The same estimator."""
         return self

@@ -31,7 +31,9 @@ class Nodes:
 
     def spread(self, by_mass: Array) -> Array:
         """Derivatives in the masses (K, P) as derivatives in the rows' weights (n, P)."""
-        return np.asarray(sum(by_mass[index] * share[:, None] for index, share in zip(self.index.T, self.shares.T, strict=True)))
+        return np.asarray(
+            sum(by_mass[index] * share[:, None] for index, share in zip(self.index.T, self.shares.T, strict=True))
+        )
 
 
 def first_rows(codes: Array) -> Array:
@@ -78,11 +80,11 @@ def _gauss_rules(values: Array, weights: Array, panels: Array, points: int) -> t
         if degree:
             rest -= jacobi[:, degree, degree - 1][panels] * polynomials[degree - 1]
         length = np.sqrt(np.bincount(panels, weights * rest**2))
-        length[length < 1e-4] = 0.0  # noqa: PLR2004 - below this the next polynomial would be rounding error
+        length[length < 1e-4] = 0.0
         jacobi[:, degree + 1, degree] = length
         polynomials[degree + 1] = rest / np.where(length > 0, length, np.inf)[panels]
     nodes, vectors = np.linalg.eigh(jacobi)
-    lagrange = vectors * np.where(nodes > 0.5, vectors[:, 0], 0.0)[:, None]  # noqa: PLR2004
+    lagrange = vectors * np.where(nodes > 0.5, vectors[:, 0], 0.0)[:, None]
     shares = sum(polynomials[degree][:, None] * lagrange[panels, degree] for degree in range(points))
     return low[:, None] + np.clip(nodes - 1.0, 0.0, 1.0) * (high - low)[:, None], np.asarray(shares)
 
@@ -101,7 +103,7 @@ def empirical_nodes(design: Design, weights: Array, groups: Array, level: int) -
         # Bins already make narrow panels, so there the rule's order rises first.
         binned = groups.max() >= _GAUSS_POINTS
         points = min(2 << level, _GAUSS_POINTS) if binned else _GAUSS_POINTS
-        pieces = (1 if level < 3 else 64 << (level - 3)) if binned else 4 << level  # noqa: PLR2004
+        pieces = (1 if level < 3 else 64 << (level - 3)) if binned else 4 << level
         others = cell_codes(table, [each for each in table if each != name])
         keys = (groups * (others.max() + 1) + others) * pieces + (cut(values, weights, pieces) if pieces > 1 else 0)
         _, panels = np.unique(keys, return_inverse=True)

@@ -75,7 +75,7 @@ class Nuisance(ABC):
         """The nodes of the pseudo-likelihood's sum."""
         return empirical_nodes(self.design, self.weights, self.groups, level)
 
-    def masses(self, nodes: Nodes, weights: Array, fit: NuisanceFit) -> Array:  # noqa: ARG002
+    def masses(self, nodes: Nodes, weights: Array, fit: NuisanceFit) -> Array:
         """(B, K)."""
         return nodes.masses(weights)
 
@@ -116,7 +116,7 @@ class Chain(Nuisance):
         count = len(weights)
         return self._gather([m.refit(weights, m.solution.point.repeat(count, 0)).main for m in self.models], count)
 
-    def factors(self, start: int, rows: Array, nodes: Table, groups: Array) -> list[Factor]:  # noqa: ARG002
+    def factors(self, start: int, rows: Array, nodes: Table, groups: Array) -> list[Factor]:
         """The links that hold a shadow. The others cancel."""
         table = take(self.design.table, rows)
         return [
@@ -137,7 +137,7 @@ class Chain(Nuisance):
 class ShadowGivenRest(Chain):
     """Regressions of the shadows on the other covariates. The sum runs over levels, or is an integral."""
 
-    def factors(self, start: int, rows: Array, nodes: Table, groups: Array) -> list[Factor]:  # noqa: ARG002
+    def factors(self, start: int, rows: Array, nodes: Table, groups: Array) -> list[Factor]:
         """p(z_j | u_i) for each shadow."""
         table = take(self.design.table, rows)
         return [
@@ -149,11 +149,13 @@ class ShadowGivenRest(Chain):
         """Every combination of the shadows' levels and grid points."""
         axes = {name: support(model, level) for model in self.models for name in model.model.response.columns}
         mesh = np.meshgrid(*axes.values(), indexing="ij", copy=False)
-        table = {name: replace(self.design.table[name], values=each.ravel()) for name, each in zip(axes, mesh, strict=True)}
+        table = {
+            name: replace(self.design.table[name], values=each.ravel()) for name, each in zip(axes, mesh, strict=True)
+        }
         exact = all(self.design.response(model.model).levels is not None for model in self.models)
         return Nodes(table, np.zeros(mesh[0].size, dtype=int), np.zeros((0, 1), dtype=int), np.zeros((0, 1)), exact)
 
-    def masses(self, nodes: Nodes, weights: Array, fit: NuisanceFit) -> Array:  # noqa: ARG002
+    def masses(self, nodes: Nodes, weights: Array, fit: NuisanceFit) -> Array:
         """The volume of a grid cell."""
         steps = [
             np.diff(np.unique(nodes.table[name].values)[:2])[0]
@@ -163,7 +165,7 @@ class ShadowGivenRest(Chain):
         ]
         return np.full((len(weights), len(nodes.groups)), np.prod(steps))
 
-    def through_masses(self, nodes: Nodes, cross: Array, by_mass: Array) -> Array:  # noqa: ARG002
+    def through_masses(self, nodes: Nodes, cross: Array, by_mass: Array) -> Array:
         """The masses are fixed."""
         return self.through_parameters(cross)
 
@@ -208,19 +210,19 @@ class Cells(Nuisance):
         shares = np.maximum(group_sums(weights, self.cells, self.size), 1e-60)
         return NuisanceFit(np.log(shares), np.ones(len(weights), dtype=bool))
 
-    def nodes(self, level: int) -> Nodes:  # noqa: ARG002
+    def nodes(self, level: int) -> Nodes:
         """The shadows' distinct values."""
         rows = first_rows(self.groups)
         table = take({name: self.design.table[name] for name in self.design.spec.shadows}, rows)
         return Nodes(table, self.groups[rows], self.groups[:, None], np.ones((len(self.groups), 1)), exact=True)
 
-    def factors(self, start: int, rows: Array, nodes: Table, groups: Array) -> list[Factor]:  # noqa: ARG002
+    def factors(self, start: int, rows: Array, nodes: Table, groups: Array) -> list[Factor]:
         """The log share of the cell (u_i, z_j)."""
         slot = Slot.product(Indicators(self.others[rows], self.shape[0]), Indicators(groups, self.shape[1]), start)
         own = Slot.product(Indicators(self.cells[rows], self.size), None, start)
         return [Factor(LogWeight(), np.zeros(len(rows)), True, (slot,), (own,))]
 
-    def masses(self, nodes: Nodes, weights: Array, fit: NuisanceFit) -> Array:  # noqa: ARG002
+    def masses(self, nodes: Nodes, weights: Array, fit: NuisanceFit) -> Array:
         """The cells' shares already count the nodes' own."""
         return np.ones((len(weights), len(nodes.groups)))
 
@@ -228,6 +230,6 @@ class Cells(Nuisance):
         """A row's weight moves its own cell alone."""
         return np.asarray((cross / np.exp(self.fitted.parameters)).T[self.cells])
 
-    def through_masses(self, nodes: Nodes, cross: Array, by_mass: Array) -> Array:  # noqa: ARG002
+    def through_masses(self, nodes: Nodes, cross: Array, by_mass: Array) -> Array:
         """The masses are fixed."""
         return self.through_parameters(cross)

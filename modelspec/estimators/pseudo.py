@@ -72,7 +72,9 @@ class Pseudo(ShadowLikelihood):
             full = np.concatenate([point, fit.parameters[members]], axis=1)
             above = numerator.derivatives(point, observed[members])
             below = self.denominator.derivatives(full, observed[members], masses[members])
-            return Derivatives(above.value - below.value, above.gradient - below.gradient, above.hessian - below.hessian)
+            return Derivatives(
+                above.value - below.value, above.gradient - below.gradient, above.hessian - below.hessian
+            )
 
         return objective
 
@@ -82,7 +84,9 @@ class Pseudo(ShadowLikelihood):
     def linearize(self, point: Array) -> Linearization:
         """A row's weight acts on its own term, on the nuisance, and on the distribution of the shadow."""
         rows = self.outcome.rows
-        below, cross, by_mass = self.denominator.sensitivities(self.with_nuisance(point), self.weights[rows], self._masses())
+        below, cross, by_mass = self.denominator.sensitivities(
+            self.with_nuisance(point), self.weights[rows], self._masses()
+        )
         scores = self.nuisance.through_masses(self.nodes, -cross, -by_mass * self._tilt[:, None])
         scores[rows] += self.outcome.row_sum().scores(point) - below
         return Linearization(self.objective(self.weights[None])(point[None], np.zeros(1, int)).hessian[0], scores)

@@ -16,7 +16,9 @@ _LEVELS = 9
 def check_size(rows: int, nodes: int, advice: str) -> None:
     """Refuse a grid that would take hours."""
     if rows * nodes > MAX_TERMS:
-        raise FitError(f"This model sums over {nodes:,} values for each of {rows:,} rows, past the limit of {MAX_TERMS:,} terms. {advice}")
+        raise FitError(
+            f"This model sums over {nodes:,} values for each of {rows:,} rows, past the limit of {MAX_TERMS:,} terms. {advice}"
+        )
 
 
 def refine(at_level: Callable[[int], tuple[Estimator, bool]], notes: tuple[str, ...] = ()) -> Settled:

@@ -54,7 +54,7 @@ class Glm(Estimator):
     single_peak = True
     likelihood = "observed outcomes"
 
-    def __init__(  # noqa: PLR0913
+    def __init__(
         self,
         design: Design,
         model: Regression,
@@ -125,7 +125,7 @@ class Glm(Estimator):
     @property
     def safe_start(self) -> Array:
         """Its estimate, as a start for another method, unless that ran off."""
-        ran_off = not self.solution.converged[0] or np.abs(self.solution.flat[0] @ self.solution.point[0]).max() > 0.1  # noqa: PLR2004
+        ran_off = not self.solution.converged[0] or np.abs(self.solution.flat[0] @ self.solution.point[0]).max() > 0.1
         return self.neutral if ran_off else np.asarray(self.solution.point[0])
 
     def means(self, point: Array, table: Table | None = None) -> Array:

@@ -31,7 +31,7 @@ def shadow_departure(design: Design, weights: Array, effect: str) -> tuple[Depar
     """The departure κz, and z on every row, less its mean."""
     name, *more = design.spec.shadows
     column = design.table[name]
-    if more or len(column.levels or ()) > 2:  # noqa: PLR2004
+    if more or len(column.levels or ()) > 2:
         raise UsageError("A sensitivity analysis needs a single shadow that is numeric or has two levels.")
     centred = column.values - weights @ column.values
     unit = name if column.levels is None else f"[{name} is {column.levels[1]}]"
@@ -40,7 +40,7 @@ def shadow_departure(design: Design, weights: Array, effect: str) -> tuple[Depar
 
 def _nuisance(design: Design, registry: Registry) -> Nuisance:
     model = design.spec.nuisance
-    assert model is not None  # noqa: S101 - binding writes out the default
+    assert model is not None
     if model.kind == "cells":
         return Cells(design)
     if model.kind == "auto" and other_covariates(design):
@@ -87,4 +87,6 @@ class ShadowLikelihood(Estimator):
     def protected(self) -> frozenset[tuple[str, str]]:
         """Without the shadow in the regression, nothing else is identified."""
         shadows = set(self.design.spec.shadows)
-        return frozenset(("outcome", t.label) for t in self.design.spec.outcome.terms.terms if set(t.columns) <= shadows)
+        return frozenset(
+            ("outcome", t.label) for t in self.design.spec.outcome.terms.terms if set(t.columns) <= shadows
+        )

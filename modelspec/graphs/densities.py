@@ -51,7 +51,7 @@ class Categorical:
 class LogWeight:
     """A predictor that is itself a log-density, up to terms that cancel."""
 
-    def log(self, response: Any, predictors: Sequence[Any]) -> Any:  # noqa: ARG002
+    def log(self, response: Any, predictors: Sequence[Any]) -> Any:
         """The predictor."""
         return predictors[0]
 

@@ -34,7 +34,7 @@ def node_exponent(shapes: tuple[Shape, ...]) -> Summand:
 
 @built_once
 def node_summand(shapes: tuple[Shape, ...]) -> Summand:
-    """v exp(M_ij - shift). Inputs: those of `node_exponent`, then the mass v and the shift."""
+    """V exp(M_ij - shift). Inputs: those of `node_exponent`, then the mass v and the shift."""
     exponent, (mass, shift) = node_exponent(shapes), _scalars(2)
     responses = exponent.inputs[len(exponent.predictors) :]
     return Summand(mass * pt.exp(exponent.derivative(()) - shift), exponent.predictors, [*responses, mass, shift])

@@ -37,7 +37,7 @@ class Mean:
 
     @property
     def log(self) -> Any:
-        """log μ."""
+        """Log μ."""
         return self.link.log_inverse(self.predictor) if self.link.log_inverse else pt.log(self.value)
 
     @property
@@ -94,7 +94,7 @@ def _gompertz(predictor: Any) -> Any:
 
 
 def _log_gompertz(predictor: Any) -> Any:
-    tail = predictor < -40  # noqa: PLR2004 - there log μ equals the predictor to the last digit
+    tail = predictor < -40
     return pt.switch(tail, predictor, pt.log(_gompertz(pt.switch(tail, -40.0, predictor))))
 
 
