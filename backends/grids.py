@@ -35,6 +35,20 @@ class Datum:
 
 
 @dataclass(frozen=True)
+class Sensitivities:
+    """The gradient's derivatives, from one pass over the grid.
+
+    They are in the rows' weights (I, size), the parameters maximized (size, size), the fixed ones (size, P - size)
+    and, where asked for, the nodes' masses (K, size).
+    """
+
+    scores: Array
+    hessian: Array
+    cross: Array
+    by_mass: Array | None = None
+
+
+@dataclass(frozen=True)
 class _Pass:
     """Row sums of some derivatives of a summand, on a part of the grid."""
 
@@ -136,32 +150,35 @@ class LogSum:
         return total
 
     @np.errstate(all="ignore")
-    def sensitivities(self, point: Array, weights: Array, masses: Array) -> tuple[Array, Array, Array]:
-        """The gradient's derivatives in row weights (I, size), fixed parameters (size, P - size), masses (K, size)."""
-        free, fixed = range(self.free), range(self.free, len(self.slots))
-        firsts: list[Order] = [(index,) for index in range(len(self.slots))]
+    def sensitivities(self, point: Array, weights: Array, masses: Array, *, in_masses: bool = False) -> Sensitivities:
+        """At (P,), under row weights (I,) and node masses (K,)."""
+        slots = range(len(self.slots))
+        seconds = [order for order in combinations_with_replacement(slots, 2) if order[0] < self.free]
         scores, by_mass = np.empty((len(weights), self.size)), np.zeros((len(masses), self.size))
-        cross = np.zeros((1, self.size, len(point)))
-        nodes = slice(0, len(masses))
+        second = np.zeros((1, self.size, len(point)))
         for rows in chunks(len(weights), _ROWS_AT_ONCE if len(point) < 200 else 1024):
-            swept, shift = self._rows(point[None], masses[None], rows, [*firsts, *product(free, fixed)])
+            swept, shift = self._rows(point[None], masses[None], rows, [*((index,) for index in slots), *seconds])
             sums = swept.sums[()][:, 0]
-            means = swept.scores(range(len(self.slots)), len(point)) / sums[..., None]
+            means = swept.scores(slots, len(point)) / sums[..., None]
             scores[rows] = means[0, :, : self.size]
-            cross -= gram(means[..., : self.size], weights[rows], means)
-            for order in product(free, fixed):
-                swept.add_hessian(cross, order, weights[rows] / sums, both=False)
-            # The same summand on the transposed grid, where the rows' weights take the place of the masses.
-            patches = [slot.mirrored.on(nodes, rows) for slot in self.slots]
-            operands = [patch.operand(point[None]) for patch in patches]
-            operands += [Datum(each.values, not each.by_row).operand(nodes, rows) for each in self.data]
-            operands += [Operand(right=weights[rows] / sums), Operand(right=shift)]
-            terms = sums.size * nodes.stop
-            back = _sweep(
-                self.summand, patches, operands, firsts[: self.free], terms=terms, value_factors=scores[rows].T
-            )
-            by_mass += back.scores(free, self.size)[0] - back.sums[()][0].T
-        return scores, cross[0, :, self.size :], by_mass
+            second -= gram(means[..., : self.size], weights[rows], means)
+            for order in seconds:
+                swept.add_hessian(second, order, weights[rows] / sums, both=order[0] < order[1] < self.free)
+            if in_masses:
+                by_mass += self._by_mass(point, rows, len(masses), [weights[rows] / sums, shift], scores[rows])
+        hessian, cross = np.hsplit(second[0], [self.size])
+        return Sensitivities(scores, hessian, cross, by_mass if in_masses else None)
+
+    def _by_mass(self, point: Array, rows: slice, count: int, last: list[Array], scores: Array) -> Array:
+        """The same summand on the transposed grid, where `last` takes the place of the masses and the shift."""
+        nodes, free = slice(0, count), range(self.free)
+        patches = [slot.mirrored.on(nodes, rows) for slot in self.slots]
+        operands = [patch.operand(point[None]) for patch in patches]
+        operands += [Datum(each.values, not each.by_row).operand(nodes, rows) for each in self.data]
+        operands += [Operand(right=each) for each in last]
+        firsts: list[Order] = [(index,) for index in free]
+        back = _sweep(self.summand, patches, operands, firsts, terms=len(scores) * count, value_factors=scores.T)
+        return np.asarray(back.scores(free, self.size)[0] - back.sums[()][0].T)
 
     def graph(self, point: Tensor, weights: Array, masses: Array) -> Any:
         """The same objective in pytensor."""
@@ -197,32 +214,41 @@ class PairSum:
         mirror = [*range(count, 2 * count), *range(count)]
         return _sweep(self.summand, patches, operands, orders, terms=(rows.stop - rows.start) ** 2 // 2, mirror=mirror)
 
+    @property
+    def _seconds(self) -> list[Order]:
+        """By symmetry, only the second derivatives that start in row i's slots need summing."""
+        pairs = list(combinations_with_replacement(range(self.free), 2))
+        return [*pairs, *((one, len(self.slots) + other) for one, other in pairs)]
+
+    def _add_hessian(self, hessian: Array, swept: _Pass) -> None:
+        for order in self._seconds:
+            swept.add_hessian(hessian, order, both=order[0] != order[1] % len(self.slots))
+
     @np.errstate(all="ignore")
     def derivatives(self, point: Array, weights: Array) -> Derivatives:
-        """At (B, P), under weights (B, n). By symmetry, only derivatives that start in row i's slots are summed."""
-        free, count = range(self.free), len(self.slots)
-        seconds = list(combinations_with_replacement(free, 2))
-        across = [(one, count + other) for one, other in seconds]
+        """At (B, P), under weights (B, n)."""
+        free = range(self.free)
         total = Derivatives.zeros(len(point), self.size)
         for rows in self.blocks:
-            swept = self._block(point, weights, rows, [*((index,) for index in free), *seconds, *across])
+            swept = self._block(point, weights, rows, [*((index,) for index in free), *self._seconds])
             total.value[:] += swept.sums[()].sum(axis=(1, 2)) / 2
             total.gradient[:] += swept.scores(free, self.size).sum(axis=1)
-            for order in [*seconds, *across]:
-                swept.add_hessian(total.hessian, order, both=order[0] != order[1] % count)
+            self._add_hessian(total.hessian, swept)
         return total
 
     @np.errstate(all="ignore")
-    def sensitivities(self, point: Array, weights: Array) -> tuple[Array, Array]:
-        """The gradient's derivatives in the weights (n, size) and in the fixed parameters (size, P - size)."""
-        seconds = list(product(range(self.free, len(self.slots)), self._both))
-        scores, cross = np.empty((len(weights), self.size)), np.zeros((1, len(point), self.size))
+    def sensitivities(self, point: Array, weights: Array) -> Sensitivities:
+        """At (P,), under weights (n,)."""
+        mixed = list(product(range(self.free, len(self.slots)), self._both))
+        orders = [*((index,) for index in self._both), *self._seconds, *mixed]
+        scores, second = np.empty((len(weights), self.size)), np.zeros((1, len(point), self.size))
         for rows in self.blocks:
-            swept = self._block(point[None], weights, rows, [*((index,) for index in self._both), *seconds])
+            swept = self._block(point[None], weights, rows, orders)
             scores[rows] = swept.scores(self._both, self.size)[0] / weights[rows, None]
-            for order in seconds:
-                swept.add_hessian(cross, order, both=False)
-        return scores, cross[0, self.size :].T
+            self._add_hessian(second, swept)
+            for order in mixed:
+                swept.add_hessian(second, order, both=False)
+        return Sensitivities(scores, second[0, : self.size], second[0, self.size :].T)
 
     def graph(self, point: Tensor, weights: Array) -> Any:
         """The same objective in pytensor."""

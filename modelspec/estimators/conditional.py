@@ -47,10 +47,11 @@ class Conditional(ShadowLikelihood):
             self.layout.size,
         )
         if len(self.pairs.blocks) > 1:
-            self.notes += (
+            note = (
                 f"Of {count * (count - 1) // 2:,} pairs of observed rows, a balanced and reproducible subset of "
-                f"{self.terms:,} was used, which the standard errors count. method(conditional, pairs=all) uses all.",
+                f"{self.terms:,} was used, which the standard errors count. method(conditional, pairs=all) uses all."
             )
+            self.notes += (note,)
 
     def _blocks(self, size: int) -> list[slice]:
         edges = np.linspace(0, len(self.rows), -(-len(self.rows) // size) + 1).astype(int).tolist()
@@ -77,10 +78,10 @@ class Conditional(ShadowLikelihood):
 
     def linearize(self, point: Array) -> Linearization:
         """A row's weight acts on the pairs that it is in, and on the nuisance."""
-        direct, cross = self.pairs.sensitivities(self.with_nuisance(point), self.weights[self.rows] * self._inflation)
-        scores = self.nuisance.through_parameters(cross)
-        scores[self.rows] += direct * self._inflation
-        return Linearization(self.objective(self.weights[None])(point[None], np.zeros(1, int)).hessian[0], scores)
+        pairs = self.pairs.sensitivities(self.with_nuisance(point), self.weights[self.rows] * self._inflation)
+        scores = self.nuisance.through_parameters(pairs.cross)
+        scores[self.rows] += pairs.scores * self._inflation
+        return Linearization(pairs.hessian, scores)
 
     def settle(self) -> Settled:
         """Start from the estimate on a small share of the pairs, which saves passes over all of them."""

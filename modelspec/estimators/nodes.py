@@ -6,6 +6,7 @@ import numpy as np
 
 from modelspec.backends.arrays import Array, group_sums
 from modelspec.design import Design, Table, cell_codes
+from modelspec.design.cells import representatives
 from modelspec.estimators.columns import take
 
 _GAUSS_POINTS = 8
@@ -34,13 +35,6 @@ class Nodes:
         return np.asarray(
             sum(by_mass[index] * share[:, None] for index, share in zip(self.index.T, self.shares.T, strict=True))
         )
-
-
-def first_rows(codes: Array) -> Array:
-    """For each code 0, 1, ..., one row that has it."""
-    rows = np.zeros(codes.max() + 1, dtype=int)
-    rows[codes] = np.arange(len(codes))
-    return rows
 
 
 def ranks(values: Array, weights: Array) -> Array:
@@ -111,14 +105,17 @@ def empirical_nodes(design: Design, weights: Array, groups: Array, level: int) -
             nodes, shares = _gauss_rules(values, weights, panels, points)
             index = panels[:, None] * points + np.arange(points)
             used = np.bincount(index.ravel(), np.abs(shares).ravel()) > 0
-            rows = first_rows(panels).repeat(points)[used]
+            rows = representatives(panels).repeat(points)[used]
             found = take(table, rows) | {name: replace(table[name], values=nodes.ravel()[used])}
             return Nodes(found, groups[rows], np.maximum(np.cumsum(used) - 1, 0)[index], shares, exact=False)
-    rows = first_rows(distinct)
+    rows = representatives(distinct)
     return Nodes(take(table, rows), groups[rows], distinct[:, None], np.ones((len(distinct), 1)), exact=True)
 
 
-def trapezoid(means: Array, spread: float, level: int) -> Array:
-    """Equally spaced points for integrals against bell curves with these means. Each level is finer and wider."""
-    margin, step = 6 * 1.25**level * spread, 0.8 / 1.6**level * spread
+def trapezoid(means: Array, spread: float, level: int, detail: float | None = None) -> Array:
+    """Equally spaced points for integrals against bell curves with these means. Each level is finer and wider.
+
+    `detail` is the width of the integrand, where another factor makes it narrower than the bell.
+    """
+    margin, step = 6 * 1.25**level * spread, 0.8 / 1.6**level * (detail or spread)
     return np.arange(means.min() - margin, means.max() + margin + step, step)

@@ -10,11 +10,12 @@ from modelspec.backends.arrays import Array, group_sums, symmetric_inverse
 from modelspec.backends.newton import Solution
 from modelspec.backends.slots import Indicators, Slot
 from modelspec.design import Design, Table, cell_codes
+from modelspec.design.cells import representatives
 from modelspec.errors import DataError, FitError
 from modelspec.estimators.base import row_weights
 from modelspec.estimators.columns import take
 from modelspec.estimators.multinomial import Multinomial
-from modelspec.estimators.nodes import Nodes, empirical_nodes, first_rows, trapezoid
+from modelspec.estimators.nodes import Nodes, empirical_nodes, trapezoid
 from modelspec.estimators.regression import Factor, Glm
 from modelspec.graphs.densities import LogWeight
 from modelspec.graphs.registry import Registry
@@ -42,6 +43,7 @@ class Nuisance(ABC):
 
     models: tuple[Glm | Multinomial, ...] = ()
     note: str | None = None
+    empirical = True  # whether the masses move with the rows' weights
 
     def __init__(self, design: Design) -> None:
         self.design, self.weights = design, row_weights(design)
@@ -137,6 +139,8 @@ class Chain(Nuisance):
 class ShadowGivenRest(Chain):
     """Regressions of the shadows on the other covariates. The sum runs over levels, or is an integral."""
 
+    empirical = False
+
     def factors(self, start: int, rows: Array, nodes: Table, groups: Array) -> list[Factor]:
         """p(z_j | u_i) for each shadow."""
         table = take(self.design.table, rows)
@@ -165,10 +169,6 @@ class ShadowGivenRest(Chain):
         ]
         return np.full((len(weights), len(nodes.groups)), np.prod(steps))
 
-    def through_masses(self, nodes: Nodes, cross: Array, by_mass: Array) -> Array:
-        """The masses are fixed."""
-        return self.through_parameters(cross)
-
 
 def support(model: Glm | Multinomial, level: int, rows: Table | None = None) -> Array:
     """The values of a model's response column to sum over: its levels, or a grid around its means on `rows`."""
@@ -193,6 +193,8 @@ def recoded(design: Design, model: Regression, nodes: Table) -> Array:
 class Cells(Nuisance):
     """The empirical frequencies of the covariates. γ is the log share of each (covariate cell, shadow value)."""
 
+    empirical = False
+
     def __init__(self, design: Design) -> None:
         super().__init__(design)
         self.groups = cell_codes(design.table, design.spec.shadows)
@@ -212,7 +214,7 @@ class Cells(Nuisance):
 
     def nodes(self, level: int) -> Nodes:
         """The shadows' distinct values."""
-        rows = first_rows(self.groups)
+        rows = representatives(self.groups)
         table = take({name: self.design.table[name] for name in self.design.spec.shadows}, rows)
         return Nodes(table, self.groups[rows], self.groups[:, None], np.ones((len(self.groups), 1)), exact=True)
 
@@ -229,7 +231,3 @@ class Cells(Nuisance):
     def through_parameters(self, cross: Array) -> Array:
         """A row's weight moves its own cell alone."""
         return np.asarray((cross / np.exp(self.fitted.parameters)).T[self.cells])
-
-    def through_masses(self, nodes: Nodes, cross: Array, by_mass: Array) -> Array:
-        """The masses are fixed."""
-        return self.through_parameters(cross)

@@ -7,29 +7,14 @@ import numpy as np
 import pytensor.tensor as pt
 
 from modelspec.backends.arrays import Array
-from modelspec.backends.grids import Datum, LogSum
+from modelspec.backends.grids import LogSum
 from modelspec.backends.newton import Derivatives, Objective
 from modelspec.backends.summand import Tensor
 from modelspec.estimators.base import Departure, Graph, Linearization, Settled
 from modelspec.estimators.nodes import Nodes
 from modelspec.estimators.nuisance import NuisanceFit
-from modelspec.estimators.quadrature import check_size, refine
-from modelspec.estimators.regression import Factor
+from modelspec.estimators.quadrature import check_size, log_sum, refine
 from modelspec.estimators.shadow import ShadowLikelihood, shadow_departure
-from modelspec.graphs.likelihoods import node_exponent, node_summand
-
-
-def log_sum(factors: list[Factor], free: int, size: int) -> LogSum:
-    """The sum over nodes of a product of densities, of which the first `free` hold the parameters to maximize."""
-    shapes = tuple(factor.shape for factor in factors)
-    return LogSum(
-        node_summand(shapes),
-        node_exponent(shapes),
-        [slot for factor in factors for slot in factor.slots],
-        [Datum(factor.response, factor.by_row) for factor in factors],
-        sum(len(factor.slots) for factor in factors[:free]),
-        size,
-    )
 
 
 class Pseudo(ShadowLikelihood):
@@ -83,13 +68,16 @@ class Pseudo(ShadowLikelihood):
 
     def linearize(self, point: Array) -> Linearization:
         """A row's weight acts on its own term, on the nuisance, and on the distribution of the shadow."""
-        rows = self.outcome.rows
-        below, cross, by_mass = self.denominator.sensitivities(
-            self.with_nuisance(point), self.weights[rows], self._masses()
+        rows, above = self.outcome.rows, self.outcome.linearize(point)
+        below = self.denominator.sensitivities(
+            self.with_nuisance(point), self.weights[rows], self._masses(), in_masses=self.nuisance.empirical
         )
-        scores = self.nuisance.through_masses(self.nodes, -cross, -by_mass * self._tilt[:, None])
-        scores[rows] += self.outcome.row_sum().scores(point) - below
-        return Linearization(self.objective(self.weights[None])(point[None], np.zeros(1, int)).hessian[0], scores)
+        if below.by_mass is None:
+            through = self.nuisance.through_parameters(below.cross)
+        else:
+            through = self.nuisance.through_masses(self.nodes, below.cross, below.by_mass * self._tilt[:, None])
+        through[rows] += below.scores
+        return Linearization(above.hessian - below.hessian, above.scores - through)
 
     def _at_level(self, level: int) -> tuple["Pseudo", bool]:
         finer = copy.copy(self)

@@ -1,23 +1,40 @@
-"""Error control for estimators that replace a long sum or an integral by nodes."""
+"""Sums over nodes that stand for a long sum or an integral, and the control of their error."""
 
 from collections.abc import Callable
 from itertools import count
 
 import numpy as np
 
+from modelspec.backends.grids import Datum, LogSum
 from modelspec.errors import FitError
 from modelspec.estimators.base import Estimator, Settled
+from modelspec.estimators.regression import Factor
+from modelspec.graphs.likelihoods import node_exponent, node_summand
 
 MAX_TERMS = 2_000_000_000
 _TOLERANCE = 2e-3  # standard errors between two levels; the finer one, which is kept, is far closer
 _LEVELS = 9
 
 
+def log_sum(factors: list[Factor], free: int, size: int) -> LogSum:
+    """The sum over nodes of a product of densities, of which the first `free` hold the parameters to maximize."""
+    shapes = tuple(factor.shape for factor in factors)
+    return LogSum(
+        node_summand(shapes),
+        node_exponent(shapes),
+        [slot for factor in factors for slot in factor.slots],
+        [Datum(factor.response, factor.by_row) for factor in factors],
+        sum(len(factor.slots) for factor in factors[:free]),
+        size,
+    )
+
+
 def check_size(rows: int, nodes: int, advice: str) -> None:
     """Refuse a grid that would take hours."""
     if rows * nodes > MAX_TERMS:
         raise FitError(
-            f"This model sums over {nodes:,} values for each of {rows:,} rows, past the limit of {MAX_TERMS:,} terms. {advice}"
+            f"This model sums over {nodes:,} values for each of {rows:,} rows, past the limit of "
+            f"{MAX_TERMS:,} terms. {advice}"
         )
 
 

@@ -1,0 +1,240 @@
+"""Likelihoods of the outcome together with a second variable that depends on it, summed over the missing outcomes.
+
+Σ_i w_i r_i [log p(y_i | x_i) + log p(s_i | y_i, x_i)] + Σ_i w_i (1 - r_i) log ∫ p(y | x_i) p(s_i | y, x_i) dy, where s
+is whether y is observed (a selection model) or a proxy of y (an auxiliary model).
+"""
+
+import copy
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from modelspec.backends.arrays import Array
+from modelspec.backends.grids import LogSum
+from modelspec.backends.newton import Derivatives, Objective
+from modelspec.backends.rows import RowSum
+from modelspec.backends.summand import Tensor
+from modelspec.design import Column, Design, Table
+from modelspec.errors import DataError, UsageError
+from modelspec.estimators.base import Departure, Estimator, Graph, Linearization, Settled, row_weights
+from modelspec.estimators.columns import take
+from modelspec.estimators.layout import Layout
+from modelspec.estimators.nodes import trapezoid
+from modelspec.estimators.quadrature import check_size, log_sum, refine
+from modelspec.estimators.regression import Glm, complete_case
+from modelspec.estimators.shadow import shadow_assumption, shadow_departure
+from modelspec.graphs.densities import link_summand
+from modelspec.graphs.registry import Registry
+from modelspec.spec import Factor, Regression
+
+# Columns of our own. The backticks are part of their names, which keeps them apart from the data's.
+_OBSERVED, _OFFSET = "`observed`", "`offset`"
+
+
+class Joint(Estimator):
+    """θ is the outcome's parameters, then those of `second`, which is a regression on the observed rows."""
+
+    many_peaks = True
+    level = 0
+
+    def __init__(self, design: Design, registry: Registry, second: Glm) -> None:
+        self.design, self.weights = design, row_weights(design)
+        self.outcome, self.second = complete_case(design, registry), second
+        (self.name,) = design.spec.outcome_columns
+        self.missing = np.flatnonzero(~design.observed)
+        self.layout = Layout.join([self.outcome.layout, second.layout])
+        self.binary = self.outcome.density.family.support == "binary"
+
+    def _begin(self, neutral: Array, start: Array) -> None:
+        self.neutral = np.concatenate([self.outcome.neutral, neutral])
+        self.start = np.concatenate([self.outcome.safe_start, start])
+
+    @cached_property
+    def _spreads(self) -> tuple[float, float]:
+        """The outcome's spread given its covariates, and given the second variable as well."""
+        outcome, roots = self.outcome, np.sqrt(self.outcome.columns.weights / self.outcome.columns.weights.sum())
+        own = roots * (outcome.response + outcome.centre - outcome.means(outcome.safe_start))
+        other = self.second.response
+        other = roots * (other - outcome.columns.linear(0)(outcome.columns.project(other)[None])[0])
+        explained = (own @ other) ** 2 / max(float(other @ other), 1e-12)
+        return float(np.sqrt(own @ own)), float(np.sqrt(max(own @ own - explained, 1e-4 * (own @ own))))
+
+    @cached_property
+    def values(self) -> Array:
+        """The values that a missing outcome runs over: both levels, or an even grid."""
+        if self.binary:
+            return np.array([0.0, 1.0])
+        means = self.outcome.means(self.outcome.safe_start, take(self.design.table, self.missing))
+        return trapezoid(means, self._spreads[0], self.level, self._spreads[1])
+
+    def _nodes(self) -> Table:
+        return {self.name: replace(self.design.table[self.name], values=self.values)}
+
+    @cached_property
+    def unseen(self) -> LogSum:
+        """The log-likelihood of the rows with no outcome."""
+        check_size(len(self.missing), len(self.values), "Look for extreme values among the covariates.")
+        rows, nodes = take(self.second.design.table, self.missing), self._nodes()
+        response = self.second.design.response(self.second.model).values[self.missing]
+        factors = [
+            self.outcome.factor(0, rows, nodes, self.values, by_row=False),
+            self.second.factor(self.outcome.layout.size, rows, nodes, response, by_row=True),
+        ]
+        return log_sum(factors, len(factors), self.layout.size)
+
+    @property
+    def _seen(self) -> list[RowSum]:
+        return [self.outcome.row_sum(), self.second.row_sum(self.outcome.layout.size)]
+
+    @property
+    def _masses(self) -> Array:
+        """The grid's step, which is 1 between two levels."""
+        return np.full(len(self.values), self.values[1] - self.values[0])
+
+    @property
+    def terms(self) -> int:
+        """The observed rows, and the others times the nodes."""
+        return len(self.outcome.rows) + len(self.missing) * len(self.values)
+
+    def objective(self, weights: Array) -> Objective:
+        """The weighted log-likelihood."""
+        observed, missing = weights[:, self.outcome.rows], weights[:, self.missing]
+
+        def objective(point: Array, members: Array) -> Derivatives:
+            unseen = self.unseen.derivatives(point, missing[members], self._masses[None])
+            return sum((part.derivatives(point, observed[members]) for part in self._seen), unseen)
+
+        return objective
+
+    def linearize(self, point: Array) -> Linearization:
+        """The Hessian and each row's score."""
+        unseen = self.unseen.sensitivities(point, self.weights[self.missing], self._masses)
+        rows, scores = self.outcome.rows, np.empty((len(self.weights), len(point)))
+        scores[self.missing], hessian = unseen.scores, unseen.hessian
+        for model, span in (
+            (self.outcome, slice(self.outcome.layout.size)),
+            (self.second, slice(self.outcome.layout.size, None)),
+        ):
+            seen = model.row_sum()
+            scores[rows, span] = seen.scores(point[span])
+            hessian[span, span] += seen.derivatives(point[None, span], self.weights[None, rows]).hessian[0]
+        return Linearization(hessian, scores, -hessian)
+
+    def _copy(self) -> "Joint":
+        """A copy that has not yet laid out its grid."""
+        other = copy.copy(self)
+        for name in ("values", "unseen"):
+            vars(other).pop(name, None)
+        return other
+
+    def _at_level(self, level: int) -> tuple["Joint", bool]:
+        finer = self._copy()
+        finer.level = level
+        return finer, self.binary
+
+    def settle(self) -> Settled:
+        """Make the grid finer and wider until the estimate stops moving."""
+        return refine(self._at_level)
+
+    def graph(self, point: Tensor) -> Graph:
+        """The weighted log-likelihood."""
+        unseen = self.unseen.graph(point, self.weights[self.missing], self._masses)
+        return Graph(sum((part.graph(point, self.outcome.columns.weights) for part in self._seen), unseen))
+
+
+def _response_model(design: Design, registry: Registry, offset: Array | None = None) -> Glm:
+    """The regression of being observed, on a design that holds that as a column."""
+    terms, added = design.spec.propensity, {_OBSERVED: Column(design.observed.astype(float), discrete=True)}
+    assert terms is not None
+    if offset is not None:
+        terms, added[_OFFSET] = replace(terms, offsets=(*terms.offsets, Factor.of(_OFFSET))), Column(offset)
+    model = Regression(Factor.of(_OBSERVED), terms, "binomial", design.spec.propensity_link)
+    extended = replace(design, table=design.table | added)
+    return Glm(extended, model, registry, np.flatnonzero(design.observed), block="propensity")
+
+
+class SelectionModel(Joint):
+    """The likelihood of who responds and what they answer. `shift` is the sensitivity analysis's κ or δ."""
+
+    likelihood = "observed outcomes and who responds"
+    shift = 0.0
+
+    def __init__(self, design: Design, registry: Registry) -> None:
+        super().__init__(design, registry, _response_model(design, registry))
+        self.registry = registry
+        (level,) = link_summand(self.second.density.link)(((),), self.weights[self.outcome.rows].sum())
+        even = self.second.columns.project(np.full(len(self.outcome.rows), level))
+        self._begin(even, even)
+        self.ignorable = self.name not in self.second.model.terms.columns
+        self.assumption = f"The chance that {self.name} is observed follows the propensity model, " + (
+            f"and so does not depend on {self.name} itself."
+            if self.ignorable
+            else f"and {self.name} has exactly the regression's distribution, also where it is missing."
+        )
+        if design.spec.shadows:
+            self.assumption += f" {shadow_assumption(design)}"
+
+    def protected(self) -> frozenset[tuple[str, str]]:
+        """The outcome in the propensity, and the shadows that identify its effect."""
+        terms, shadows = self.second.model.terms.terms, set(self.design.spec.shadows)
+        return frozenset(
+            [("propensity", term.label) for term in terms if term.columns == {self.name}]
+            + [("outcome", term.label) for term in self.outcome.model.terms.terms if term.columns <= shadows]
+        )
+
+    def _departure(self) -> tuple[Departure, Array]:
+        """The departure, and the column that it multiplies."""
+        if self.ignorable:
+            values = self.outcome.response + self.outcome.centre
+            spread = float(np.sqrt(np.cov(values, aweights=self.outcome.columns.weights, ddof=0)))
+            meaning = f"delta * {self.name} is added to the propensity's predictor."
+            return Departure("delta", meaning, 0.5 / spread), self.design.table[self.name].values - self.outcome.centre
+        if not self.design.spec.shadows:
+            raise UsageError(
+                f"The propensity already holds {self.name}, so there is no assumption to vary until you name, in "
+                "shadow(...), the covariate that it leaves out."
+            )
+        return shadow_departure(self.design, self.weights, "{} is added to the propensity's predictor.")
+
+    def departure(self) -> Departure:
+        """An offset in the propensity: in the outcome where it had none, else in the shadow."""
+        return self._departure()[0]
+
+    def _nodes(self) -> Table:
+        offset = {_OFFSET: Column(self.shift * (self.values - self.outcome.centre))}
+        return super()._nodes() | (offset if self.shift and self.ignorable else {})
+
+    def shifted(self, value: float) -> "Joint":
+        """With κ or δ = value."""
+        other = self._copy()
+        vars(other).update(
+            shift=value, second=_response_model(self.design, self.registry, value * self._departure()[1])
+        )
+        return other
+
+
+class Auxiliary(Joint):
+    """The likelihood of the outcome and of a proxy that is always observed."""
+
+    def __init__(self, design: Design, registry: Registry) -> None:
+        model, name = design.spec.auxiliary, design.spec.outcome.response.label
+        assert model is not None
+        proxy = model.response.label
+        if design.observed.all():
+            raise DataError(
+                f"`{name}` is never missing, so `{proxy}` has nothing to stand in for. Declare its code for missing, "
+                "if it has one; otherwise fit the regression alone."
+            )
+        second = Glm(design, model, registry, np.flatnonzero(design.observed), block="auxiliary")
+        super().__init__(design, registry, second)
+        self._begin(second.neutral, second.safe_start)
+        self.likelihood = f"observed outcomes and {proxy}"
+        self.assumption = (
+            f"Whether {name} is observed may depend on {proxy} and on the covariates, but given those it does not "
+            f"depend on {name} itself; and {proxy} follows the auxiliary model."
+        )
+
+    def protected(self) -> frozenset[tuple[str, str]]:
+        """Without the outcome, the proxy's model says nothing about it."""
+        return frozenset(("auxiliary", t.label) for t in self.second.model.terms.terms if t.columns == {self.name})
