@@ -129,6 +129,8 @@ class _Builder:
             return self.emit("float64", *arguments)
         if kind in ("Softplus", "Sigmoid"):
             return self._logistic(kind, arguments[0])
+        if kind == "TriGamma":
+            return self.emit("scipy.special.polygamma", ONE, *arguments)
         if getattr(scalar, "nfunc_spec", None) is None:
             raise UsageError(
                 f"The pytensor operation {op} cannot be used in a family, link or penalty. "
