@@ -13,7 +13,7 @@ from pathlib import Path
 
 import platformdirs
 
-from modelspec.backends.lowering import INFIX, Program, is_number, prune
+from modelspec.backends.program import INFIX, Program, is_number, prune
 
 TILE = 128
 # One scratch array holds every buffer at a fixed distance, which lets LLVM prove that they do not overlap.

@@ -9,9 +9,10 @@ import numpy as np
 import pytensor.tensor as pt
 
 from modelspec.backends.arrays import Array, chunks, gram
+from modelspec.backends.lowering import Order
 from modelspec.backends.newton import Derivatives
 from modelspec.backends.slots import Patch, Slot
-from modelspec.backends.summand import Order, Summand, Tensor
+from modelspec.backends.summand import Summand, Tensor
 from modelspec.backends.tiles import Operand, Reduction, row_sums
 
 _ROWS_AT_ONCE = 16_384

@@ -1,65 +1,32 @@
-"""Lowers a scalar pytensor graph to a straight-line program, and that program to NumPy calls.
+"""Lowers a scalar pytensor graph, with its derivatives, to a straight-line program.
 
-pytensor's own linkers take tens of seconds to compile an objective. The graphs here are small and elementwise, so a
-list of operations serves, needs no compiler, and broadcasts over rows, pairs and replicates alike.
+pytensor differentiates each operation, and the chain rule is applied forwards as the program is laid out. That takes
+milliseconds where differentiating the whole graph twice takes a second, and what depends on a row alone stays out of
+the loop over pairs.
 """
 
-import importlib
-import math
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from collections.abc import Sequence
+from functools import cache, reduce
+from typing import Any, TypeAlias
 
 import numpy as np
+import pytensor.tensor as pt
+from pytensor.gradient import grad
 from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.traversal import toposort
 
-from modelspec.backends.arrays import Array
+from modelspec.backends.program import INFIX, Program, Step, implementation, is_number, prune
 from modelspec.errors import UsageError
 
-INFIX = {
-    "add": "+", "subtract": "-", "multiply": "*", "less": "<", "greater": ">", "less_equal": "<=",
-    "greater_equal": ">=", "equal": "==", "not_equal": "!=", "bitwise_and": "&", "bitwise_or": "|",
-}  # fmt: skip
+Scalar: TypeAlias = Variable[Any, Any]
+
+# A derivative, as the positions of the inputs it is taken in: () is the value, (0, 1) a second derivative.
+Order: TypeAlias = tuple[int, ...]
+
 _PASSED_ON = {"Second", "Identity", "DimShuffle", "SpecifyShape"}
-
-
-@dataclass(frozen=True)
-class Step:
-    """`name = operation(*arguments)`. An argument is an input, an earlier step or a number."""
-
-    name: str
-    operation: str
-    arguments: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Program:
-    """Steps in the order they run."""
-
-    inputs: tuple[str, ...]
-    steps: tuple[Step, ...]
-    outputs: tuple[str, ...]
-
-    def __hash__(self) -> int:
-        return hash((self.inputs, len(self.steps), self.outputs))
-
-
-def prune(inputs: Iterable[str], steps: Sequence[Step], outputs: Iterable[str]) -> Program:
-    """The program made of only those steps that the outputs need."""
-    inputs, outputs = tuple(inputs), tuple(outputs)
-    needed, kept = set(outputs), []
-    for step in reversed(steps):
-        if step.name in needed and step.name not in inputs:
-            needed.update(step.arguments)
-            kept.append(step)
-    return Program(inputs, tuple(reversed(kept)), outputs)
-
-
-def is_number(name: str) -> bool:
-    """Whether an argument is a literal."""
-    return name.startswith("(")
+_ARITHMETIC = {"add", "subtract", "multiply", "negative", "reciprocal"}
+_LOGICAL = {*INFIX, "invert", "bitwise_xor", "isnan", "isinf"} - _ARITHMETIC
+_ADVICE = "Write it with elementwise arithmetic and functions such as exp, log, softplus, gammaln and switch."
 
 
 def _number(value: float) -> str:
@@ -69,13 +36,8 @@ def _number(value: float) -> str:
 ZERO, ONE, MINUS_ONE = _number(0), _number(1), _number(-1)
 
 
-def _function(operation: str) -> Callable[..., Any]:
-    module, _, name = {"log1p_unit": "log1p"}.get(operation, operation).rpartition(".")
-    if name == "polygamma":
-        polygamma = importlib.import_module(module).polygamma
-        return lambda order, value: polygamma(int(order), value)
-    function: Callable[..., Any] = getattr(importlib.import_module(module or "numpy"), name)
-    return function
+def _kind(op: Any) -> str:
+    return type(getattr(op, "scalar_op", op)).__name__
 
 
 class _Builder:
@@ -84,10 +46,13 @@ class _Builder:
     def __init__(self) -> None:
         self.steps: dict[tuple[str, tuple[str, ...]], Step] = {}
         self.negated: dict[str, str] = {}
+        self.logical: set[str] = set()
 
     def emit(self, operation: str, *arguments: str) -> str:
         if all(map(is_number, arguments)):
-            return _number(_function(operation)(*(float(argument[1:-1]) for argument in arguments)))
+            return _number(implementation(operation)(*(float(argument[1:-1]) for argument in arguments)))
+        if operation in _ARITHMETIC:  # NumPy would add truth values as `or`, and refuse to negate them
+            arguments = tuple(self.emit("float64", each) if each in self.logical else each for each in arguments)
         if operation in ("add", "multiply"):
             arguments = tuple(sorted(arguments))  # a number sorts first
         if (simpler := self._simplify(operation, arguments)) is not None:
@@ -95,6 +60,8 @@ class _Builder:
         step = self.steps.setdefault((operation, arguments), Step(f"t{len(self.steps)}", operation, arguments))
         if operation == "negative":
             self.negated[step.name] = arguments[0]
+        if operation in _LOGICAL:
+            self.logical.add(step.name)
         return step.name
 
     def _simplify(self, operation: str, arguments: tuple[str, ...]) -> str | None:
@@ -107,6 +74,11 @@ class _Builder:
             return self.negated[first]
         if operation == "abs" and first in self.negated:
             return self.emit("abs", self.negated[first])
+        if operation == "power" and last in (ONE, _number(2)):
+            return first if last == ONE else self.emit("multiply", first, first)
+        return self._move_signs(operation, first, last)
+
+    def _move_signs(self, operation: str, first: str, last: str) -> str | None:
         if operation == "multiply":
             # Signs move outward, where they cancel and let equal products be found.
             if first == MINUS_ONE:
@@ -121,31 +93,26 @@ class _Builder:
         return None
 
     def node(self, op: Any, arguments: list[str]) -> str:
-        scalar = getattr(op, "scalar_op", op)
-        kind = type(scalar).__name__
+        scalar, kind = getattr(op, "scalar_op", op), _kind(op)
         if kind in _PASSED_ON:
             return arguments[-1]
         if kind == "Cast":
             return self.emit("float64", *arguments)
         if kind in ("Softplus", "Sigmoid"):
             return self._logistic(kind, arguments[0])
+        if kind == "Clip":
+            return self.emit("minimum", self.emit("maximum", *arguments[:2]), arguments[2])
         if kind == "TriGamma":
             return self.emit("scipy.special.polygamma", ONE, *arguments)
         if getattr(scalar, "nfunc_spec", None) is None:
-            raise UsageError(
-                f"The pytensor operation {op} cannot be used in a family, link or penalty. "
-                "Write it with elementwise arithmetic and functions such as exp, log, softplus, gammaln and switch."
-            )
+            raise UsageError(f"The pytensor operation {op} cannot be used in a family, link or penalty. {_ADVICE}")
         operation = scalar.nfunc_spec[0]
         if operation == "true_divide":
-            return self.emit("multiply", arguments[0], self.emit("reciprocal", self.emit("float64", arguments[1])))
+            return self.emit("multiply", arguments[0], self.emit("reciprocal", arguments[1]))
         if operation == "square":
             return self.emit("multiply", arguments[0], arguments[0])
         if operation in ("add", "multiply"):
-            result = arguments[0]
-            for argument in arguments[1:]:
-                result = self.emit(operation, result, argument)
-            return result
+            return reduce(lambda total, argument: self.emit(operation, total, argument), arguments)
         return self.emit(operation, *arguments)
 
     def _logistic(self, kind: str, value: str) -> str:
@@ -157,37 +124,81 @@ class _Builder:
         return self.emit("where", self.emit("greater", value, ZERO), large, self.emit("multiply", small, large))
 
 
-def lower(inputs: Sequence[Variable[Any, Any]], outputs: Sequence[Variable[Any, Any]]) -> Program:
-    """The program that computes scalar `outputs` from scalar `inputs`."""
-    names = {variable: f"x{index}" for index, variable in enumerate(inputs)}
-    builder = _Builder()
+@cache
+def _partial(op: Any, types: tuple[str, ...], position: int) -> tuple[list[Any], Any]:
+    """An operation's inputs, and the graph of its derivative in one of them."""
+    inputs = [pt.scalar(dtype=each) for each in types]
+    try:
+        return inputs, grad(op(*inputs), inputs[position], disconnected_inputs="ignore")
+    except (NotImplementedError, TypeError) as error:
+        raise UsageError(f"pytensor has no derivative of {op} in its argument {position + 1}. {_ADVICE}") from error
 
-    def name(variable: Variable[Any, Any]) -> str:
-        return _number(variable.data) if isinstance(variable, Constant) else names[variable]
 
-    with np.errstate(all="ignore"):
-        for node in toposort(outputs, blockers=inputs):
-            names[node.outputs[0]] = builder.node(node.op, [name(argument) for argument in node.inputs])
-    return prune(map(name, inputs), list(builder.steps.values()), map(name, outputs))
+class _Tracer:
+    """Lays out graphs, and remembers the pytensor operation behind each value so as to differentiate it."""
+
+    def __init__(self, inputs: Sequence[str]) -> None:
+        self.builder = _Builder()
+        self.origins: dict[str, tuple[Any, list[str]] | None] = dict.fromkeys(inputs)
+        self.partials: dict[tuple[str, int], str] = {}
+        self.slopes: dict[str, dict[str, str]] = {}
+
+    def trace(self, output: Scalar, inputs: Sequence[Scalar], arguments: Sequence[str]) -> str:
+        names = dict(zip(inputs, arguments, strict=True))
+
+        def name(variable: Scalar) -> str:
+            return _number(variable.data) if isinstance(variable, Constant) else names[variable]
+
+        for node in toposort([output], blockers=inputs):
+            given = [name(argument) for argument in node.inputs]
+            names[node.outputs[0]] = self.builder.node(node.op, given)
+            self.origins.setdefault(names[node.outputs[0]], (node, given))
+        return name(output)
+
+    def slope(self, value: str, variable: str) -> str:
+        known = self.slopes.setdefault(variable, {variable: ONE})
+        pending = [value]  # not recursion, whose depth a factor with many levels would pass
+        while pending:
+            name = pending.pop()
+            origin = None if is_number(name) else self.origins.get(name)
+            if name in known or origin is None:
+                known.setdefault(name, ZERO)
+            elif waiting := [argument for argument in origin[1] if argument not in known]:
+                pending += [name, *waiting]
+            else:
+                known[name] = self._chain(name, *origin, [known[argument] for argument in origin[1]])
+        return known[value]
+
+    def _chain(self, value: str, node: Any, arguments: list[str], slopes: list[str]) -> str:
+        if set(slopes) == {ZERO} or node.outputs[0].dtype == "bool":
+            return ZERO
+        if _kind(node.op) == "Switch":  # chosen, not multiplied by zero: the branch not taken may be infinite
+            return self._apply(node.op, arguments[0], *slopes[1:])
+        terms = []
+        for position, slope in enumerate(slopes):
+            if slope != ZERO:
+                if (value, position) not in self.partials:
+                    inputs, partial = _partial(node.op, tuple(each.dtype for each in node.inputs), position)
+                    self.partials[value, position] = self.trace(partial, inputs, arguments)
+                terms.append(self._apply(pt.mul, self.partials[value, position], slope))
+        return reduce(lambda total, term: self._apply(pt.add, total, term), terms)
+
+    def _apply(self, op: Any, *arguments: str) -> str:
+        name = self.builder.node(op, list(arguments))
+        self.origins.setdefault(name, (_example(op, len(arguments)), list(arguments)))
+        return name
 
 
 @cache
-def numpy_function(program: Program) -> Callable[..., tuple[Array, ...]]:
-    """The program as a function of arrays that broadcast. An output has only the axes that it depends on."""
-    scope: dict[str, Any] = {"inf": math.inf, "nan": math.nan, "asarray": np.asarray}
-    last_use = {argument: step.name for step in program.steps for argument in step.arguments}
-    lines = [f"def run({', '.join(program.inputs)}):"]
-    for step in program.steps:
-        if step.operation in INFIX:
-            expression = f" {INFIX[step.operation]} ".join(step.arguments)
-        else:
-            function = step.operation.replace(".", "_")
-            scope[function] = _function(step.operation)
-            expression = f"{function}({', '.join(step.arguments)})"
-        # Freeing a temporary at once lets the next one reuse memory that is still in the cache.
-        dead = {name for name in step.arguments if last_use[name] == step.name and name.startswith("t")}
-        lines += [f"    {step.name} = {expression}", *(f"    del {name}" for name in dead - set(program.outputs))]
-    lines.append(f"    return ({''.join(f'asarray({name}), ' for name in program.outputs)})")
-    exec("\n".join(lines), scope)  # noqa: S102 - names of operations and numbers only: no user's text reaches here
-    run: Callable[..., tuple[Array, ...]] = np.errstate(all="ignore")(scope["run"])
-    return run
+def _example(op: Any, arity: int) -> Any:
+    return op.make_node(*(pt.dscalar() for _ in range(arity)))
+
+
+def lower(inputs: Sequence[Scalar], expression: Scalar, orders: Sequence[Order]) -> Program:
+    """The program that computes these derivatives of a scalar `expression` from scalar `inputs`."""
+    names = [f"x{index}" for index in range(len(inputs))]
+    tracer = _Tracer(names)
+    with np.errstate(all="ignore"):
+        value = tracer.trace(expression, inputs, names)
+        outputs = [reduce(tracer.slope, (names[index] for index in sorted(order)), value) for order in orders]
+    return prune(names, list(tracer.builder.steps.values()), outputs)

@@ -11,7 +11,9 @@ from modelspec.backends import tuning
 from modelspec.backends.progress import working
 from modelspec.errors import UsageError
 
-Shared, Task, Result = TypeVar("Shared"), TypeVar("Task"), TypeVar("Result")
+Shared = TypeVar("Shared")
+Task = TypeVar("Task")
+Result = TypeVar("Result")
 
 _WORTH_WORKERS = 5.0  # seconds of work left; a worker takes over one to start
 

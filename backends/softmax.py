@@ -50,7 +50,7 @@ class Softmax:
 
     def residuals(self, point: Array) -> Array:
         """The indicator of each row's class less its chances, (n, K)."""
-        return self._at(point[None], slice(None))[1][0].T
+        return np.asarray(self._at(point[None], slice(None))[1][0].T)
 
     def derivatives(self, point: Array, weights: Array) -> Derivatives:
         """(B, P), (B, n) -> the sum with its gradient and Hessian."""

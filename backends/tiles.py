@@ -8,7 +8,7 @@ import numpy as np
 
 from modelspec.backends import compiled, tuning
 from modelspec.backends.arrays import Array, chunks
-from modelspec.backends.lowering import Program, numpy_function
+from modelspec.backends.program import Program, numpy_function
 
 _NUMPY_TILE = 12_000  # terms; larger tiles fall out of the cache
 _TERMS_A_THREAD = 100_000

@@ -11,7 +11,7 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-from modelspec.backends.lowering import Program
+from modelspec.backends.program import Program
 from modelspec.errors import UsageError
 
 # Terms after which a loop repays its compile time. Once numba is loaded, a further loop costs less.

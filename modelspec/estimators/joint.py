@@ -143,6 +143,15 @@ class Joint(Estimator):
         return Graph(sum((part.graph(point, self.outcome.columns.weights) for part in self._seen), unseen))
 
 
+def _observed_rows(design: Design) -> Array:
+    if design.observed.all():
+        raise DataError(
+            f"`{design.spec.outcome.response.label}` is never missing, so the {design.spec.method} method has nothing "
+            "to sum over. Declare its code for missing, if it has one; otherwise fit the regression alone."
+        )
+    return np.flatnonzero(design.observed)
+
+
 def _response_model(design: Design, registry: Registry, offset: Array | None = None) -> Glm:
     """The regression of being observed, on a design that holds that as a column."""
     terms, added = design.spec.propensity, {_OBSERVED: Column(design.observed.astype(float), discrete=True)}
@@ -151,7 +160,7 @@ def _response_model(design: Design, registry: Registry, offset: Array | None = N
         terms, added[_OFFSET] = replace(terms, offsets=(*terms.offsets, Factor.of(_OFFSET))), Column(offset)
     model = Regression(Factor.of(_OBSERVED), terms, "binomial", design.spec.propensity_link)
     extended = replace(design, table=design.table | added)
-    return Glm(extended, model, registry, np.flatnonzero(design.observed), block="propensity")
+    return Glm(extended, model, registry, _observed_rows(design), block="propensity")
 
 
 class SelectionModel(Joint):
@@ -221,12 +230,7 @@ class Auxiliary(Joint):
         model, name = design.spec.auxiliary, design.spec.outcome.response.label
         assert model is not None
         proxy = model.response.label
-        if design.observed.all():
-            raise DataError(
-                f"`{name}` is never missing, so `{proxy}` has nothing to stand in for. Declare its code for missing, "
-                "if it has one; otherwise fit the regression alone."
-            )
-        second = Glm(design, model, registry, np.flatnonzero(design.observed), block="auxiliary")
+        second = Glm(design, model, registry, _observed_rows(design), block="auxiliary")
         super().__init__(design, registry, second)
         self._begin(second.neutral, second.safe_start)
         self.likelihood = f"observed outcomes and {proxy}"

@@ -47,7 +47,7 @@ def ranks(values: Array, weights: Array) -> Array:
 def cut(values: Array, weights: Array, count: int) -> Array:
     """Codes below `count`, midway between equal shares and equal widths, so that no interval is full or wide."""
     position = (2 * ranks(values, weights) + (values - values.min()) / (np.ptp(values) or 1.0)) / 3
-    return np.minimum(position * count + 1e-6, count - 1).astype(int)
+    return np.asarray(np.minimum(position * count + 1e-6, count - 1), dtype=int)
 
 
 def _gauss_rules(values: Array, weights: Array, panels: Array, points: int) -> tuple[Array, Array]:

@@ -46,7 +46,7 @@ class Pseudo(ShadowLikelihood):
         if not self.kappa:
             return np.ones(len(self.nodes.groups))
         values = self.nodes.table[self.design.spec.shadows[0]].values
-        return np.exp(self.kappa * (values - values.mean()))
+        return np.asarray(np.exp(self.kappa * (values - values.mean())))
 
     def given(self, weights: Array, fit: NuisanceFit) -> Objective:
         """It leaves out the nuisance's part of M_ii, which does not depend on θ."""

@@ -57,7 +57,7 @@ class ShadowLikelihood(Estimator):
         self.nuisance = _nuisance(design, registry)
         self.layout, self.neutral, self.start = self.outcome.layout, self.outcome.neutral, self.outcome.safe_start
         self.sides = self.nuisance.models
-        self.notes = (self.nuisance.note,) if self.nuisance.note else ()
+        self.notes: tuple[str, ...] = (self.nuisance.note,) if self.nuisance.note else ()
         self.assumption = shadow_assumption(design)
 
     def factors(self, rows: Array, nodes: Table, groups: Array) -> list[Factor]:

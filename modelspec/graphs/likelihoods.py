@@ -37,7 +37,7 @@ def node_summand(shapes: tuple[Shape, ...]) -> Summand:
     """V exp(M_ij - shift). Inputs: those of `node_exponent`, then the mass v and the shift."""
     exponent, (mass, shift) = node_exponent(shapes), _scalars(2)
     responses = exponent.inputs[len(exponent.predictors) :]
-    return Summand(mass * pt.exp(exponent.derivative(()) - shift), exponent.predictors, [*responses, mass, shift])
+    return Summand(mass * pt.exp(exponent.expression - shift), exponent.predictors, [*responses, mass, shift])
 
 
 def _gain(shapes: Sequence[Shape], predictors: Iterator[Any], mine: Sequence[Any], theirs: Sequence[Any]) -> Any:
