@@ -1,7 +1,7 @@
 """What every estimator offers. Each is a function of row weights, and inference needs to know nothing more of it."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -62,6 +62,23 @@ class Settled:
     selection: Selection | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class Weighting:
+    """How the observed rows are weighted to stand for all.
+
+    `balance` gives, for each calibration column, the observed rows' mean less everyone's, in standard deviations,
+    `before` and `after` weighting. The arrays have one entry for each distinct observed row. `extreme_share` is the
+    share of observed people whose chance of being observed is below 0.01.
+    """
+
+    balance: pd.DataFrame
+    propensities: Array
+    weights: Array
+    counts: Array
+    effective_size: float
+    extreme_share: float
+
+
 @dataclass(frozen=True)
 class Departure:
     """A way to break a method's assumption by one number. `unit` is a large but plausible value of it."""
@@ -119,9 +136,20 @@ class Estimator(ABC):
         """How many summands one evaluation of the objective takes."""
         return len(self.weights)
 
+    @property
+    def batch(self) -> int:
+        """How many replicates to solve at once, so that their arrays stay small."""
+        return int(np.clip(600_000 // (self.terms * max(self.layout.size, 4)), 1, 500))
+
+    def prepare(self, weights: Array) -> tuple[Objective, tuple[Solution, ...], Array | bool]:
+        """The objective, the solutions of the `sides`, and whether all that is fitted first was found."""
+        return self.objective(weights), (), True
+
     def refit(self, weights: Array, start: Array) -> Refit:
         """The estimate under each row of `weights` (B, n), from `start` (B, P)."""
-        return Refit(maximize(self.objective(weights), start))
+        objective, sides, found = self.prepare(weights)
+        solution = maximize(objective, start)
+        return Refit(replace(solution, converged=solution.converged & found), sides)
 
     def solve(self, start: Array) -> Solution:
         """The estimate on the data itself, from each of `start` (B, P)."""
@@ -149,6 +177,14 @@ class Estimator(ABC):
         """A θ near `neutral` with no special value in it."""
         size = len(self.neutral)
         return np.asarray(self.neutral + np.random.default_rng(0).uniform(0.3, 0.9, size) / np.sqrt(size))
+
+    def residual_moments(self, point: Array) -> Array:
+        """Each row's part in the test of the spare `conditions`, with unit covariance under the weights, (n, k)."""
+        return np.zeros((len(self.weights), 0))
+
+    def diagnostics(self, point: Array) -> Weighting | None:
+        """The weights that the method gives to observed rows, if it gives any."""
+        return None
 
     def protected(self) -> frozenset[tuple[str, str]]:
         """The (block, term) pairs that identify the model, which a penalty must leave in."""

@@ -50,3 +50,10 @@ def empirical_tilt() -> Summand:
     excess = (1 - tilt) / floor - 1
     beyond = pt.log(floor) + excess - excess * excess / 2
     return Summand(-pt.switch(inside, pt.log(pt.switch(inside, 1 - tilt, floor)), beyond), [tilt], [floor])
+
+
+@built_once
+def calibration_summand() -> Summand:
+    """A concave function whose gradient is r/π - 1 under the logit link. Inputs: the predictor, r."""
+    predictor, observed = pt.dscalars("eta", "r")
+    return Summand(-pt.switch(observed > 0, pt.exp(-predictor), predictor), [predictor], [observed])

@@ -1,0 +1,57 @@
+"""What the tilting weights do: balance, effective sample size, and which calibration no weights could meet."""
+
+import numpy as np
+import pandas as pd
+
+from modelspec.backends.arrays import Array
+from modelspec.backends.saddle import Criterion
+from modelspec.estimators.base import Weighting
+from modelspec.estimators.equations import Equations
+from modelspec.estimators.propensity import SMALL_CHANCE
+from modelspec.graphs.moments import exponential_tilt
+
+
+@np.errstate(all="ignore")
+def effective_sizes(equations: Equations, points: Array) -> Array:
+    """Kish's effective number of observed people at each θ, (B,)."""
+    design, rows = equations.design, equations.propensity.rows
+    weights = design.unit_weights[rows] * (1 + equations.propensity.odds(points[:, equations.split :])[0])
+    return np.nan_to_num((weights @ design.counts[rows]) ** 2 / (weights**2 @ design.counts[rows]))
+
+
+def weighting(equations: Equations, point: Array) -> Weighting:
+    """The diagnostics at θ."""
+    design, rows = equations.design, equations.propensity.rows
+    inverse = 1 + equations.propensity.odds(point[None, equations.split :])[0][0]
+    raw, shares = equations.raw_calibration(), equations.columns.weights
+    varies = np.ptp(raw, axis=0) > 0
+    centred = raw[:, varies] - shares @ raw[:, varies]
+    scaled = centred[: len(rows)] / np.sqrt(shares @ centred**2)
+    gaps = {
+        name: each @ scaled / each.sum()
+        for name, each in (("before", shares[: len(rows)]), ("after", shares[: len(rows)] * inverse))
+    }
+    counts = design.counts[rows]
+    return Weighting(
+        pd.DataFrame(gaps, index=np.array(equations.columns.encoder.labels)[varies]),
+        1 / inverse,
+        inverse * design.unit_weights[rows],
+        counts,
+        float(effective_sizes(equations, point[None])[0]),
+        float(counts @ (inverse > 1 / SMALL_CHANCE) / counts.sum()),
+    )
+
+
+def unmet_calibration(equations: Equations, weights: Array) -> str | None:
+    """The first calibration column at which the missing rows' mean leaves the convex hull of the observed rows."""
+    seen, shares = len(equations.propensity.rows), weights[equations.order]
+    gaps = equations.calibration[:seen] - shares[seen:] @ equations.calibration[seen:] / shares[seen:].sum()
+    criterion, observed = Criterion(exponential_tilt(), logged=True), shares[None, :seen] / shares[:seen].sum()
+
+    def reachable(count: int) -> bool:
+        return bool(criterion.inner(gaps[None, :, :count], observed, np.zeros((1, count))).solved[0])
+
+    labels = np.array(equations.columns.encoder.labels)[equations.columns.live]
+    if reachable(len(labels)):
+        return None
+    return next(str(label) for count, label in enumerate(labels, 1) if not reachable(count))

@@ -1,0 +1,114 @@
+"""The chance of being observed: its columns, a first fit that tests overlap, and a scan of the outcome's coefficient."""
+
+from functools import cached_property
+
+import numpy as np
+
+from modelspec.backends.arrays import Array, apply
+from modelspec.backends.newton import Derivatives, Solution, maximize
+from modelspec.backends.rows import Linear, RowSum
+from modelspec.design import Design
+from modelspec.errors import FitError
+from modelspec.estimators.base import row_weights
+from modelspec.estimators.columns import Columns, orthonormal
+from modelspec.graphs.densities import Linked, link_summand, mean_summand, row_summand
+from modelspec.graphs.moments import calibration_summand, odds_summand
+from modelspec.graphs.registry import Registry
+
+SMALL_CHANCE = 0.01
+_SHARE_WITHOUT_OVERLAP = 0.1
+# Coefficients of the standardized outcome, closest together near zero.
+_SCAN = 0.5 * np.sinh(np.linspace(-4, 4, 33))
+
+
+class Propensity:
+    """γ is whitened on the observed rows. The first `known` columns are the ones that do not hold the outcome."""
+
+    def __init__(self, design: Design, registry: Registry) -> None:
+        spec, self.design, self.weights = design.spec, design, row_weights(design)
+        assert spec.propensity is not None
+        self.density = Linked(registry.families["binomial"], registry.links[str(spec.propensity_link)])
+        self.rows = np.flatnonzero(design.observed)
+        encoder = design.encoder(spec.propensity)
+        hidden = np.array([bool(term and term.columns & spec.outcome_columns) for term in encoder.terms], dtype=bool)
+        self.known = int((~hidden).sum())
+        self.columns = Columns(design, spec.propensity, self.rows, np.argsort(hidden, kind="stable"))
+        self.layout = self.columns.layout("propensity")
+        self.linear = self.columns.linear(0)
+        self.visible = orthonormal(encoder.matrix(design.table)[:, ~hidden], self.weights)
+        self.level = float(self._predictor(self.weights[self.rows].sum()))
+        self.neutral = self.columns.project(np.full(len(self.rows), self.level))
+
+    @property
+    def nonignorable(self) -> bool:
+        """Whether it holds the outcome."""
+        return self.known < self.columns.size
+
+    def _predictor(self, chances: Array) -> Array:
+        return link_summand(self.density.link)(((),), np.clip(chances, 1e-12, 1 - 1e-12))[0]
+
+    def odds(self, point: Array, orders: tuple[tuple[int, ...], ...] = ((),)) -> tuple[Array, ...]:
+        """1/π - 1 on the observed rows, or its derivatives in the predictor: (B, q) -> (B, n)."""
+        return odds_summand(self.density.link)(orders, self.linear(point))
+
+    def _likelihood(self, weights: Array, start: Array) -> Solution:
+        total = RowSum(row_summand(self.density), [Linear(self.visible, 0)], [self.design.observed.astype(float)])
+        return maximize(total.objective(weights), np.tile(start, (len(weights), 1)), tolerance=1e-3)
+
+    @cached_property
+    def _first_fit(self) -> Solution:
+        return self._likelihood(self.weights[None], self.level * self.weights @ self.visible)
+
+    @property
+    def start(self) -> Array:
+        """γ from the likelihood of the always-observed terms."""
+        return self.columns.project(self.visible[self.rows] @ self._first_fit.point[0])
+
+    def escape(self, weights: Array) -> Array:
+        """How far separation sends γ under each row of weights, (B, q)."""
+        first = self._first_fit
+        solution = first if (weights == self.weights).all() else self._likelihood(weights, first.point[0])
+        moves = apply(solution.flat, solution.point) @ self.visible[self.rows].T
+        return self.columns.project(moves) - self.columns.project(np.zeros(len(self.rows)))
+
+    def check_overlap(self) -> None:
+        """Refuse data in which many people had almost no chance of being observed."""
+        (chances,) = mean_summand(self.density.link)(((),), self.visible @ self._first_fit.point[0])
+        share = self.weights @ (chances < SMALL_CHANCE)
+        if share >= _SHARE_WITHOUT_OVERLAP:
+            raise FitError(
+                f"There is too little overlap: by the propensity's always-observed terms, {share:.0%} of rows have a "
+                f"chance below {SMALL_CHANCE} of being observed, so no observed rows can stand for them. Restrict the "
+                "data to where outcomes are seen, or use method(complete_case), which extrapolates."
+            )
+
+    def scan(self, rows: Array, weights: Array) -> tuple[Array, Array]:
+        """For each coefficient of the outcome on a grid, the rest of γ that balances the always-observed terms.
+
+        It works under the logit link, where that problem is concave, on `rows` of the design. Returns γ (A, q), with
+        NaN where there is no balance, and r/π - 1 on those rows (A, n).
+        """
+        seen, known = self.design.observed[rows], self.known
+        matrix = self.columns.encoder.matrix({k: v.take(rows) for k, v in self.design.table.items()})
+        matrix = matrix @ self.columns.basis[:, : known + 1]
+        offset = np.zeros(len(rows))
+        if self.columns.offset is not None:
+            offset[seen] = self.columns.offset[np.searchsorted(self.rows, rows[seen])]
+        total = RowSum(calibration_summand(), [Linear(matrix, 0, offset)], [seen.astype(float)])
+
+        def objective(point: Array, members: Array) -> Derivatives:
+            full = total.derivatives(np.column_stack([point, _SCAN[members]]), np.tile(weights, (len(point), 1)))
+            return Derivatives(full.value, full.gradient[:, :-1], full.hessian[:, :-1, :-1])
+
+        with np.errstate(all="ignore"):
+            level = np.log(np.exp(-np.outer(_SCAN, matrix[seen, -1]) - offset[seen]) @ weights[seen])
+            level -= np.log(weights[~seen].sum())
+            constant = self.columns.project(np.ones(len(self.rows))) - self.columns.project(np.zeros(len(self.rows)))
+            solution = maximize(objective, np.outer(np.nan_to_num(level), constant[:known]), tolerance=1e-2)
+            points = np.where(solution.converged[:, None], np.column_stack([solution.point, _SCAN]), np.nan)
+            excess = np.where(seen, np.exp(-points @ matrix.T - offset), -1.0)
+            # The nearest predictor under the model's own link, by least squares on these rows.
+            predictors = self._predictor(1 / (1 + excess[:, seen])) - offset[seen]
+        if self.density.link.name != "logit":
+            points = predictors @ np.linalg.pinv(matrix[seen]).T
+        return np.pad(points, ((0, 0), (0, self.columns.size - known - 1))), excess

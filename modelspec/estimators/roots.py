@@ -1,0 +1,49 @@
+"""Where to start the tilting methods, and which solution to report when the equations have several."""
+
+import numpy as np
+
+from modelspec.backends.arrays import Array, dot
+from modelspec.backends.newton import Solution
+from modelspec.estimators.equations import Equations
+
+_ROWS_TO_SCAN = 20_000
+_MOST_STARTS = 4
+_RIVAL = 2.0  # the over-identification statistics of two solutions that the data cannot tell apart
+
+
+def scanned(equations: Equations, weights: Array) -> Array:
+    """Values of γ (A, q) at which the calibration's imbalance changes sign, or is least."""
+    propensity, seen = equations.propensity, len(equations.propensity.rows)
+    # The rows are sorted, so an even stride is a balanced sample. Each side keeps its total weight.
+    sides = np.split(np.arange(len(weights)), [seen])
+    picks = [side[:: -(-2 * len(side) // _ROWS_TO_SCAN)] for side in sides]
+    ordered = weights[equations.order]
+    shares = np.concatenate(
+        [ordered[p] * ordered[s].sum() / ordered[p].sum() for s, p in zip(sides, picks, strict=True)]
+    )
+    chosen = np.concatenate(picks)
+    points, excess = propensity.scan(equations.order[chosen], shares)
+    with np.errstate(all="ignore"):
+        gaps = (excess * shares) @ equations.calibration[chosen]
+        sizes = np.nan_to_num(np.linalg.norm(gaps, axis=1), nan=np.inf)
+        crossed = np.flatnonzero(dot(gaps[:-1], gaps[1:]) < 0)
+    part = (sizes[crossed] / (sizes[crossed] + sizes[crossed + 1]))[:, None]
+    padded = np.pad(sizes, 1, constant_values=np.inf)
+    least = np.flatnonzero((sizes < padded[:-2]) & (sizes <= padded[2:]))
+    least = least[~np.isin(least, [crossed, crossed + 1])]
+    if len(crossed):  # then a minimum at an end of the grid is no root that was missed
+        least = least[(least > 0) & (least < len(sizes) - 1)]
+    least = least[np.argsort(sizes[least])][:_MOST_STARTS]
+    return np.concatenate([points[crossed] * (1 - part) + points[crossed + 1] * part, points[least]])
+
+
+def ranked(solution: Solution, people: float, effective_sizes: Array) -> list[int]:
+    """The distinct solutions that fit as well as the best, from the largest effective sample size down."""
+    values = np.where(solution.converged, solution.value, -np.inf)
+    kept: list[int] = []
+    for index in np.argsort(-effective_sizes).tolist():
+        if solution.converged[index] and 2 * people * (values.max() - values[index]) < _RIVAL:
+            gaps = solution.point[kept] - solution.point[index]
+            if (np.abs(gaps - gaps @ solution.flat[index]).max(axis=1, initial=0.0) > 1e-3).all():
+                kept.append(index)
+    return kept

@@ -1,0 +1,245 @@
+"""Exponential tilting and empirical likelihood: ℓ(θ) = min_λ of a criterion of the moments."""
+
+import copy
+from dataclasses import fields, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pytensor.tensor as pt
+
+from modelspec.backends.arrays import Array, gram
+from modelspec.backends.newton import Objective, Solution, maximize
+from modelspec.backends.saddle import Criterion, Quadratic, Tilted, covariance, ridged_inverse
+from modelspec.backends.summand import Tensor
+from modelspec.design import Design
+from modelspec.errors import FitError
+from modelspec.estimators.balance import effective_sizes, unmet_calibration, weighting
+from modelspec.estimators.base import Departure, Estimator, Graph, Linearization, Refit, Settled, Weighting, row_weights
+from modelspec.estimators.equations import Equations
+from modelspec.estimators.layout import Layout
+from modelspec.estimators.propensity import Propensity
+from modelspec.estimators.regression import complete_case
+from modelspec.estimators.roots import ranked, scanned
+from modelspec.estimators.scores import CustomScore, QuasiScore, Score
+from modelspec.estimators.shadow import shadow_assumption, shadow_departure
+from modelspec.graphs.moments import Moments, empirical_tilt, exponential_tilt
+from modelspec.graphs.registry import Registry
+
+_ROOT = 1e-9  # half the squared length of the mean of the standardized moments
+
+
+class Tilting(Estimator):
+    """Exponential tilting. θ is the regression's coefficients and then the propensity's."""
+
+    single_peak = True  # `settle` does its own search
+
+    def __init__(self, design: Design, registry: Registry, moments: Moments | None = None) -> None:
+        self.design, self.weights = design, row_weights(design)
+        score: Score
+        if moments is None:
+            self.outcome = complete_case(design, registry)
+            score = QuasiScore(self.outcome)
+        else:
+            score = CustomScore(design, moments)
+        propensity = Propensity(design, registry)
+        self.equations = Equations(design, score, propensity)
+        self.layout = Layout.join([score.layout, propensity.layout])
+        self.neutral = np.concatenate([score.neutral, propensity.neutral])
+        self.start = self._starts(propensity.start[None])[0]
+        self.rank = score.rank + int(propensity.columns.live.sum())
+        spreads = np.linalg.eigvalsh(covariance(self.equations(self.generic_point()[None]), self._own))
+        self.independent = int((spreads > 1e-11 * spreads.max()).sum())
+        self.conditions = self.independent - self.rank
+        self.failure = "no solution" if self.conditions else "no root"
+        outcome = design.spec.outcome.response.label
+        self.assumption = (
+            f"{shadow_assumption(design)} The propensity model must be right."
+            if propensity.nonignorable
+            else f"Whether {outcome} is observed depends only on the propensity's terms, not on {outcome} itself "
+            "(missing at random), and the propensity model is right."
+        )
+
+    @property
+    def criterion(self) -> Criterion:
+        """log Σ_i w_i exp(λᵀG_i)."""
+        return Criterion(exponential_tilt(), logged=True)
+
+    @cached_property
+    def _own(self) -> Array:
+        return self.weights[None, self.equations.order]
+
+    def _starts(self, propensities: Array) -> Array:
+        """θ from each γ (A, q): the regression under its weights, and past any separation."""
+        propensity = self.equations.propensity
+        weights = np.zeros((len(propensities), len(self.weights)))
+        weights[:, propensity.rows] = self.weights[propensity.rows] * (1 + propensity.odds(propensities)[0])
+        return np.concatenate([self.equations.score.weighted(weights), propensities], axis=1)
+
+    def _escape(self, weights: Array) -> Array:
+        """Under separation a moment has one sign until its parameter is infinite, so the search must start there."""
+        return np.concatenate([self.equations.score.escape(weights), self.equations.propensity.escape(weights)], axis=1)
+
+    def objective(self, weights: Array) -> Objective:
+        """ℓ, which is -inf where zero is outside the convex hull of the moments."""
+        return Tilted(self.criterion, self.equations, weights[:, self.equations.order], self.equations.size)
+
+    def _least_squares(self, weights: Array, start: Array, metric: Array | None = None) -> Solution:
+        metric = np.eye(self.equations.size) if metric is None else metric
+        return maximize(Quadratic(self.equations, weights[:, self.equations.order], metric), start)
+
+    def _optimum(self, weights: Array, start: Array) -> Solution:
+        """With more moments than parameters. Least squares brings back a start that is outside the hull."""
+        solution = maximize(self.objective(weights), start)
+        failed = np.flatnonzero(~solution.converged)
+        if len(failed):
+            nearer = self._least_squares(weights[failed], start[failed])
+            again = maximize(self.objective(weights[failed]), nearer.point)
+            for field in fields(solution):
+                getattr(solution, field.name)[failed] = getattr(again, field.name)
+        return solution
+
+    def refit(self, weights: Array, start: Array) -> Refit:
+        """With as many moments as parameters, every criterion has its maximum at a root."""
+        if self.conditions:
+            return Refit(self._optimum(weights, start + self._escape(weights)))
+        solution = self._least_squares(weights, start)
+        return Refit(replace(solution, converged=solution.converged & (solution.value > -_ROOT)))
+
+    def _check_size(self) -> None:
+        people = int(self.design.counts[self.design.observed].sum())
+        if self.conditions < 0:
+            raise FitError(
+                f"There are too few moments: {self.independent} independent ones for {self.rank} parameters. Add "
+                "terms to calibrate() or instruments(), or remove some from the regression or the propensity."
+            )
+        if self.conditions and self.equations.score.size >= people:
+            raise FitError(
+                f"There are {self.equations.size} moments and only {people} observed outcomes. Use fewer terms, or "
+                "add a penalty()."
+            )
+
+    def settle(self) -> Settled:
+        """With the outcome in the propensity, look for every root."""
+        self._check_size()
+        propensity = self.equations.propensity
+        propensity.check_overlap()
+        found = scanned(self.equations, self.weights) if propensity.nonignorable else np.zeros(0)
+        starts = self._starts(found) if len(found) else self.start[None]
+        solution = self.solve(starts if self.conditions else starts + self._escape(self.weights[None]))
+        sizes = effective_sizes(self.equations, solution.point)
+        order = ranked(solution, self.design.counts.sum(), sizes)
+        if not order:
+            raise FitError(self._no_solution())
+        settled = Settled(self._from(solution.point[order[0]]), solution.take(order[0]))
+        if len(order) == 1:
+            return settled
+        doubt = f"the equations have {len(order)} roots, and this one has the largest effective sample size"
+        return replace(settled, doubt=doubt, roots=tuple(solution.point[order]))
+
+    def _from(self, start: Array) -> Self:
+        other = copy.copy(self)
+        other.start = start
+        return other
+
+    def _no_solution(self) -> str:
+        unmet = unmet_calibration(self.equations, self.weights)
+        if unmet:
+            return (
+                f"The calibration of {unmet} cannot be met: no weighting of the observed rows matches the rows whose "
+                "outcome is missing, so the two do not overlap there. Remove or coarsen that term, in calibrate() "
+                "and the propensity, or restrict the data to where outcomes are seen."
+            )
+        if self.equations.propensity.nonignorable:
+            return (
+                f"The equations have no root: no effect of the outcome on being observed balances the shadow "
+                f"{' and '.join(self.design.spec.shadows)}. The shadow may be too weak, or may itself affect who "
+                "responds. Try another shadow, or method(pseudo)."
+            )
+        return (
+            "The moments have no solution: zero is outside their convex hull wherever the search went. Use fewer "
+            "terms in calibrate() or instruments(), or method(gmm), which needs no hull."
+        )
+
+    def _information(self, point: Array) -> tuple[Array, Array, Array]:
+        """G (n, m), J and S."""
+        at = self.equations(point[None])
+        return at.values[0], at.jacobian(self._own)[0], covariance(at, self._own)[0]
+
+    def _sensitivities(self, point: Array) -> tuple[Array, Array]:
+        return self.criterion.sensitivities(self.equations(point[None]), self._own[0])
+
+    def linearize(self, point: Array) -> Linearization:
+        """It counts λ, so it holds when the moments are wrong."""
+        hessian, ordered = self._sensitivities(point)
+        scores = np.empty_like(ordered)
+        scores[self.equations.order] = ordered
+        _, jacobian, spread = self._information(point)
+        return Linearization(hessian, scores, jacobian.T @ ridged_inverse(spread) @ jacobian)
+
+    def residual_moments(self, point: Array) -> Array:
+        """The whitened moments that the parameters cannot absorb."""
+        values, jacobian, spread = self._information(point)
+        sizes, axes = np.linalg.eigh(spread)
+        whitening = axes[:, sizes > 1e-9] / np.sqrt(sizes[sizes > 1e-9])
+        spare = np.linalg.svd(whitening.T @ jacobian)[0][:, -self.conditions :]
+        return np.asarray(values @ (whitening @ spare))[np.argsort(self.equations.order)]
+
+    def structure(self) -> Array:
+        """JᵀJ."""
+        jacobian = self.equations(self.generic_point()[None]).jacobian(self._own)[0]
+        return gram(jacobian, np.ones(len(jacobian)), jacobian)
+
+    def diagnostics(self, point: Array) -> Weighting:
+        """Balance and weights."""
+        return weighting(self.equations, point)
+
+    def graph(self, point: Tensor) -> Graph:
+        """With one multiplier for each of the regression's moments, and then for each column of the calibration."""
+        multipliers: Any = pt.dvector("multipliers")
+        tilts = pt.dot(self.equations.graph(point), multipliers)
+        total = pt.dot(self._own[0], self.criterion.summand.graph(tilts, self.weights.min()))
+        return Graph(pt.log(total) if self.criterion.logged else total, {"multipliers": multipliers})
+
+    def protected(self) -> frozenset[tuple[str, str]]:
+        """The outcome's place in the propensity is the assumption itself."""
+        spec = self.design.spec
+        terms = spec.propensity.terms if spec.propensity else ()
+        return frozenset(("propensity", term.label) for term in terms if term.columns <= spec.outcome_columns)
+
+    def _departure(self) -> tuple[Departure, Array]:
+        rows = self.equations.propensity.rows
+        if self.equations.propensity.nonignorable:
+            departure, values = shadow_departure(
+                self.design, self.weights, "{} is added to the propensity's predictor."
+            )
+            return departure, values[rows]
+        spec, shares = self.design.spec, self.weights[rows] / self.weights[rows].sum()
+        values = self.design.response(spec.outcome).values[rows]
+        values = values - shares @ values
+        unit = spec.outcome.response.label
+        unit = unit if spec.outcome.event is None else f"[{unit} is {spec.outcome.event}]"
+        meaning = f"delta * {unit} is added to the propensity's predictor, so the outcome is not missing at random."
+        return Departure("delta", meaning, 0.5 / float(np.sqrt(shares @ values**2))), values
+
+    def departure(self) -> Departure:
+        """κz with a shadow, and δy without."""
+        return self._departure()[0]
+
+    def shifted(self, value: float) -> Self:
+        """With that offset in the propensity."""
+        other = self._from(self.start)
+        other.equations = copy.copy(self.equations)
+        propensity = other.equations.propensity = copy.copy(self.equations.propensity)
+        offset = value * self._departure()[1] + (0.0 if propensity.linear.offset is None else propensity.linear.offset)
+        propensity.linear = replace(propensity.linear, offset=offset)
+        return other
+
+
+class EmpiricalLikelihood(Tilting):
+    """The same moments under the empirical likelihood."""
+
+    @property
+    def criterion(self) -> Criterion:
+        """-Σ_i w_i log(1 - λᵀG_i)."""
+        return Criterion(empirical_tilt(), logged=False)
