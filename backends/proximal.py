@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from modelspec.backends.arrays import Array
+from modelspec.backends.arrays import Array, group_sums
 from modelspec.backends.newton import Derivatives, Objective
 from modelspec.backends.summand import Summand
 
@@ -35,6 +35,18 @@ class GroupPenalty:
     def slopes(self, point: Array) -> Array:
         """Its derivative in each group's size."""
         return self.summand(((0,),), self.sizes(point), self.strengths)[0] * (self.strengths > 0)
+
+    def rounded(self, point: Array, radii: Array) -> Derivatives:
+        """Minus the penalty at (B, P), with each size continued as a parabola within its radius (G,) of zero."""
+        lengths = np.sqrt(group_sums(point * point, self.groups, len(radii)))
+        outer = np.maximum(lengths, radii)
+        sizes = (lengths * lengths / outer + outer) / 2
+        found = self.summand(((), (0,), (0, 0)), sizes, self.strengths)
+        value, slope, curve = (np.where(self.strengths > 0, each, 0.0) + np.zeros_like(sizes) for each in found)
+        units, pull = point / outer[:, self.groups], (slope / outer)[:, self.groups]
+        radial = (curve - slope / outer * (lengths >= radii))[:, self.groups] * units
+        hessian = radial[:, :, None] * units[:, None] * (self.groups == self.groups[:, None])
+        return Derivatives(-value.sum(axis=1), -pull * point, -hessian - pull[:, None] * np.eye(len(self.groups)))
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,158 @@
+"""Selection by a penalty, on any method: screen if need be, walk each block's path, tune, and fit what is left."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from modelspec.backends.arrays import Array
+from modelspec.backends.newton import Solution
+from modelspec.errors import FitError
+from modelspec.estimators.base import Estimator, Selection, Settled
+from modelspec.estimators.grouping import BLOCKS
+from modelspec.estimators.path import Landscape, Step
+from modelspec.estimators.restricted import Restricted
+from modelspec.estimators.screening import candidates
+from modelspec.estimators.shrunk import Penalized
+from modelspec.estimators.tuning import choose, criterion_of, price_of
+from modelspec.graphs.registry import Registry
+
+_AS_GIVEN = "Standard errors take the selected model as given: they leave out the uncertainty of having chosen it."
+
+
+@dataclass(frozen=True)
+class _Search:
+    """Where the search ended. `support` holds every term of a block whose strength is fixed."""
+
+    unpenalized: Settled
+    landscape: Landscape
+    support: Array
+    strengths: dict[str, float]
+    tuned: list[str]
+    paths: dict[str, list[Step]]
+
+    def by_group(self, blocks: list[str]) -> Array:
+        """The strengths of these blocks, (G,)."""
+        return np.array([self.strengths[each] if each in blocks else 0.0 for each in self.landscape.grouping.blocks])
+
+
+def _search(estimator: Estimator, registry: Registry) -> _Search:
+    spec = estimator.design.spec.penalty
+    assert spec is not None
+    penalty, given = registry.penalties[spec.name], dict(zip(BLOCKS, (spec.outcome, spec.propensity), strict=True))
+    blocks = [block for block in BLOCKS if len(estimator.layout.rows(block))]
+    strengths = {block: given[block] or 0.0 for block in blocks}
+    tuned = [block for block in blocks if given[block] is None]
+    price = price_of(spec.tune, estimator.design.counts.sum(), estimator.layout.size)
+    screened = candidates(estimator, penalty, price, tuned) if tuned else None
+    unpenalized = (screened or estimator).settle()
+    landscape = Landscape(unpenalized, penalty)
+    grouping, model, paths = landscape.grouping, landscape.pilot, {}
+    search = _Search(unpenalized, landscape, model.support, strengths, tuned, paths)
+    fixed = [block for block in blocks if block not in tuned]
+    if fixed and tuned:
+        model = landscape.refit(_shrunk(search, fixed)[1], model)
+    criterion, done = criterion_of(landscape, spec.tune, price), np.zeros_like(model.support)
+    for block in reversed(blocks):
+        if grouping.within(block).any():
+            paths[block] = list(landscape.walk(block, model if block in tuned else landscape.pilot))
+            if block in tuned:
+                done = done | grouping.within(block)
+                model, strengths[block] = choose(criterion, paths[block], model, done)
+    return replace(search, support=model.support | ~done)
+
+
+def _shrunk(search: _Search, blocks: list[str]) -> tuple[Array, Array, Array]:
+    """With these blocks penalized: the estimate φ, its support, and the strength on each group."""
+    landscape, strengths = search.landscape, search.by_group(blocks)
+    while True:
+        point = landscape.shrink(strengths, search.support)
+        if point is None:
+            raise FitError(
+                "The penalized fit did not converge: at this strength the objective has no maximum in reach. Try a "
+                "smaller strength, or leave the strength out to have it tuned."
+            )
+        active = (landscape.grouping.sizes(point) > 0) | (strengths == 0) & search.support
+        support = landscape.grouping.closed(active)
+        # A term that is in the model only for an interaction's sake is no longer penalized.
+        carried = support & ~active & landscape.grouping.penalized
+        if not carried.any():
+            return point, support, strengths
+        strengths = np.where(carried, 0.0, strengths)
+
+
+def _with_penalty(search: _Search, point: Array, support: Array, strengths: Array) -> Penalized:
+    landscape, grouping = search.landscape, search.landscape.grouping
+    mask = support[grouping.groups]
+    layout = grouping.layout.within(grouping.directions[:, mask], grouping.present(support))
+    penalty = landscape.group_penalty(strengths, support)
+    return Penalized(landscape.estimator, grouping.directions[:, mask], layout, point[mask], penalty)
+
+
+def _solved(search: _Search, estimator: Estimator) -> Settled:
+    solution: Solution = estimator.checked(estimator.solve(estimator.start[None]))
+    return replace(search.unpenalized, estimator=estimator, solution=solution, roots=())
+
+
+def _refitted(search: _Search, support: Array) -> Settled:
+    """The unpenalized fit of a support."""
+    if support.all():
+        return search.unpenalized
+    landscape, grouping = search.landscape, search.landscape.grouping
+    present, mask = grouping.present(support), support[grouping.groups]
+    if (narrowed := landscape.estimator.narrowed(present)) is not None:
+        return narrowed.settle()
+    # Orthonormal directions keep θ whitened, as the solvers and the identification analysis expect.
+    directions, factor = np.linalg.qr(grouping.directions[:, mask])
+    start = factor @ landscape.refit(support, landscape.pilot).point[mask]
+    return _solved(
+        search, Restricted(landscape.estimator, directions, grouping.layout.within(directions, present), start)
+    )
+
+
+def _path_table(search: _Search) -> pd.DataFrame:
+    """Standardized coefficients at each strength. Those that were screened out stay at zero."""
+    grouping, columns = search.landscape.grouping, []
+    coefficients, rows = grouping.layout.coefficients, np.nonzero(grouping.members)[1]
+    for block in BLOCKS:
+        shown = [row for row in grouping.layout.rows(block) if coefficients[row].group]
+        for index, step in enumerate(search.paths.get(block, [])):
+            values = np.bincount(rows, step.point, len(coefficients)).tolist()
+            columns += [(index, block, coefficients[row].label, step.strength, values[row]) for row in shown]
+    return pd.DataFrame(columns, columns=["step", "block", "term", "strength", "estimate"])
+
+
+def select(estimator: Estimator, registry: Registry) -> Settled:
+    """The estimate under the formula's penalty. A tuned block is refitted and a fixed one shrunk, unless `refit` is set."""
+    spec, search = estimator.design.spec.penalty, _search(estimator, registry)
+    assert spec is not None
+    positive = [block for block, strength in search.strengths.items() if strength > 0]
+    shrinking = [block for block in positive if block not in search.tuned or spec.refit is False]
+    if not shrinking:
+        support, settled = search.support, _refitted(search, search.support)
+    else:
+        point, support, strengths = _shrunk(search, shrinking)
+        if spec.refit:
+            settled = _refitted(search, support)
+        else:
+            settled = _solved(search, _with_penalty(search, point, support, strengths))
+    selected = search.landscape.grouping.selected(support)
+    selection = Selection(_path_table(search), search.strengths, selected, spec.tune if search.tuned else None)
+    notes = [*settled.notes, _AS_GIVEN]
+    if shrinking and not spec.refit:
+        notes.append(f"The penalty shrinks the {' and '.join(shrinking)} coefficients; refit=true would undo that.")
+    carried = search.landscape.estimator.layout.size
+    if carried < estimator.layout.size:
+        notes.append(
+            f"There were too many moments for the observed rows, so likelihoods of the outcome and of responding first "
+            f"cut the {estimator.layout.size} coefficients to {carried} candidates."
+        )
+    return replace(settled, notes=tuple(notes), selection=selection)
+
+
+def penalized_estimator(estimator: Estimator, registry: Registry) -> Estimator:
+    """The method with its penalty on every candidate term, at the strengths that are fixed or that tuning chooses."""
+    search = _search(estimator, registry)
+    search = replace(search, support=search.landscape.pilot.support)
+    point, _, strengths = _shrunk(search, list(search.strengths))
+    return _with_penalty(search, point, search.support, strengths)

@@ -1,0 +1,52 @@
+"""An estimator whose objective carries a penalty, so that standard errors, tests and resamples count the shrinkage."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytensor.tensor as pt
+
+from modelspec.backends.arrays import Array, symmetric_inverse
+from modelspec.backends.newton import Objective
+from modelspec.backends.proximal import GroupPenalty
+from modelspec.backends.summand import Tensor
+from modelspec.estimators.base import Estimator, Graph, Linearization
+from modelspec.estimators.layout import Layout
+from modelspec.estimators.restricted import Restricted
+
+_ROUNDING = 1e-3
+
+
+class Penalized(Restricted):
+    """θ is standardized by term, and `start` is the penalized estimate.
+
+    A resample or a hypothesis can push a selected term to zero, where the penalty has a kink that Newton's method
+    cannot settle on. So the kink is rounded, within a distance that never reaches the estimate itself.
+    """
+
+    def __init__(
+        self, inner: Estimator, directions: Array, layout: Layout, start: Array, penalty: GroupPenalty
+    ) -> None:
+        super().__init__(inner, directions, layout, start)
+        sizes = penalty.sizes(start)
+        self.penalty, self.radii = penalty, np.where(sizes > 0, np.minimum(sizes / 2, _ROUNDING), 1e-12)
+
+    def _lifted(self, objective: Objective) -> Objective:
+        restricted = super()._lifted(objective)
+        return lambda point, members: restricted(point, members) + self.penalty.rounded(point, self.radii)
+
+    def linearize(self, point: Array) -> Linearization:
+        """The penalty adds to the curvature, but nothing to the scores' variance."""
+        plain = super().linearize(point)
+        bend = self.penalty.rounded(point[None], self.radii).hessian[0]
+        information = plain.information
+        if information is not None:
+            information = (information - bend) @ symmetric_inverse(information) @ (information - bend)
+        return Linearization(plain.hessian + bend, plain.scores, information)
+
+    def graph(self, point: Tensor) -> Graph:
+        """The objective less the penalty. At a term that is zero, the penalty's gradient is taken as zero."""
+        plain, penalty = super().graph(point), self.penalty
+        members = penalty.groups == np.flatnonzero(penalty.strengths)[:, None]
+        sizes = pt.sqrt(pt.maximum(pt.dot(members.astype(float), point * point), 1e-300))
+        costs = penalty.summand.graph(sizes, penalty.strengths[penalty.strengths > 0])
+        return replace(plain, objective=plain.objective - costs.sum())
