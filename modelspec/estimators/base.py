@@ -194,9 +194,9 @@ class Estimator(ABC):
         """The method on only these coefficients, where that is more than holding the others at zero."""
         return None
 
-    def screen(self) -> "Estimator | None":
-        """A rough but stable stand-in with the same layout, if the method cannot carry all its terms at once."""
-        return None
+    def screen(self) -> tuple["Estimator", ...]:
+        """Rough but stable stand-ins for its blocks, if the method cannot carry all its terms at once."""
+        return ()
 
     def departure(self) -> Departure:
         """What `shifted` does."""

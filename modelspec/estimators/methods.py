@@ -7,6 +7,7 @@ from modelspec.estimators.base import Estimator, Settled
 from modelspec.estimators.conditional import Conditional
 from modelspec.estimators.gmm import Gmm
 from modelspec.estimators.joint import Auxiliary, SelectionModel
+from modelspec.estimators.penalized import select
 from modelspec.estimators.pseudo import Pseudo
 from modelspec.estimators.regression import complete_case
 from modelspec.estimators.tilting import EmpiricalLikelihood, Tilting
@@ -32,4 +33,4 @@ def build(design: Design, registry: Registry, moments: Moments | None = None) ->
 
 def settle(estimator: Estimator, registry: Registry) -> Settled:
     """The estimate, after selection if the formula has a penalty."""
-    return estimator.settle()
+    return select(estimator, registry) if estimator.design.spec.penalty else estimator.settle()

@@ -18,6 +18,7 @@ from modelspec.estimators.balance import effective_sizes, unmet_calibration, wei
 from modelspec.estimators.base import Departure, Estimator, Graph, Linearization, Refit, Settled, Weighting, row_weights
 from modelspec.estimators.equations import Equations
 from modelspec.estimators.layout import Layout
+from modelspec.estimators.narrowing import narrow, stand_ins
 from modelspec.estimators.propensity import Propensity
 from modelspec.estimators.regression import complete_case
 from modelspec.estimators.roots import ranked, scanned
@@ -36,6 +37,7 @@ class Tilting(Estimator):
 
     def __init__(self, design: Design, registry: Registry, moments: Moments | None = None) -> None:
         self.design, self.weights = design, row_weights(design)
+        self.registry, self.custom = registry, moments is not None
         score: Score
         if moments is None:
             self.outcome = complete_case(design, registry)
@@ -206,6 +208,16 @@ class Tilting(Estimator):
         spec = self.design.spec
         terms = spec.propensity.terms if spec.propensity else ()
         return frozenset(("propensity", term.label) for term in terms if term.columns <= spec.outcome_columns)
+
+    def narrowed(self, present: Array) -> Estimator | None:
+        """The same method on the shorter formula. A user's own moments all stay."""
+        return None if self.custom else narrow(self, present, lambda design: type(self)(design, self.registry))
+
+    def screen(self) -> tuple[Estimator, ...]:
+        """The ratio statistic is near its chi-square only while the moments are few beside the root of the sample."""
+        if self.custom or self.equations.size**2 <= self.design.counts[self.design.observed].sum():
+            return ()
+        return stand_ins(self.outcome, self.registry)
 
     def _departure(self) -> tuple[Departure, Array]:
         rows = self.equations.propensity.rows
