@@ -13,7 +13,7 @@ from pathlib import Path
 
 import platformdirs
 
-from modelspec.backends.program import INFIX, Program, is_number, prune
+from modelspec.backends.program import INFIX, Program, Step, is_number, prune
 
 TILE = 128
 # One scratch array holds every buffer at a fixed distance, which lets LLVM prove that they do not overlap.
@@ -30,42 +30,52 @@ _EXPRESSIONS = {
     "maximum": "{1} if {0} < {1} else {0}",
     "minimum": "{1} if {0} > {1} else {0}",
     "where": "{1} if {0} else {2}",
+    # A truth value may have passed through the scratch array, as a number.
+    "bitwise_and": "({0} != 0) & ({1} != 0)",
+    "bitwise_or": "({0} != 0) | ({1} != 0)",
 }
+
+_LONG = ("exp", "log1p_unit")
 
 _TEMPLATE = """\
 from math import inf, nan
 import numpy as np
 from numba import njit
-from modelspec.backends.vector_math import exp, inner, log1p_unit
+from modelspec.backends.vector_math import add_scaled, exp, inner, log1p_unit
 
 @njit("void(i8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], i8[::1], f8[:, ::1], i8[:, ::1], f8[:, ::1])",
       nogil=True, cache={cached}, fastmath={{"contract"}}, error_model="numpy")
 def loop(tiles, rows, columns, lefts, rights, owners, factors, sources, sums):
-    scratch = np.zeros({size})
+    at_lefts = {size}
+    at_sums = at_lefts + len(lefts) * {stride}
+    at_factors = at_sums + len(sums) * {stride}
+    memory = np.zeros(at_factors + len(factors) * {stride} + 8)
+    scratch = memory[(64 - np.int64(memory.ctypes.data) % 64) // 8:]
     for tile in range(len(tiles)):
-        first, last = tiles[tile, 0], tiles[tile, 1]
-        count = min(last - first, {tile})
-        for k in range(len(rows)):
-            target, source = scratch[({products} + k) * {stride}:], rows[k, first:last]
-            for i in range(count):
-                target[i] = source[i]
+        first, count, mirrored = tiles[tile, 0], min(tiles[tile, 1] - tiles[tile, 0], {tile}), tiles[tile, 4]
+        if count < {tile}:
+            for i in range(len(scratch)):
+                scratch[i] = 0.0
+        for start, array in (({products} * {stride}, rows), (at_lefts, lefts), (at_factors, factors[:mirrored * len(factors)])):
+            for k in range(len(array)):
+                target, source = scratch[start + k * {stride}:], array[k, first:]
+                for i in range(count):
+                    target[i] = source[i]
         for j in range(tiles[tile, 2], tiles[tile, 3]):
             for i in range({products} * {stride}):
                 scratch[i] = 0.0
             for k in range(len(lefts)):
-                target, source, factor = scratch[owners[k] * {stride}:], lefts[k, first:last], rights[k, j]
-                for i in range(count):
-                    target[i] += source[i] * factor
-{columns}
-            for i in range(count):
+                add_scaled(scratch, owners[k] * {stride}, at_lefts + k * {stride}, rights[k, j])
 {body}
-            for k in range(len(factors)):
-                target, source, factor = sums[k, first:last], scratch[({results} + sources[0, k]) * {stride}:], factors[k, j]
-                for i in range(count):
-                    target[i] += source[i] * factor
-            if tiles[tile, 4]:
-                for k in range(len(factors)):
-                    sums[k, j] += inner(factors[k, first:last], scratch[({results} + sources[1, k]) * {stride}:])
+            for k in range(len(sums)):
+                add_scaled(scratch, at_sums + k * {stride}, ({results} + sources[0, k]) * {stride}, factors[sources[2, k], j])
+                if mirrored:
+                    sums[k, j] += inner(scratch, at_factors + sources[2, k] * {stride}, ({results} + sources[1, k]) * {stride})
+        for k in range(len(sums)):
+            target, source = sums[k, first:], scratch[at_sums + k * {stride}:]
+            for i in range(count):
+                target[i] += source[i]
+                source[i] = 0.0
 """  # noqa: E501
 
 ROW, COLUMN = 1, 2  # the axes that a value varies along, as bits
@@ -102,21 +112,55 @@ def plan(program: Program, kinds: tuple[int, ...]) -> Plan | None:
     )
 
 
+def _stages(body: Program) -> list[list[Step]]:
+    """The steps, cut wherever one long function waits on another.
+
+    In a single loop the processor would idle through that chain. In short loops it overlaps successive rows.
+    """
+    depth: dict[str, int] = {}
+    stages: dict[int, list[Step]] = {}
+    for step in body.steps:
+        depth[step.name] = max(depth.get(name, 0) for name in step.arguments) + (step.operation in _LONG)
+        stages.setdefault(depth[step.name], []).append(step)
+    return [stages[level] for level in sorted(stages)]
+
+
 def _source(parts: Plan, *, cached: bool) -> str:
-    columns = parts.by_column.outputs
-    buffers = [name for name in parts.body.inputs if name not in columns]
-    body = [f"{name} = scratch[i + {index * _STRIDE}]" for index, name in enumerate(buffers)]
-    body += [f"{step.name} = {_EXPRESSIONS[step.operation].format(*step.arguments)}" for step in parts.body.steps]
-    body += [f"scratch[i + {index * _STRIDE}] = {name}" for index, name in enumerate(parts.body.outputs, len(buffers))]
+    columns, outputs = parts.by_column.outputs, parts.body.outputs
+    given = [name for name in parts.body.inputs if name not in columns]
+    stages = _stages(parts.body)
+    stage_of = {step.name: index for index, stage in enumerate(stages) for step in stage}
+    carried = [
+        name
+        for index, stage in enumerate(stages)
+        for step in stage
+        for name in step.arguments
+        if stage_of.get(name, index) < index and name not in outputs
+    ]
+    buffers = [*given, *outputs, *dict.fromkeys(carried)]
+    places = {name: f"scratch[i + {index * _STRIDE}]" for index, name in reversed(list(enumerate(buffers)))}
+    lines = [f"{name} = columns[{index}, j]" for index, name in enumerate(columns)]
+    for index, stage in enumerate(stages or [[]]):
+        own = {step.name for step in stage}
+
+        def read(name: str, own: set[str] = own) -> str:
+            return name if name in own or name in columns or is_number(name) else places[name]
+
+        lines.append("for i in range(count):")
+        lines += [f"    {s.name} = {_EXPRESSIONS[s.operation].format(*map(read, s.arguments))}" for s in stage]
+        lines += [
+            f"    scratch[i + {at * _STRIDE}] = {read(name)}"
+            for at, name in enumerate(buffers[len(given) :], len(given))
+            if stage_of.get(name, 0) == index
+        ]
     return _TEMPLATE.format(
         cached=cached,
         tile=TILE,
         stride=_STRIDE,
-        size=(len(buffers) + len(parts.body.outputs)) * _STRIDE,
-        products=len(buffers) - len(parts.by_row.outputs),
-        results=len(buffers),
-        columns="\n".join(f"{' ' * 12}{name} = columns[{index}, j]" for index, name in enumerate(columns)),
-        body="\n".join(" " * 16 + line for line in body),
+        size=len(buffers) * _STRIDE,
+        products=len(given) - len(parts.by_row.outputs),
+        results=len(given),
+        body="\n".join(" " * 12 + line for line in lines),
     )
 
 

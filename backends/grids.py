@@ -1,6 +1,6 @@
 """Objectives on a grid: the log of a sum over nodes for each row, and a sum over pairs of rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement, product
 from typing import Any
@@ -13,7 +13,7 @@ from modelspec.backends.lowering import Order
 from modelspec.backends.newton import Derivatives
 from modelspec.backends.slots import Patch, Slot
 from modelspec.backends.summand import Summand, Tensor
-from modelspec.backends.tiles import Operand, Reduction, row_sums
+from modelspec.backends.tiles import Grid, Operand, Reduction, row_sums
 
 _ROWS_AT_ONCE = 16_384
 
@@ -78,8 +78,8 @@ def _sweep(
     patches: list[Patch],
     operands: list[Operand],
     orders: list[Order],
+    grid: Grid,
     *,
-    terms: int,
     mirror: Sequence[int] | None = None,
     value_factors: Array | None = None,
 ) -> _Pass:
@@ -89,12 +89,12 @@ def _sweep(
     for order in [(), *orders]:
         sides = [patches[index].right for index in order]
         if not sides:
-            sides = [np.ones((1, patches[0].right.shape[1])) if value_factors is None else value_factors]
+            sides = [np.ones((1, grid.columns)) if value_factors is None else value_factors]
         factors = sides[0] if len(sides) == 1 else (sides[0][:, None] * sides[1]).reshape(-1, sides[0].shape[1])
         output = outputs.setdefault(tuple(sorted(order)), len(outputs))
         twin = None if mirror is None else outputs.setdefault(tuple(sorted(mirror[i] for i in order)), len(outputs))
         reductions.append(Reduction(output, factors, twin))
-    sums = row_sums(summand.program(tuple(outputs)), operands, reductions, patches[0].left.shape[1], terms)
+    sums = row_sums(summand.program(tuple(outputs)), operands, reductions, grid)
     return _Pass(patches, dict(zip([(), *orders], sums, strict=True)))
 
 
@@ -122,7 +122,7 @@ class LogSum:
 
         def run() -> _Pass:
             everything = [*operands, Operand(right=masses), Operand(left=shift)]
-            return _sweep(self.summand, patches, everything, orders, terms=shift.shape[1] * columns.stop)
+            return _sweep(self.summand, patches, everything, orders, Grid(shift.shape[1], columns.stop))
 
         swept = run()
         totals = swept.sums[()][:, 0]
@@ -178,7 +178,7 @@ class LogSum:
         operands += [Datum(each.values, not each.by_row).operand(nodes, rows) for each in self.data]
         operands += [Operand(right=each) for each in last]
         firsts: list[Order] = [(index,) for index in free]
-        back = _sweep(self.summand, patches, operands, firsts, terms=len(scores) * count, value_factors=scores.T)
+        back = _sweep(self.summand, patches, operands, firsts, Grid(count, len(scores)), value_factors=scores.T)
         return np.asarray(back.scores(free, self.size)[0] - back.sums[()][0].T)
 
     def graph(self, point: Tensor, weights: Array, masses: Array) -> Any:
@@ -207,13 +207,21 @@ class PairSum:
     def _both(self) -> list[int]:
         return [*range(self.free), *range(len(self.slots), len(self.slots) + self.free)]
 
-    def _block(self, point: Array, weights: Array, rows: slice, orders: list[Order]) -> _Pass:
+    def _runs(self) -> Iterator[tuple[slice, Grid]]:
+        """The blocks, as many at a time as make a good piece of work."""
+        for part in chunks(len(self.blocks), max(1, _ROWS_AT_ONCE // self.blocks[0].stop)):
+            blocks = self.blocks[part]
+            first, last = blocks[0].start, blocks[-1].stop
+            within = [slice(block.start - first, block.stop - first) for block in blocks]
+            yield slice(first, last), Grid(last - first, last - first, within)
+
+    def _run(self, point: Array, weights: Array, rows: slice, grid: Grid, orders: list[Order]) -> _Pass:
         count = len(self.slots)
         patches = [slot.on(rows, rows) for slot in [*self.slots, *(slot.mirrored for slot in self.slots)]]
         operands = [patch.operand(point) for patch in patches]
         operands += [Datum(each, side).operand(rows, rows) for side in (True, False) for each in [*self.data, weights]]
         mirror = [*range(count, 2 * count), *range(count)]
-        return _sweep(self.summand, patches, operands, orders, terms=(rows.stop - rows.start) ** 2 // 2, mirror=mirror)
+        return _sweep(self.summand, patches, operands, orders, grid, mirror=mirror)
 
     @property
     def _seconds(self) -> list[Order]:
@@ -230,8 +238,8 @@ class PairSum:
         """At (B, P), under weights (B, n)."""
         free = range(self.free)
         total = Derivatives.zeros(len(point), self.size)
-        for rows in self.blocks:
-            swept = self._block(point, weights, rows, [*((index,) for index in free), *self._seconds])
+        for rows, grid in self._runs():
+            swept = self._run(point, weights, rows, grid, [*((index,) for index in free), *self._seconds])
             total.value[:] += swept.sums[()].sum(axis=(1, 2)) / 2
             total.gradient[:] += swept.scores(free, self.size).sum(axis=1)
             self._add_hessian(total.hessian, swept)
@@ -243,8 +251,8 @@ class PairSum:
         mixed = list(product(range(self.free, len(self.slots)), self._both))
         orders = [*((index,) for index in self._both), *self._seconds, *mixed]
         scores, second = np.empty((len(weights), self.size)), np.zeros((1, len(point), self.size))
-        for rows in self.blocks:
-            swept = self._block(point[None], weights, rows, orders)
+        for rows, grid in self._runs():
+            swept = self._run(point[None], weights, rows, grid, orders)
             scores[rows] = swept.scores(self._both, self.size)[0] / weights[rows, None]
             self._add_hessian(second, swept)
             for order in mixed:

@@ -50,42 +50,56 @@ class Reduction:
     mirror: int | None = None
 
 
-def _tiles(rows: int, columns: int, height: int, width: int, *, symmetric: bool) -> list[tuple[slice, slice, bool]]:
-    if not symmetric:
-        return [(down, across, False) for down in chunks(rows, height) for across in chunks(columns, width)]
-    cuts = chunks(rows, height)
-    return [(down, across, across is not down) for index, down in enumerate(cuts) for across in cuts[index:]]
+@dataclass(frozen=True)
+class Grid:
+    """Rows by columns. A symmetric grid has `blocks`, and holds only the squares that they cut from its diagonal."""
+
+    rows: int
+    columns: int
+    blocks: Sequence[slice] = ()
+
+    @property
+    def terms(self) -> int:
+        """How many summands it takes."""
+        return sum((block.stop - block.start) ** 2 // 2 for block in self.blocks) or self.rows * self.columns
+
+    def tiles(self, height: int, width: int) -> list[tuple[slice, slice, bool]]:
+        """The rows and columns of each tile, and whether it also stands for its mirror image."""
+        if not self.blocks:
+            return [
+                (down, across, False) for down in chunks(self.rows, height) for across in chunks(self.columns, width)
+            ]
+        tiles = []
+        for block in self.blocks:
+            cuts = [slice(at, min(at + height, block.stop)) for at in range(block.start, block.stop, height)]
+            tiles += [(down, across, across is not down) for index, down in enumerate(cuts) for across in cuts[index:]]
+        return tiles
 
 
-def row_sums(
-    program: Program, operands: Sequence[Operand], reductions: Sequence[Reduction], rows: int, expected: int
-) -> list[Array]:
-    """Each reduction, as (B, factors, I). `expected` is the size of the whole job that this grid is a part of."""
+def row_sums(program: Program, operands: Sequence[Operand], reductions: Sequence[Reduction], grid: Grid) -> list[Array]:
+    """Each reduction, as (B, factors, I)."""
     replicates = max(len(side) for operand in operands for side in (operand.left, operand.right) if side is not None)
     ends = np.cumsum([len(reduction.factors) for reduction in reductions])
-    sums = np.zeros((replicates, ends[-1], rows))
+    sums = np.zeros((replicates, ends[-1], grid.rows))
     results = [sums[:, end - len(reduction.factors) : end] for reduction, end in zip(reductions, ends, strict=True)]
     parts = None
-    if tuning.should_compile(program, expected):
+    if tuning.should_compile(program, grid.terms):
         parts = compiled.plan(program, tuple(operand.axes for operand in operands))
     if parts is None:
-        _by_numpy(program, operands, reductions, results)
+        _by_numpy(program, operands, reductions, grid, results)
     else:
-        _by_loop(parts, operands, reductions, sums)
+        _by_loop(parts, operands, reductions, grid, sums)
     return results
 
 
 @np.errstate(all="ignore")
 def _by_numpy(
-    program: Program, operands: Sequence[Operand], reductions: Sequence[Reduction], results: list[Array]
+    program: Program, operands: Sequence[Operand], reductions: Sequence[Reduction], grid: Grid, results: list[Array]
 ) -> None:
-    replicates, _, rows = results[0].shape
-    columns = reductions[0].factors.shape[1]
-    symmetric = reductions[0].mirror is not None
-    width = min(columns, 112)
-    height = width if symmetric else max(_NUMPY_TILE // (width * replicates), 64)
+    replicates, width = len(results[0]), min(grid.columns, 112)
+    height = width if grid.blocks else max(_NUMPY_TILE // (width * replicates), 64)
     function = numpy_function(program)
-    for down, across, mirrored in _tiles(rows, columns, height, width, symmetric=symmetric):
+    for down, across, mirrored in grid.tiles(height, width):
         shape = (replicates, across.stop - across.start, down.stop - down.start)
         outputs = [
             output if output.shape == shape else np.broadcast_to(output, shape).copy()
@@ -97,18 +111,22 @@ def _by_numpy(
                 result[:, :, across] += reduction.factors[:, down] @ outputs[reduction.mirror].mT
 
 
-def _by_loop(parts: compiled.Plan, operands: Sequence[Operand], reductions: Sequence[Reduction], sums: Array) -> None:
-    replicates, _, rows = sums.shape
-    factors = np.ascontiguousarray(np.concatenate([reduction.factors for reduction in reductions]))
-    columns = factors.shape[1]
-    symmetric = reductions[0].mirror is not None
+def _by_loop(
+    parts: compiled.Plan, operands: Sequence[Operand], reductions: Sequence[Reduction], grid: Grid, sums: Array
+) -> None:
+    replicates, rows, columns, symmetric = len(sums), grid.rows, grid.columns, bool(grid.blocks)
+    every = np.concatenate([reduction.factors for reduction in reductions])
+    # Most factors repeat, and the loop is faster with one copy of each.
+    places: dict[bytes, int] = {}
+    place = [places.setdefault(factor.tobytes(), len(places)) for factor in every]
+    factors = np.ascontiguousarray(every[np.unique(place, return_index=True)[1]])
     widths = [len(reduction.factors) for reduction in reductions]
-    sources = np.array([[each.output for each in reductions], [each.mirror or 0 for each in reductions]], np.int64)
-    sources = np.ascontiguousarray(sources.repeat(widths, axis=1))
+    outputs = np.repeat([[each.output for each in reductions], [each.mirror or 0 for each in reductions]], widths, 1)
+    sources = np.array([*outputs, place], np.int64)
     tiles = np.array(
         [
             (down.start, down.stop, across.start, across.stop, mirrored)
-            for down, across, mirrored in _tiles(rows, columns, compiled.TILE, columns, symmetric=symmetric)
+            for down, across, mirrored in grid.tiles(compiled.TILE, columns)
         ],
         np.int64,
     )
@@ -138,7 +156,7 @@ def _by_loop(parts: compiled.Plan, operands: Sequence[Operand], reductions: Sequ
         for index in range(replicates):
             loop(share, *(array[index] for array in arrays), owners, factors, sources, target[index])
 
-    workers = min(tuning.threads(), len(tiles), rows * columns // _TERMS_A_THREAD)
+    workers = min(tuning.threads(), len(tiles), grid.terms // _TERMS_A_THREAD)
     if workers <= 1:
         run(tiles, sums)
         return

@@ -1,10 +1,18 @@
-"""exp and log1p as branch-free polynomials, because numba's own do not vectorize. Both are good to 6e-16."""
+"""What the compiled loop needs and numba would not vectorize well: exp, log1p, and sums over one tile of rows.
+
+exp and log1p are branch-free polynomials, good to 6e-16.
+"""
 
 from typing import Any
 
+from llvmlite import ir
 from numba import njit, types
+from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic
 
+from modelspec.backends.compiled import TILE
+
+_TILE_TYPE = ir.VectorType(ir.DoubleType(), TILE)
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 _LOG2_E = 1.4426950408889634
 _LOG_2_HIGH, _LOG_2_LOW = 0.6931471803691238, 1.9082149292705877e-10
@@ -53,10 +61,35 @@ def log1p_unit(x: float) -> float:  # pragma: no cover - runs inside numba
     return series + (0.6931471805599453 if large else 0.0)
 
 
-@njit(fastmath={"contract", "reassoc"}, error_model="numpy", forceinline=True)
-def inner(left: Any, right: Any) -> float:  # pragma: no cover - runs inside numba
-    """The inner product, summed in whichever order vectorizes."""
-    total = 0.0
-    for index in range(left.size):
-        total += left[index] * right[index]
-    return total
+def _tile(target: Any, builder: Any, signature: Any, arguments: Any, position: int) -> Any:  # pragma: no cover
+    """A pointer to the tile of the first argument that starts at the index in another."""
+    data = target.make_array(signature.args[0])(target, builder, arguments[0]).data
+    return builder.bitcast(builder.gep(data, [arguments[position]]), _TILE_TYPE.as_pointer())
+
+
+@intrinsic
+def add_scaled(context: Any, array: Any, to: Any, start: Any, factor: Any) -> Any:  # pragma: no cover
+    """array[to:to + TILE] += array[start:start + TILE] * factor, with no loop to set up."""
+
+    def generate(target: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        total, source = (_tile(target, builder, signature, arguments, position) for position in (1, 2))
+        first = builder.insert_element(_TILE_TYPE(None), arguments[3], ir.IntType(32)(0))
+        factors = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), TILE)(None))
+        scaled = builder.fmul(builder.load(source, align=8), factors, flags=["contract"])
+        builder.store(builder.fadd(builder.load(total, align=8), scaled, flags=["contract"]), total, align=8)
+
+    return types.void(array, types.int64, types.int64, types.float64), generate
+
+
+@intrinsic
+def inner(context: Any, array: Any, one: Any, other: Any) -> Any:  # pragma: no cover
+    """The inner product of the tiles of `array` that start at these two indices."""
+
+    def generate(target: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        left, right = (builder.load(_tile(target, builder, signature, arguments, at), align=8) for at in (1, 2))
+        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType(), _TILE_TYPE])
+        total = get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fadd.v{TILE}f64")
+        products = builder.fmul(left, right, flags=["contract"])
+        return builder.call(total, [ir.DoubleType()(-0.0), products], fastmath=["reassoc", "contract"])
+
+    return types.float64(array, types.int64, types.int64), generate

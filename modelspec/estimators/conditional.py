@@ -12,7 +12,7 @@ from modelspec.backends.grids import PairSum
 from modelspec.backends.newton import Derivatives, Objective
 from modelspec.backends.summand import Tensor
 from modelspec.design import Design
-from modelspec.estimators.base import Departure, Graph, Linearization, Settled
+from modelspec.estimators.base import Departure, Estimator, Graph, Linearization, Settled
 from modelspec.estimators.columns import take
 from modelspec.estimators.nuisance import NuisanceFit
 from modelspec.estimators.shadow import ShadowLikelihood, shadow_departure
@@ -21,6 +21,7 @@ from modelspec.graphs.registry import Registry
 
 EXACT_ROWS = 8_000  # 32 million pairs
 _FEWEST_PARTNERS = 256
+_MANY_PAIRS, _FEW_PARTNERS = 200_000, 64  # past so many, rough work pairs each row with so few
 
 
 class Conditional(ShadowLikelihood):
@@ -83,13 +84,21 @@ class Conditional(ShadowLikelihood):
         scores[self.rows] += pairs.scores * self._inflation
         return Linearization(pairs.hessian, scores)
 
+    def _thinned(self, most: int | None = None) -> "Conditional":
+        """The method on small blocks, and on no more than `most` of those."""
+        thin = copy.copy(self)
+        thin.pairs = replace(self.pairs, blocks=self._blocks(_FEW_PARTNERS)[:most])
+        return thin
+
+    def structure(self) -> Array:
+        """A few partners for each row show which directions are flat."""
+        return Estimator.structure(self._thinned() if self.terms > _MANY_PAIRS else self)
+
     def settle(self) -> Settled:
         """Start from the estimate on a small share of the pairs, which saves passes over all of them."""
         start = self.start[None]
-        if self.pairs.blocks[0].stop > 4 * _FEWEST_PARTNERS:
-            rough = copy.copy(self)
-            rough.pairs = replace(self.pairs, blocks=self._blocks(_FEWEST_PARTNERS))
-            solution = rough.solve(start)
+        if self.terms > _MANY_PAIRS:
+            solution = self._thinned(400).solve(start)
             if solution.converged[0] and np.abs(solution.point - start).max() < 3:
                 start = solution.point
         return Settled(self, self.checked(self.solve(start)), self.notes)

@@ -1,16 +1,15 @@
 """What the pseudo and conditional likelihoods share: the outcome's model, and a nuisance fitted before it."""
 
 from abc import abstractmethod
-from dataclasses import replace
 
 import numpy as np
 
 from modelspec.backends.arrays import Array
-from modelspec.backends.newton import Objective, maximize
+from modelspec.backends.newton import Objective, Solution
 from modelspec.design import Design, Table
 from modelspec.errors import UsageError
 from modelspec.estimators.automatic import Automatic
-from modelspec.estimators.base import Departure, Estimator, Refit, row_weights
+from modelspec.estimators.base import Departure, Estimator, row_weights
 from modelspec.estimators.columns import take
 from modelspec.estimators.nuisance import Cells, Chain, Nuisance, NuisanceFit, ShadowGivenRest, other_covariates
 from modelspec.estimators.regression import Factor, complete_case
@@ -78,11 +77,10 @@ class ShadowLikelihood(Estimator):
         """The objective, after refitting the nuisance."""
         return self.given(weights, self.nuisance.under(weights))
 
-    def refit(self, weights: Array, start: Array) -> Refit:
-        """Refit the nuisance, and then the outcome's model."""
+    def prepare(self, weights: Array) -> tuple[Objective, tuple[Solution, ...], Array]:
+        """Refit the nuisance first."""
         fit = self.nuisance.under(weights)
-        solution = maximize(self.given(weights, fit), start)
-        return Refit(replace(solution, converged=solution.converged & fit.found), fit.solutions)
+        return self.given(weights, fit), fit.solutions, fit.found
 
     def protected(self) -> frozenset[tuple[str, str]]:
         """Without the shadow in the regression, nothing else is identified."""
