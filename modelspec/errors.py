@@ -1,5 +1,9 @@
 """Every error and warning that modelspec raises."""
 
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
 
 class ModelspecError(Exception):
     """The root of every error. Its message names the cause and what to try."""
@@ -23,3 +27,16 @@ class UsageError(ModelspecError, ValueError):
 
 class ModelspecWarning(UserWarning):
     """The root of every warning."""
+
+
+def require_choice(value: Any, name: str, options: Sequence[str]) -> None:
+    """Refuse an argument that is not one of these."""
+    if not isinstance(value, str) or value not in options:
+        raise UsageError(f"{name} must be {' or '.join(map(repr, options))}, not {value!r}.")
+
+
+def require_whole(value: Any, name: str, low: int, high: int) -> int:
+    """Refuse an argument that is not a whole number in this range."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        raise UsageError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}.")
+    return int(value)

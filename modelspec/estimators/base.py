@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -117,6 +118,7 @@ class Estimator(ABC):
     many_peaks = False  # whether to search from several starts even when the first ends well
     likelihood: str | None = None  # objectives with the same name are likelihoods of the same data
     failure = "did not converge"  # the status of a replicate with no solution
+    needs_shadow = True  # whether the estimate rests on the shadow, if the formula has one
     conditions = 0  # moments beyond the number of parameters
 
     @abstractmethod
@@ -135,6 +137,16 @@ class Estimator(ABC):
     def terms(self) -> int:
         """How many summands one evaluation of the objective takes."""
         return len(self.weights)
+
+    @property
+    def used(self) -> Array:
+        """Which rows have a part in the estimate."""
+        return np.ones(len(self.weights), dtype=bool)
+
+    @cached_property
+    def solution(self) -> Solution:
+        """The solution on the data itself, from `start`."""
+        return self.solve(self.start[None])
 
     @property
     def batch(self) -> int:
@@ -157,7 +169,7 @@ class Estimator(ABC):
 
     def settle(self) -> Settled:
         """The estimate on the data itself."""
-        return Settled(self, self.checked(self.solve(self.start[None])))
+        return Settled(self, self.checked(self.solution))
 
     def checked(self, solution: Solution) -> Solution:
         """The solution, if it is one."""

@@ -97,7 +97,7 @@ class Equations:
         return EquationsAt(self.score(point[:, : self.split]), odds, self.propensity.columns.matrix, self.calibration)
 
     def raw_calibration(self) -> Array:
-        """d in the data's own units, (n, columns)."""
+        """D in the data's own units, (n, columns)."""
         return self.columns.encoder.matrix(self.design.table)[self.order]
 
     def standard_metric(self) -> Array:

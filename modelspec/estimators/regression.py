@@ -1,12 +1,11 @@
 """A regression by maximum likelihood on some rows: the complete-case method, and a part of every other."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from modelspec.backends.arrays import Array
-from modelspec.backends.newton import Objective, Solution
+from modelspec.backends.newton import Objective
 from modelspec.backends.rows import Linear, RowSum
 from modelspec.backends.slots import Slot
 from modelspec.backends.summand import Tensor
@@ -117,10 +116,10 @@ class Glm(Estimator):
         size = self.density.size
         return Factor(self.density, response - self.centre, by_row, (slot, dispersion)[:size], (own, None)[:size])
 
-    @cached_property
-    def solution(self) -> Solution:
-        """Its fit to the data itself."""
-        return self.solve(self.start[None])
+    @property
+    def used(self) -> Array:
+        """Its rows."""
+        return np.bincount(self.rows, minlength=len(self.weights)) > 0
 
     @property
     def safe_start(self) -> Array:

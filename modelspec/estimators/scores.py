@@ -57,7 +57,7 @@ class Score(Protocol):
         """The matrix that turns g into the moments on standardized columns."""
 
     def graph(self, point: Tensor) -> Any:
-        """g in the data's own units, (n, m)."""
+        """G in the data's own units, (n, m)."""
 
 
 def standardizer(columns: Columns, raw: Array, everyone: Array, weights: Array) -> Array:
@@ -144,7 +144,7 @@ class QuasiScore:
         return np.asarray(columns * self.scale * self.natural / spread)
 
     def graph(self, point: Tensor) -> Any:
-        """x (y - μ) under a canonical link."""
+        """X (y - μ) under a canonical link."""
         outcome = self.outcome
         arguments = [outcome.columns.linear(0).graph(point), *map(np.float64, self.dispersion), outcome.response]
         score = row_summand(outcome.density).graph(*arguments, order=(0,)) * self.natural

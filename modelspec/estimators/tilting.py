@@ -53,6 +53,7 @@ class Tilting(Estimator):
         spreads = np.linalg.eigvalsh(covariance(self.equations(self.generic_point()[None]), self._own))
         self.independent = int((spreads > 1e-11 * spreads.max()).sum())
         self.conditions = self.independent - self.rank
+        self.needs_shadow = propensity.nonignorable
         self.failure = "no solution" if self.conditions else "no root"
         outcome = design.spec.outcome.response.label
         self.assumption = (
@@ -64,7 +65,7 @@ class Tilting(Estimator):
 
     @property
     def criterion(self) -> Criterion:
-        """log Σ_i w_i exp(λᵀG_i)."""
+        """Log Σ_i w_i exp(λᵀG_i)."""
         return Criterion(exponential_tilt(), logged=True)
 
     @cached_property

@@ -1,0 +1,40 @@
+"""How well the shadow predicts the observed outcomes. Everything that a shadow identifies rests on that."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from modelspec.design import Design
+from modelspec.estimators.regression import Glm
+from modelspec.estimators.sampling import Sampling
+from modelspec.graphs.registry import Registry
+from modelspec.inference.distributions import Test, upper_tail
+from modelspec.inference.estimate import Estimate
+from modelspec.inference.hypotheses import linear_test
+from modelspec.spec import Regression, Terms
+
+# The usual bar for an instrument: a statistic of 10 on one degree of freedom.
+WEAK_PVALUE = float(upper_tail(10.0, 1, np.inf))
+
+
+def _test(design: Design, registry: Registry, model: Regression) -> Test:
+    shadows = set(design.spec.shadows)
+    model = replace(model, terms=model.terms.union(Terms.of(sorted(shadows - model.terms.columns))))
+    regression = Glm(design, model, registry, np.flatnonzero(design.observed))
+    estimate = Estimate(regression, regression.solution, Sampling.of(design))
+    held = np.array([bool(each.group and each.group.columns & shadows) for each in regression.layout.coefficients])
+    rows = np.eye(len(held))[held]
+    rows = rows[estimate.determined(rows)][: int(min(len(rows), estimate.sampling.degrees_of_freedom))]
+    if len(rows):
+        return linear_test(estimate, rows, np.zeros(len(rows)))
+    # It separates the outcomes, or it repeats another column.
+    return Test(np.inf, 0, 0.0, "wald") if estimate.diverged else Test(0.0, 0, 1.0, "wald")
+
+
+def shadow_test(design: Design, registry: Registry) -> Test:
+    """The Wald test of the shadows' terms among the complete cases; under custom moments, on the outcome they predict best."""
+    outcome = design.spec.outcome
+    if outcome.family is not None:
+        return _test(design, registry, outcome)
+    models = [Regression(response, outcome.terms, "gaussian", "identity") for response in design.spec.responses]
+    return min((_test(design, registry, model) for model in models), key=lambda test: test.pvalue)

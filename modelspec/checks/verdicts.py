@@ -1,0 +1,48 @@
+"""The result of the checks."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class Check:
+    """One diagnostic. `advice` says what to try after an objection."""
+
+    name: str
+    verdict: Literal["ok", "objection", "note", "not run"]
+    message: str
+    advice: str = ""
+    pvalue: float | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Checks:
+    """The diagnostics of one fit, by name or in order."""
+
+    items: tuple[Check, ...]
+
+    def __iter__(self) -> Iterator[Check]:
+        return iter(self.items)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, name: str) -> Check:
+        return {check.name: check for check in self.items}[name]
+
+    @property
+    def objections(self) -> tuple[Check, ...]:
+        """Those that object."""
+        return tuple(check for check in self.items if check.verdict == "objection")
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each."""
+        columns = ["name", "verdict", "message", "advice", "pvalue"]
+        return pd.DataFrame([asdict(check) for check in self.items], columns=columns).set_index("name")
+
+    def __repr__(self) -> str:
+        lines = [f"{check.name}: {check.verdict}. {check.message} {check.advice}".rstrip() for check in self.items]
+        return "\n".join(lines) or "This method has nothing to check."

@@ -1,0 +1,192 @@
+"""The bootstrap: refits under resampled weights, in batches whose seeds do not depend on who runs them."""
+
+import secrets
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from modelspec.backends import tuning
+from modelspec.backends.arrays import Array, apply, chunks
+from modelspec.backends.newton import Solution
+from modelspec.backends.parallel import run_tasks
+from modelspec.design import Design
+from modelspec.errors import ModelspecError, ModelspecWarning, require_choice, require_whole
+from modelspec.inference.distributions import check_level
+from modelspec.inference.estimate import Estimate
+from modelspec.inference.table import Parameters
+
+MAX_REPLICATES = 1_000_000
+_SMALLEST_TASK = 8
+_WORTH_COMPILING = 20_000_000  # terms in all replicates
+
+
+def _quantiles(draws: Array, shares: Array) -> Array:
+    """Interpolated quantiles in which ±inf are ranked; NaN if most replicates gave no draw."""
+    ordered = np.sort(draws[~np.isnan(draws)])
+    if 2 * len(ordered) <= len(draws) or np.isnan(shares).any():
+        return np.full(len(shares), np.nan)
+    positions = shares * (len(ordered) - 1)
+    below, above = ordered[np.floor(positions).astype(int)], ordered[np.ceil(positions).astype(int)]
+    with np.errstate(invalid="ignore"):
+        between = below + positions % 1 * (above - below)
+    return np.where(np.isinf(below), below, np.where(np.isinf(above), above, between))
+
+
+@dataclass(frozen=True, eq=False)
+class Replicates:
+    """`draws` has a column for each (block, term): ±inf where unbounded, NaN where the replicate gave no estimate."""
+
+    draws: pd.DataFrame
+    status: "pd.Series[str]"
+    estimate: "pd.Series[float]"
+    acceleration: "pd.Series[float]"
+    seed: int
+    reselected: bool = False
+    kept: "pd.Series[float] | None" = None
+
+    def interval(self, level: float = 0.95, kind: str = "percentile") -> pd.DataFrame:
+        """Percentile or BCa limits."""
+        check_level(level)
+        require_choice(kind, "kind", ("percentile", "bca"))
+        draws, estimate = self.draws.to_numpy(), self.estimate.to_numpy()
+        shares = np.tile([(1 - level) / 2, (1 + level) / 2], (len(estimate), 1))
+        if kind == "bca":
+            with np.errstate(all="ignore"):
+                below = ((draws < estimate).sum(axis=0) + (draws == estimate).sum(axis=0) / 2) / (draws == draws).sum(0)
+                bias = special.ndtri(below)[:, None]
+                moved = bias + special.ndtri(shares)
+                shares = special.ndtr(bias + moved / (1 - self.acceleration.to_numpy()[:, None] * moved))
+        limits = [_quantiles(column, each) for column, each in zip(draws.T, shares, strict=True)]
+        return pd.DataFrame(limits, index=self.draws.columns, columns=["lower", "upper"])
+
+    def bias_corrected(self) -> "pd.Series[float]":
+        """Twice the estimate less the centre of the draws: their mean, or their median if some are unbounded."""
+        with np.errstate(invalid="ignore"):
+            means = self.draws.mean()
+        medians = [_quantiles(column, np.array([0.5]))[0] for column in self.draws.to_numpy().T]
+        corrected = 2 * self.estimate - means.where(np.isfinite(means) & ~np.isnan(medians), medians)
+        return corrected.where(np.isfinite(corrected))
+
+
+@dataclass(frozen=True)
+class _Job:
+    parameters: Parameters
+    seed: int
+    compiled: bool
+    reselect: Callable[[Design], Estimate] | None
+
+
+def _draws(part: Estimate, solution: Solution) -> Array:
+    """Coefficients (B, p): infinite if they ran off along a flat direction, NaN if they are free to move along one."""
+    values = part.estimator.layout.values(solution.point)
+    flat = np.flatnonzero(solution.flat.any(axis=(1, 2)))
+    moves = part.directions.moves(solution.flat[flat])
+    sizes, travel = np.linalg.norm(moves, axis=2), apply(moves, solution.point[flat] - part.point)
+    limits = np.where(travel > 0, np.inf, np.where(part.estimator.layout.logged, 0.0, -np.inf))
+    values[flat] = np.where(sizes > 0, np.where(np.abs(travel) > 1e-3 * sizes, limits, np.nan), values[flat])
+    return np.where(solution.converged[:, None], values, np.nan)
+
+
+@np.errstate(all="ignore")
+def _refitted(parameters: Parameters, weights: Array, start: Array) -> tuple[Array, Array]:
+    """The draws, and which replicates converged."""
+    main = parameters.main
+    refit = main.estimator.refit(weights, np.tile(start, (len(weights), 1)))
+    solutions = [refit.main, *(refit.sides or [part.solution for part in parameters.parts[1:]])]
+    draws = [_draws(part, solution) for part, solution in zip(parameters.parts, solutions, strict=True)]
+    draws.append(parameters.derived(main.estimator.layout.values(refit.main.point)))
+    joined = np.column_stack([np.broadcast_to(each, (len(weights), each.shape[1])) for each in draws])
+    return np.where(refit.main.converged[:, None], joined, np.nan), refit.main.converged
+
+
+def _held(parameters: Parameters, factors: Array) -> tuple[Array, Array]:
+    """Refit the same model. A replicate that fails from the estimate gets a second try from the method's own start."""
+    estimator = parameters.main.estimator
+    weights = factors * estimator.weights
+    weights /= weights.sum(axis=1, keepdims=True)
+    draws, converged = _refitted(parameters, weights, parameters.main.point)
+    if not converged.all() and (estimator.start != parameters.main.point).any():
+        failed = ~converged
+        draws[failed], converged[failed] = _refitted(parameters, weights[failed], estimator.start)
+    return draws, converged
+
+
+def _reselected(job: _Job, factors: Array) -> tuple[Array, Array]:
+    """Select afresh in each replicate. A term that is left out has the draw 0."""
+    assert job.reselect is not None
+    draws, converged = np.full((len(factors), len(job.parameters.labels)), np.nan), np.zeros(len(factors), dtype=bool)
+    for index, each in enumerate(factors):
+        try:
+            estimate = job.reselect(job.parameters.main.estimator.design.reweighted(each))
+        except ModelspecError:
+            continue
+        found = Parameters(estimate).frame()
+        values = found["estimate"].copy()
+        runaway = np.flatnonzero(found["status"].to_numpy()[: len(estimate.values)] == "unbounded")
+        values.iloc[runaway] = np.copysign(np.inf, estimate.values[runaway])
+        draws[index], converged[index] = values.reindex(job.parameters.labels), True
+    return draws, converged
+
+
+def _run(job: _Job, task: tuple[int, int]) -> tuple[Array, Array]:
+    number, count = task
+    estimate = job.parameters.main
+    generator = np.random.default_rng([job.seed, number])
+    results = []
+    with tuning.pinned(compiled=job.compiled):
+        for part in chunks(count, estimate.estimator.batch):
+            factors = estimate.sampling.resample(generator, part.stop - part.start)
+            results.append(_reselected(job, factors) if job.reselect else _held(job.parameters, factors))
+    return np.concatenate([each[0] for each in results]), np.concatenate([each[1] for each in results])
+
+
+def _kept(parameters: Parameters, draws: Array) -> "pd.Series[float]":
+    columns: dict[tuple[str, str], list[int]] = {}
+    for index, each in enumerate(parameters.main.estimator.layout.coefficients):
+        if each.group is not None:
+            columns.setdefault((each.block, each.group.label), []).append(index)
+    shares = {key: (draws[:, each] != 0).any(axis=1).mean() if len(draws) else np.nan for key, each in columns.items()}
+    return pd.Series(shares).rename_axis(["block", "term"])
+
+
+def bootstrap(
+    parameters: Parameters,
+    replicates: int,
+    *,
+    seed: int | None,
+    workers: Any,
+    progress: bool | None,
+    reselect: Callable[[Design], Estimate] | None = None,
+) -> Replicates:
+    """Refit on resamples. With `reselect`, that function fits each one from scratch."""
+    replicates = require_whole(replicates, "The number of replicates", 2, MAX_REPLICATES)
+    seed = secrets.randbelow(10**9) if seed is None else require_whole(seed, "The seed", 0, 2**63 - 1)
+    estimator, table = parameters.main.estimator, parameters.frame()
+    size = max(estimator.batch if reselect is None else 1, _SMALLEST_TASK if estimator.terms < 100_000 else 1)
+    tasks = list(enumerate(part.stop - part.start for part in chunks(replicates, size)))
+    job = _Job(parameters, seed, estimator.terms * replicates > _WORTH_COMPILING, reselect)
+    sizes = [count for _, count in tasks]
+    results = run_tasks(_run, job, tasks, workers=workers, label="Bootstrap", sizes=sizes, progress=progress)
+    draws, converged = (np.concatenate(each) for each in zip(*results, strict=True))
+    kept = None if reselect is None else _kept(parameters, draws[converged])
+    shown = table["estimate"].notna().to_numpy()
+    draws[:, ~shown] = np.nan
+    judged = draws[:, shown & table.index.isin(["outcome", "derived"], level=0)]
+    faults = [~converged, np.isinf(judged).any(axis=1), np.isnan(judged).any(axis=1)]
+    status = pd.Series(np.select(faults, [estimator.failure, "unbounded", "not identified"], "ok"), name="status")
+    if np.any(faults):
+        tally = ", ".join(f"{count:,} {reason}" for reason, count in status[status != "ok"].value_counts().items())
+        warnings.warn(
+            f"Of {replicates:,} bootstrap replicates, some have no finite estimate: {tally}. Intervals rank an "
+            "unbounded draw as infinite, and leave out a draw that does not exist. See boot.status.",
+            ModelspecWarning,
+            stacklevel=3,
+        )
+    acceleration = pd.Series(parameters.acceleration(), table.index)
+    frame = pd.DataFrame(draws, columns=table.index)
+    return Replicates(frame, status, table["estimate"], acceleration, seed, reselect is not None, kept)

@@ -1,0 +1,203 @@
+"""An estimate with its sandwich covariance, and a verdict on each coefficient."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from modelspec.backends.arrays import Array, symmetric_inverse
+from modelspec.backends.newton import Solution
+from modelspec.errors import UsageError
+from modelspec.estimators.base import Estimator, Settled
+from modelspec.estimators.sampling import Sampling
+from modelspec.inference.identification import Directions, other_peaks, polished, runs_off, structural_null
+
+_RIVAL = 2.0  # a ratio statistic below which the data cannot tell two peaks apart
+_AGREEMENT = 0.05  # standard errors
+_WEAK = 1.0  # a standard error, for a column with unit variance
+
+REASONS = {
+    "ridge": ("not identified", "the objective is the same along a ridge of its values"),
+    "infinite": ("unbounded", "the objective keeps rising as it runs to infinity"),
+    "limits": ("not identified", "other coefficients run to infinity, and it differs between equally good limits"),
+    "zeroed": ("zeroed", "set to 0 by the penalty"),
+    "peaks": ("weak", "the objective has another peak that is nearly as high"),
+    "wide": ("weak", "the data say little about it, so its Wald interval may mislead"),
+    "ok": ("ok", ""),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """One solution. `rivals` are other peaks that are as high, and `doubt` is a reason to call it all weak."""
+
+    estimator: Estimator
+    solution: Solution
+    sampling: Sampling
+    vcov_kind: str = "robust"
+    doubt: str | None = None
+    rivals: tuple[Solution, ...] = ()
+
+    @property
+    def point(self) -> Array:
+        """θ."""
+        return np.asarray(self.solution.point[0])
+
+    @cached_property
+    def values(self) -> Array:
+        """The coefficients at θ, reportable or not, (p,)."""
+        return self.estimator.layout.values(self.point)
+
+    @cached_property
+    def jacobian(self) -> Array:
+        """Their derivative in θ, (p, P)."""
+        return self.estimator.layout.jacobian(self.point)
+
+    @cached_property
+    def _sandwich(self) -> tuple[Array, Array, Array]:
+        linear = self.estimator.linearize(self.point)
+        sizes, axes = np.linalg.eigh(self.solution.flat[0])
+        live = axes[:, sizes < 0.5]
+
+        def inverse(matrix: Array) -> Array:
+            return np.asarray(live @ symmetric_inverse(live.T @ matrix @ live, 1e-14) @ live.T)
+
+        bread = inverse(-linear.hessian)
+        influence = self.sampling.centred(linear.scores @ bread)
+        if self.vcov_kind == "robust":
+            return bread, influence, self.sampling.covariance(influence)
+        if linear.information is None:
+            raise UsageError(
+                f'method({self.estimator.design.spec.method}) is no true likelihood, so it has no vcov="model". '
+                'Use the default, vcov="robust".'
+            )
+        return bread, influence, inverse(linear.information) / self.people
+
+    @property
+    def bread(self) -> Array:
+        """The inverse of minus the objective's Hessian, where that is not flat, (P, P)."""
+        return self._sandwich[0]
+
+    @property
+    def influence(self) -> Array:
+        """The derivative of θ in each row's weight, centred, (n, P)."""
+        return self._sandwich[1]
+
+    @property
+    def covariance(self) -> Array:
+        """The covariance of θ, (P, P)."""
+        return self._sandwich[2]
+
+    @property
+    def people(self) -> float:
+        """N."""
+        return float(self.sampling.counts.sum())
+
+    def errors(self, rows: Array) -> Array:
+        """The standard errors of linear functions of θ, (k, P) -> (k,)."""
+        return np.sqrt(np.maximum(np.vecdot(rows @ self.covariance, rows), 0.0))
+
+    @cached_property
+    def directions(self) -> Directions:
+        """The coefficients' directions."""
+        return Directions.of(self.estimator.layout)
+
+    @cached_property
+    def null(self) -> Array:
+        """The projector on the directions that no outcomes could determine."""
+        flat = self.solution.flat[0]
+        return structural_null(self.estimator) if flat.any() else flat
+
+    @cached_property
+    def diverged(self) -> bool:
+        """Whether θ ran to infinity."""
+        return runs_off(self.estimator, self.solution, self.null)
+
+    def _fixed(self, rows: Array, solution: Solution) -> Array:
+        """Whether linear functions (k, p) of the coefficients, or of their logs, stay fixed where it is flat."""
+        if not solution.flat.any():
+            return np.ones(len(rows), dtype=bool)
+        moves = self.directions.moves(solution.flat)[0]
+        size, whole = (np.linalg.norm(rows @ each, axis=1) for each in (moves, self.estimator.layout.basis))
+        parts = np.abs(rows) @ np.linalg.norm(moves, axis=1)
+        return np.asarray((size <= 1e-5 * np.minimum(parts, whole)) | (size <= 1e-8 * whole))
+
+    def _agree(self, rows: Array, rival: Solution) -> Array:
+        along = rows @ self.estimator.layout.basis
+        return np.asarray(np.abs(along @ (rival.point[0] - self.point)) <= _AGREEMENT * self.errors(along))
+
+    def determined(self, gradients: Array) -> Array:
+        """Whether the data determine functions of the coefficients that have these gradients, (k, p) -> (k,)."""
+        rows = gradients * np.where(self.estimator.layout.logged, self.values, 1.0)
+        verdicts = self._fixed(rows, self.solution)
+        for rival in self.rivals if self.diverged else ():
+            verdicts &= self._fixed(rows, rival) & self._agree(rows, rival)
+        return verdicts
+
+    @cached_property
+    def wide(self) -> Array:
+        """Which coefficients have a large standard error on the standardized scale; an intercept's is centred first."""
+        layout = self.estimator.layout
+        grouped = np.array([each.group is not None for each in layout.coefficients], dtype=bool)
+        rows = np.where(grouped[:, None], layout.basis, self.directions.own)
+        return np.asarray(self.errors(rows) > _WEAK * np.linalg.norm(rows, axis=1))
+
+    @cached_property
+    def verdicts(self) -> list[tuple[str, str]]:
+        """Each coefficient's status, and the reason for it."""
+        layout = self.estimator.layout
+        each = np.eye(len(self.values))
+        moved, structural = self.directions.moves(np.stack([self.solution.flat[0], self.null])).any(axis=2)
+        cases = {
+            "zeroed": ~layout.present,
+            "ridge": moved & (structural | (not self.diverged)),
+            "infinite": moved,
+            "limits": ~self.determined(each),
+            "doubt": np.full(len(each), self.doubt is not None),
+            "peaks": ~np.all([layout.present, *(self._agree(each, rival) for rival in self.rivals)], axis=0),
+            "wide": self.wide,
+            "ok": layout.present,
+        }
+        reasons = REASONS | {"doubt": ("weak", self.doubt or "")}
+        return [reasons[list(cases)[first]] for first in np.argmax(list(cases.values()), axis=0)]
+
+    @property
+    def reportable(self) -> Array:
+        """Which coefficients have a number."""
+        return np.array([status in ("ok", "weak", "zeroed") for status, _ in self.verdicts], dtype=bool)
+
+    def inflation(self) -> float:
+        """The mean factor by which the ratio statistic exceeds a chi-square."""
+        curvature = symmetric_inverse(self.bread)
+        rank = len(curvature) - np.trace(self.solution.flat[0])
+        return float(self.people * np.trace(curvature @ self.covariance) / max(rank, 1.0)) or 1.0
+
+
+def _with_rivals(estimate: Estimate) -> Estimate:
+    """Search from other starts, move to a higher peak if there is one, and keep those that are as high."""
+    estimator = estimate.estimator
+    needed = estimator.many_peaks or estimate.diverged
+    if estimator.single_peak or not (needed or (estimate.wide & estimate.reportable).any()):
+        return estimate
+    peaks = [estimate.solution, *other_peaks(estimator, needed=needed)]
+    scale = 2 * estimate.people / estimate.inflation()
+    best = max(peaks, key=lambda peak: peak.value[0])
+    if scale * (best.value[0] - estimate.solution.value[0]) > 1e-4:
+        estimate = replace(estimate, solution=polished(estimator, best))
+    rivals = [peak for peak in peaks if scale * (best.value[0] - peak.value[0]) < _RIVAL]
+    if not estimate.diverged:
+        # Beside a finite maximum, a limit at infinity is no second peak: it shows in the ratio interval.
+        rivals = [peak for peak in rivals if np.trace(peak.flat[0]) < np.trace(estimate.solution.flat[0]) + 0.5]
+    found = replace(
+        estimate, rivals=tuple(polished(estimator, peak) for peak in rivals) if estimate.diverged else tuple(rivals)
+    )
+    vars(found)["_sandwich"] = estimate._sandwich  # the same point, so the same derivatives
+    return found
+
+
+def infer(settled: Settled, vcov: str = "robust", *, search: bool = True) -> Estimate:
+    """The estimate of a settled estimator. Without `search`, it tries no other starts."""
+    estimator = settled.estimator
+    solution = polished(estimator, settled.solution)
+    estimate = Estimate(estimator, solution, Sampling.of(estimator.design), vcov, settled.doubt)
+    return _with_rivals(estimate) if search else estimate

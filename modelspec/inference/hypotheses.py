@@ -1,0 +1,54 @@
+"""Wald and likelihood-ratio tests of linear hypotheses, and the test of spare moments."""
+
+import numpy as np
+
+from modelspec.backends.arrays import Array
+from modelspec.errors import UsageError
+from modelspec.inference.distributions import Test, rescaled, upper_tail
+from modelspec.inference.estimate import Estimate
+from modelspec.inference.ratio import Slice
+
+
+def _independent(estimate: Estimate, rows: Array, values: Array) -> tuple[Array, Array]:
+    """The hypothesis without its repeats, after refusing one that cannot be tested."""
+    if not estimate.determined(rows).all():
+        raise UsageError("The data do not determine what this hypothesis is about. See fit.params for the reason.")
+    if rows[:, ~estimate.estimator.layout.present].any():
+        raise UsageError(
+            "The hypothesis names a coefficient that the penalty set to 0. Put its term in keep= to test it."
+        )
+    units = np.linalg.norm(estimate.jacobian, axis=1)
+    lengths = np.linalg.norm(rows * units, axis=1)
+    axes, sizes, _ = np.linalg.svd(rows * units / lengths[:, None], full_matrices=False)
+    axes, values = axes[:, sizes > 1e-9 * sizes[0]], values / lengths
+    if np.abs(values - axes @ (axes.T @ values)).max() > 1e-9 * np.abs(values).max():
+        raise UsageError("The equations of this hypothesis contradict each other.")
+    return axes.T @ (rows / lengths[:, None]), axes.T @ values
+
+
+def linear_test(estimate: Estimate, rows: Array, values: Array, kind: str = "wald") -> Test:
+    """Test rows · coefficients = values."""
+    rows, values = _independent(estimate, rows, values)
+    residual = estimate.sampling.degrees_of_freedom
+    if len(rows) > residual:
+        raise UsageError(f"A test of {len(rows)} equations needs more clusters than the design's {residual:.0f} spare.")
+    piece = Slice(estimate, rows)
+    shift = piece.standardize(values - rows @ estimate.values)
+    if kind == "ratio":
+        return rescaled(float(piece.statistics(shift[None])[0]), piece.factors, residual, kind)
+    statistic = float(shift @ shift)
+    # Hotelling's form, since a covariance from few clusters makes a joint statistic larger than an F.
+    spare = residual - len(rows) + 1
+    pvalue = upper_tail(statistic * (1.0 if np.isinf(residual) else spare / residual), len(rows), spare)
+    return Test(statistic, len(rows), float(pvalue), kind)
+
+
+def overidentification(estimate: Estimate) -> Test | None:
+    """-2Nℓ, rescaled for the sampling design; None where there are no spare moments."""
+    if estimate.estimator.conditions <= 0:
+        return None
+    sampling = estimate.sampling
+    spread = sampling.covariance(sampling.centred(estimate.estimator.residual_moments(estimate.point)))
+    factors = np.linalg.eigvalsh(estimate.people * spread)
+    statistic = -2 * estimate.people * float(estimate.solution.value[0])
+    return rescaled(statistic, factors, sampling.degrees_of_freedom, "overidentification")

@@ -1,0 +1,173 @@
+"""Predictions, the population's mean and average effects, with the uncertainty of every fitted part."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from modelspec.backends.arrays import Array, chunks
+from modelspec.design import Column, Table
+from modelspec.errors import UsageError, require_choice
+from modelspec.grammar.mistakes import listing, suggest
+from modelspec.graphs.densities import mean_summand
+from modelspec.graphs.links import Link
+from modelspec.inference.distributions import wald_columns
+from modelspec.inference.estimate import Estimate
+
+_COLUMNS = ["estimate", "se", "lower", "upper"]
+
+
+@dataclass(frozen=True)
+class _Average:
+    """A function of averages: its value, its gradient in the coefficients (p,), and its derivative in the weights."""
+
+    value: float
+    gradient: Array
+    by_row: Array
+
+    def minus(self, other: "_Average", scale: float = 1.0) -> "_Average":
+        return _Average(
+            (self.value - other.value) / scale,
+            (self.gradient - other.gradient) / scale,
+            (self.by_row - other.by_row) / scale,
+        )
+
+    def transformed(self, kind: str) -> "_Average":
+        if kind == "difference":
+            return self
+        if self.value <= 0:
+            raise UsageError('A ratio needs means above zero. Use kind="difference".')
+        value, slope = np.log(self.value), 1 / self.value
+        if kind == "odds_ratio":
+            value, slope = special.logit(self.value), slope / (1 - self.value)
+        return _Average(float(value), self.gradient * slope, self.by_row * slope)
+
+
+class Margins:
+    """Functions of the regression's coefficients. `over` and `covariates` are as in `Fit.mean`."""
+
+    def __init__(self, estimate: Estimate, link: Link, over: str | None, covariates: str) -> None:
+        require_choice("all" if over is None else over, "over", ("all", "observed"))
+        require_choice(covariates, "covariates", ("random", "fixed"))
+        self.estimate, self.link, self.design = estimate, link, estimate.estimator.design
+        self.encoder = self.design.encoder(self.design.spec.outcome.terms)
+        self.rows = estimate.estimator.layout.rows("outcome")
+        self.inside = estimate.estimator.used if over is None else self.design.observed | (over == "all")
+        self.random = covariates == "random"
+
+    def _predictor(self, table: Table) -> tuple[Array, Array]:
+        """The linear predictor (n,), and its gradient in all the coefficients (n, p)."""
+        matrix, offset = self.encoder.matrix(table), self.encoder.offset(table)
+        gradient = np.zeros((len(matrix), len(self.estimate.values)))
+        gradient[:, self.rows] = matrix
+        return gradient @ self.estimate.values + (0.0 if offset is None else offset), gradient
+
+    def predict(self, table: Table, level: float, scale: str) -> pd.DataFrame:
+        """The interval is Wald's on the link's scale, so it respects the mean's range."""
+        require_choice(scale, "scale", ("response", "link"))
+        estimate = self.estimate
+        values, gradient = self._predictor(table)
+        shown = np.where(estimate.determined(gradient), 1.0, np.nan)
+        errors = estimate.errors(gradient @ estimate.jacobian) * shown
+        columns = wald_columns(values * shown, errors, level, estimate.sampling.degrees_of_freedom)
+        if scale == "response":
+            mean = mean_summand(self.link)
+            ends = [mean(((),), columns[name])[0] for name in ("lower", "upper")]
+            centre, slope = mean(((), (0,)), columns["estimate"])
+            columns = dict(
+                zip(_COLUMNS, (centre, errors * np.abs(slope), np.minimum(*ends), np.maximum(*ends)), strict=True)
+            )
+        return pd.DataFrame({name: columns[name] for name in _COLUMNS})
+
+    def _average(self, changed: Table) -> _Average:
+        table = {name: self.design.table[name] for name in self.design.spec.outcome.terms.columns} | changed
+        weights = self.estimate.estimator.weights * self.inside
+        means, gradient = np.empty(len(weights)), np.zeros(len(self.estimate.values))
+        for rows in chunks(len(weights), 65_536):
+            part = {name: column.take(rows) for name, column in (table or self.design.table).items()}
+            predictor, columns = self._predictor(part)
+            means[rows], slopes = mean_summand(self.link)(((), (0,)), predictor)
+            gradient += (weights[rows] * slopes) @ columns
+        total = weights.sum()
+        value = float(weights @ means / total)
+        return _Average(value, gradient / total, (means - value) * self.inside * self.random / total)
+
+    def _row(self, average: _Average, level: float) -> dict[str, float]:
+        estimate = self.estimate
+        along = average.gradient @ estimate.jacobian
+        if estimate.vcov_kind == "robust":
+            variance = estimate.sampling.covariance((estimate.influence @ along + average.by_row)[:, None])[0, 0]
+        else:
+            both = estimate.sampling.covariance(np.column_stack([estimate.influence @ along, average.by_row]))
+            variance = along @ estimate.covariance @ along + 2 * both[0, 1] + both[1, 1]
+        shown = np.where(estimate.determined(average.gradient[None]), 1.0, np.nan)
+        columns = wald_columns(
+            average.value * shown, np.sqrt(variance) * shown, level, estimate.sampling.degrees_of_freedom
+        )
+        return {name: float(columns[name][0]) for name in (*_COLUMNS, "pvalue")}
+
+    def mean(self, level: float, *, binary: bool) -> "pd.Series[float]":
+        """The average prediction. A prevalence gets its interval on the logit scale, so it stays within 0 and 1."""
+        average = self._average({})
+        row = self._row(average, level)
+        if binary and 0 < average.value < 1:
+            logits = self._row(average.transformed("odds_ratio"), level)
+            row |= {name: float(special.expit(logits[name])) for name in ("lower", "upper")}
+        return pd.Series({name: row[name] for name in _COLUMNS})
+
+    def _value(self, name: str, column: Column, given: Any) -> float:
+        if column.levels is None and isinstance(given, int | float | np.number) and np.isfinite(given):
+            return float(given)
+        found = column.find(str(given)) if column.discrete else None
+        if found is None:
+            known = f"one of {listing(map(column.name_of, column.distinct()[:12]))}" if column.discrete else "a number"
+            raise UsageError(f"A value of `{name}` must be {known}, not {given!r}.")
+        return found
+
+    def _contrasts(self, name: str, values: Sequence[Any] | None) -> dict[str, tuple[Array, Array, Any]]:
+        """By label: the column's values before and after, and the size of the change that is reported."""
+        column, terms = self.design.table[name], self.design.spec.outcome.terms
+        categorized = any(factor.categorized == name for factor in terms.factors)
+        if values is not None:
+            if isinstance(values, str) or not hasattr(values, "__len__") or len(values) != 2:
+                raise UsageError(f"values must be a pair (from, to), not {values!r}.")
+            levels = [self._value(name, column, each) for each in values]
+        elif column.levels is not None or categorized or len(column.distinct()) == 2:
+            levels = column.distinct().tolist()
+        else:
+            # A central difference, with a step that cannot carry a value across zero, where log and sqrt end.
+            step = 1e-5 * np.std(column.values)
+            step = min(step, column.values.min() / 2) if column.values.min() > 0 else step
+            low = np.maximum(column.values - step, 0.0 if column.values.min() == 0 else -np.inf)
+            return {name: (low, low + 2 * step, 2 * step)}
+        first, size = levels[0], len(column.values)
+        return {
+            f"{name}: {column.name_of(level)} vs {column.name_of(first)}": (
+                np.full(size, first),
+                np.full(size, level),
+                1.0,
+            )
+            for level in levels[1:]
+        }
+
+    def effect(self, name: str, kind: str, values: Sequence[Any] | None, level: float) -> pd.DataFrame:
+        """Contrasts of the average prediction. A ratio's interval and test are on the log scale."""
+        require_choice(kind, "kind", ("difference", "ratio", "odds_ratio"))
+        spec = self.design.spec
+        if not isinstance(name, str) or name not in spec.outcome.terms.columns:
+            advice = suggest(str(name), sorted(spec.outcome.terms.columns), "columns")
+            raise UsageError(f"`{name}` is not a column of the regression. {advice}")
+        if kind == "odds_ratio" and spec.outcome.event is None:
+            raise UsageError('An odds ratio needs a binary outcome. Use kind="ratio" or "difference".')
+        rows = {}
+        for label, (*sides, size) in self._contrasts(name, values).items():
+            before, after = (self._average({name: replace(self.design.table[name], values=each)}) for each in sides)
+            row = self._row(after.transformed(kind).minus(before.transformed(kind), size), level)
+            if kind != "difference":
+                row |= {key: float(np.exp(row[key])) for key in ("estimate", "lower", "upper")}
+                row["se"] *= row["estimate"]
+            rows[label] = row
+        return pd.DataFrame.from_dict(rows, orient="index")

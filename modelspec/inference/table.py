@@ -1,0 +1,73 @@
+"""Every parameter of a fit in one table: the method's own, those derived from them, and the nuisance models'."""
+
+import numpy as np
+import pandas as pd
+
+from modelspec.backends.arrays import Array
+from modelspec.inference.distributions import wald_columns
+from modelspec.inference.estimate import Estimate
+
+
+class Parameters:
+    """`parts` is the estimate and then those of its `sides`. The rows are their coefficients, then the derived ones.
+
+    Where a coefficient and a scale parameter σ are each unidentified, their ratio β/σ² may be all that the data give.
+    """
+
+    def __init__(self, estimate: Estimate) -> None:
+        self.main = estimate
+        kind, sampling = estimate.vcov_kind, estimate.sampling
+        sides = [Estimate(side, side.solution, sampling, kind) for side in estimate.estimator.sides]
+        self.parts = [estimate, *sides]
+        layout = estimate.estimator.layout
+        lost = ~estimate.reportable
+        scales = [index for index in layout.rows("dispersion").tolist() if lost[index]]
+        pairs = [(top, bottom) for bottom in scales for top in layout.rows("outcome").tolist() if lost[top]]
+        self.ratios = np.array(pairs, dtype=int).reshape(-1, 2)
+        self.ratios = self.ratios[estimate.determined(self._gradients())]
+        names = [each.label for each in layout.coefficients]
+        self.labels = [(each.block, each.label) for part in self.parts for each in part.estimator.layout.coefficients]
+        self.labels += [("derived", f"{names[top]}/{names[bottom]}^2") for top, bottom in self.ratios.tolist()]
+        self.verdicts = [verdict for part in self.parts for verdict in part.verdicts]
+        self.verdicts += [("ok", "") if estimate.doubt is None else ("weak", estimate.doubt)] * len(self.ratios)
+
+    def derived(self, values: Array) -> Array:
+        """From the method's coefficients (..., p), the derived parameters."""
+        return np.asarray(values[..., self.ratios[:, 0]] / values[..., self.ratios[:, 1]] ** 2)
+
+    def _gradients(self) -> Array:
+        values, (top, bottom) = self.main.values, self.ratios.T
+        each = np.eye(len(values))
+        return np.asarray(
+            (each[top] - 2 * (values[top] / values[bottom])[:, None] * each[bottom]) / values[bottom, None] ** 2
+        )
+
+    def _rows(self) -> list[tuple[Estimate, Array]]:
+        """Each estimate with the derivatives in its θ of the rows that it gives."""
+        return [*((part, part.jacobian) for part in self.parts), (self.main, self._gradients() @ self.main.jacobian)]
+
+    def acceleration(self) -> Array:
+        """BCa's constant for each row."""
+        return np.concatenate([part.sampling.acceleration(part.influence @ rows.T) for part, rows in self._rows()])
+
+    def frame(self) -> pd.DataFrame:
+        """Indexed by (block, term), with 95% Wald intervals."""
+        status, reasons = (np.array(each, dtype=object) for each in zip(*self.verdicts, strict=True))
+        shown = np.where(np.isin(status, ("ok", "weak", "zeroed")), 1.0, np.nan)
+        values = np.concatenate([*(part.values for part in self.parts), self.derived(self.main.values)]) * shown
+        errors = np.concatenate([part.errors(rows) for part, rows in self._rows()]) * shown
+        errors[status == "zeroed"] = np.nan
+        columns = wald_columns(values, errors, 0.95, self.main.sampling.degrees_of_freedom)
+        # A dispersion of zero is outside its range, so a test against it would mean nothing.
+        logged = np.flatnonzero(np.concatenate([part.estimator.layout.logged for part in self.parts]))
+        columns["statistic"][logged] = columns["pvalue"][logged] = np.nan
+        return pd.DataFrame(columns | {"status": status, "reason": reasons}, index=self.index())
+
+    def index(self) -> pd.MultiIndex:
+        """(block, term), with levels in the order of the rows, so that pandas can look up a block without sorting."""
+        levels = [list(dict.fromkeys(each)) for each in zip(*self.labels, strict=True)]
+        codes = [
+            list(map({name: code for code, name in enumerate(level)}.get, each))
+            for level, each in zip(levels, zip(*self.labels, strict=True), strict=True)
+        ]
+        return pd.MultiIndex(levels, codes, names=["block", "term"], verify_integrity=False)
