@@ -68,9 +68,8 @@ def positive_curvature(at: Derivatives) -> Array:
     return np.asarray((vectors * np.maximum(np.abs(values), 1e-8 * np.abs(values).max() + 1e-100)) @ vectors.T)
 
 
-def _descend(position: Position, penalty: GroupPenalty, tolerance: float) -> Array:
+def _descend(position: Position, curvature: Array, penalty: GroupPenalty, tolerance: float) -> Array:
     """The penalized maximum of the quadratic model at `position`."""
-    curvature = positive_curvature(position.at)
     point, slope = position.point.copy(), position.at.gradient[0].copy()
     edges = np.flatnonzero(np.diff(penalty.groups, prepend=-1, append=-1)).tolist()
     free = np.flatnonzero(penalty.strengths[penalty.groups] == 0)
@@ -110,12 +109,15 @@ def _descend(position: Position, penalty: GroupPenalty, tolerance: float) -> Arr
 
 
 def maximize_penalized(
-    objective: Objective, start: Position, penalty: GroupPenalty, tolerance: float = 1e-8
+    objective: Objective, start: Position, penalty: GroupPenalty, tolerance: float = 1e-8, floor: float = -np.inf
 ) -> Position | None:
-    """The local maximum reached from `start`, or None if there is none in reach."""
+    """The local maximum reached from `start`, or None if there is none in reach before the objective falls to `floor`."""
     position, current = start, start.at.value[0] - penalty.value(start.point)
     for _ in range(60):
-        step = _descend(position, penalty, tolerance / 10) - position.point
+        curvature = positive_curvature(position.at)
+        step = _descend(position, curvature, penalty, tolerance / 10) - position.point
+        if position.at.value[0] + step @ (position.at.gradient[0] - curvature @ step / 2) < floor:
+            return None
         length = np.abs(step).max()
         if length < tolerance and ((position.point + step == 0) == (position.point == 0)).all():
             return position

@@ -6,17 +6,20 @@ from functools import cached_property
 
 import numpy as np
 
-from modelspec.backends.arrays import Array, symmetric_inverse
+from modelspec.backends.arrays import Array, dot, gram, symmetric_inverse
 from modelspec.backends.newton import Derivatives, Objective, maximize, restrict
 from modelspec.backends.proximal import GroupPenalty, Position, maximize_penalized, positive_curvature
 from modelspec.estimators.base import Settled
 from modelspec.estimators.grouping import Grouping
 from modelspec.estimators.sampling import Sampling
 from modelspec.graphs.penalties import Penalty, penalty_summand
+from modelspec.spec.rules import TILTING_METHODS
 
 _FIRST_CUT = 0.8  # the weakest strength removes a typical term that is this many standard errors from zero
 _RATIO = 1.35
 _MOST_STEPS = 60
+# A tilting path ends when ℓ has fallen this far: the moments are then plainly false, and near the edge of their hull.
+_DEEPEST = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +41,12 @@ class Submodel:
     curvature: Array
 
 
+def _leverages(influence: Array, sampling: Sampling) -> Array:
+    """One person's share of the variance in the direction of their own influence, (n,), held below 1."""
+    parts = influence * sampling.shares[:, None]
+    return np.minimum(dot(parts @ symmetric_inverse(gram(parts, sampling.counts, parts)), parts), 0.75)
+
+
 class Landscape:
     """It starts from the unpenalized fit and raises the strength, so that it never begins far from the data.
 
@@ -48,6 +57,7 @@ class Landscape:
         estimator, solution = settled.estimator, settled.solution
         self.estimator, self.penalty, self.grouping = estimator, penalty, Grouping.of(estimator)
         self.people, self.top = float(estimator.design.counts.sum()), float(solution.value[0])
+        self.tolerance = 0.3 / np.sqrt(self.people)  # a small part of any standard error
         directions = self.grouping.directions
         self.objective = restrict(estimator.objective(estimator.weights[None]), directions)
         self.neutral, point = np.linalg.solve(directions, np.column_stack([estimator.neutral, solution.point[0]])).T
@@ -107,13 +117,15 @@ class Landscape:
         linear = self.estimator.linearize(grouping.directions @ self.pilot.point)
         inverse, precisions = self._precisions
         sampling = Sampling.of(design)
-        spread = self.people * sampling.covariance(sampling.centred(linear.scores) @ (grouping.directions @ inverse))
-        totals = np.array(
-            [np.vdot(each, spread[span, span]) for span, each in zip(self.spans, precisions, strict=True)]
-        )
-        pooled = np.ones(len(totals))
+        influence = sampling.centred(linear.scores) @ (grouping.directions @ inverse)
+        totals, pooled = np.zeros(len(self.spans)), np.ones(len(self.spans))
         for block in np.unique(grouping.blocks[grouping.penalized]):
-            within = grouping.within(block)
+            own, within = (grouping.blocks == block)[grouping.groups], grouping.within(block)
+            if self.estimator.likelihood is None:
+                influence[:, own] /= np.sqrt(1 - _leverages(influence[:, own], sampling))[:, None]
+            for group in np.flatnonzero(within):
+                spread = sampling.covariance(influence[:, self.spans[group]])
+                totals[group] = self.people * np.vdot(precisions[group], spread)
             pooled[within] = totals[within].sum() / max(self.freedom[within].sum(), 1)
         if linear.information is not None and design.spec.sampling.keys() <= {"counts"}:
             return np.maximum(pooled, 1.0)
@@ -139,9 +151,11 @@ class Landscape:
         objective = self.on(self._steadied, support)
         start = self._nearest(support, self.pilot) if self.ridge else base.point[support[self.grouping.groups]]
         position = Position.of(objective, start)
+        tilting = self.estimator.likelihood is None and self.estimator.design.spec.method in TILTING_METHODS
+        floor = position.at.value[0] - max(_DEEPEST, 10 / self.people) if tilting else -np.inf
         for strength in self._strengths(within).tolist():
             penalty = self.group_penalty(strength * within, support)
-            found = maximize_penalized(objective, position, penalty, 0.3 / np.sqrt(self.people))
+            found = maximize_penalized(objective, position, penalty, self.tolerance, floor)
             if found is None:
                 return
             position, point = found, self.filled(found.point, support)
@@ -172,12 +186,19 @@ class Landscape:
         key = support.tobytes()
         if key not in self._submodels:
             mask, start = support[self.grouping.groups], self._nearest(support, self.pilot if self.ridge else parent)
-            solution = maximize(self.on(self.objective, support), start[None], 0.3 / np.sqrt(self.people))
+            solution = maximize(self.on(self.objective, support), start[None], self.tolerance)
             curvature = np.zeros_like(parent.curvature)
             curvature[np.ix_(mask, mask)] = solution.curvature[0]
             point = self.filled(solution.point[0], support)
-            self._submodels[key] = Submodel(support, point, float(solution.value[0]), curvature)
+            # Far from the data a tilting objective can lose all its digits, and seem to beat the full model.
+            sound = solution.converged[0] and solution.curvature.max() < 1e8 * (1 + self.pilot.curvature.max())
+            self._submodels[key] = Submodel(support, point, float(solution.value[0]) if sound else -np.inf, curvature)
         return self._submodels[key]
+
+    def loss(self, support: Array, parent: Submodel) -> float:
+        """What 2Nℓ would lose between a model and a support within it, by the quadratic model."""
+        move = self.filled(self._nearest(support, parent), support) - parent.point
+        return float(self.people * move @ parent.curvature @ move)
 
     def losses(self, model: Submodel) -> Array:
         """What 2Nℓ would lose without each of a model's groups, by its quadratic model, (G,)."""

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from modelspec.backends.arrays import Array
-from modelspec.backends.newton import Solution
 from modelspec.errors import FitError
 from modelspec.estimators.base import Estimator, Selection, Settled
 from modelspec.estimators.grouping import BLOCKS
@@ -90,8 +89,7 @@ def _with_penalty(search: _Search, point: Array, support: Array, strengths: Arra
 
 
 def _solved(search: _Search, estimator: Estimator) -> Settled:
-    solution: Solution = estimator.checked(estimator.solve(estimator.start[None]))
-    return replace(search.unpenalized, estimator=estimator, solution=solution, roots=())
+    return replace(search.unpenalized, estimator=estimator, solution=estimator.checked(estimator.solution), roots=())
 
 
 def _refitted(search: _Search, support: Array) -> Settled:

@@ -25,6 +25,7 @@ class Restricted(Estimator):
         self.inner, self.directions, self.layout, self.start = inner, directions, layout, start
         self.design, self.weights, self.sides = inner.design, inner.weights, inner.sides
         self.assumption, self.likelihood = inner.assumption, inner.likelihood
+        self.needs_shadow = inner.needs_shadow
         self.single_peak, self.many_peaks, self.failure = inner.single_peak, inner.many_peaks, inner.failure
         self.neutral = np.linalg.lstsq(directions, inner.neutral)[0]
         if self.design.spec.method in TILTING_METHODS:  # each removed coefficient leaves a moment to spare
@@ -40,6 +41,11 @@ class Restricted(Estimator):
     def terms(self) -> int:
         """As many as the inner estimator's."""
         return self.inner.terms
+
+    @property
+    def used(self) -> Array:
+        """The inner estimator's rows."""
+        return self.inner.used
 
     def embed(self, point: Array) -> Array:
         """The inner estimator's θ: (..., P) -> (..., P')."""
@@ -88,5 +94,6 @@ class Restricted(Estimator):
     def shifted(self, value: float) -> Self:
         """The same terms under the departure."""
         other = copy.copy(self)
+        vars(other).pop("solution", None)
         other.inner = self.inner.shifted(value)
         return other

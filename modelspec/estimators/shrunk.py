@@ -14,6 +14,7 @@ from modelspec.estimators.layout import Layout
 from modelspec.estimators.restricted import Restricted
 
 _ROUNDING = 1e-3
+_ZERO = 1e-10  # a zero that has passed through a change of coordinates is smaller than this
 
 
 class Penalized(Restricted):
@@ -28,7 +29,7 @@ class Penalized(Restricted):
     ) -> None:
         super().__init__(inner, directions, layout, start)
         sizes = penalty.sizes(start)
-        self.penalty, self.radii = penalty, np.where(sizes > 0, np.minimum(sizes / 2, _ROUNDING), 1e-12)
+        self.penalty, self.radii = penalty, np.where(sizes > 0, np.minimum(sizes / 2, _ROUNDING), _ZERO)
 
     def _lifted(self, objective: Objective) -> Objective:
         restricted = super()._lifted(objective)
@@ -47,6 +48,6 @@ class Penalized(Restricted):
         """The objective less the penalty. At a term that is zero, the penalty's gradient is taken as zero."""
         plain, penalty = super().graph(point), self.penalty
         members = penalty.groups == np.flatnonzero(penalty.strengths)[:, None]
-        sizes = pt.sqrt(pt.maximum(pt.dot(members.astype(float), point * point), 1e-300))
+        sizes = pt.sqrt(pt.maximum(pt.dot(members.astype(float), point * point), _ZERO**2))
         costs = penalty.summand.graph(sizes, penalty.strengths[penalty.strengths > 0])
         return replace(plain, objective=plain.objective - costs.sum())

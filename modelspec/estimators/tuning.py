@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -122,9 +123,14 @@ def _backward(criterion: Information, model: Submodel, open_groups: Array) -> Su
 def choose(criterion: Information, path: list[Step], base: Submodel, open_groups: Array) -> tuple[Submodel, float]:
     """The best support of a path after backward steps among `open_groups`, and the least strength that led to it."""
     landscape = criterion.landscape
-    steps = {step.support.tobytes(): step for step in reversed([Step(0.0, base.point, base.support), *path])}
+    first = {step.support.tobytes(): step for step in reversed([*path, Step(0.0, base.point, base.support)])}
+    steps = sorted(first.values(), key=lambda step: step.support.sum())
+    losses = np.array([landscape.loss(step.support, base) for step in steps])
+    charges = np.array([criterion.charges @ step.support for step in steps])
+    # A support that is far too small is also the slowest to fit.
+    hopeful = losses / _WORTH_TRYING + charges <= (losses + charges).min() + 1e-9
     tried: list[tuple[float, Submodel, float]] = []
-    for step in sorted(steps.values(), key=lambda step: step.support.sum()):
+    for step in compress(steps, hopeful | (charges > charges[np.argmin(losses + charges)])):
         if criterion.bound(step.support) > min((score for score, _, _ in tried), default=np.inf):
             break
         model = landscape.refit(step.support, base)
