@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 import platformdirs
@@ -20,10 +20,12 @@ TILE = 128
 # The distance is no power of two, so that the buffers fall in different cache sets.
 _STRIDE = TILE + 8
 
+_LONG = ("exp", "expm1", "log", "log1p", "log1p_unit", "scipy.special.erfcx")  # those in vector_math
+
 _EXPRESSIONS = {
     **{operation: f"{{0}} {symbol} {{1}}" for operation, symbol in INFIX.items()},
-    **{name: f"{name}({{0}})" for name in ("abs", "exp", "log1p_unit")},
-    **{name: f"np.{name}({{0}})" for name in ("log", "log1p", "expm1", "sqrt", "tanh", "sign", "float64")},
+    **{name: f"{name.rpartition('.')[2]}({{0}})" for name in ("abs", *_LONG)},
+    **{name: f"np.{name}({{0}})" for name in ("sqrt", "tanh", "sign", "float64")},
     "negative": "-{0}",
     "reciprocal": "1.0 / {0}",
     "power": "{0} ** {1}",
@@ -35,13 +37,11 @@ _EXPRESSIONS = {
     "bitwise_or": "({0} != 0) | ({1} != 0)",
 }
 
-_LONG = ("exp", "log1p_unit")
-
 _TEMPLATE = """\
 from math import inf, nan
 import numpy as np
 from numba import njit
-from modelspec.backends.vector_math import add_scaled, exp, inner, log1p_unit
+from modelspec.backends.vector_math import add_scaled, erfcx, exp, expm1, inner, log, log1p, log1p_unit
 
 @njit("void(i8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], i8[::1], f8[:, ::1], i8[:, ::1], f8[:, ::1])",
       nogil=True, cache={cached}, fastmath={{"contract"}}, error_model="numpy")
@@ -88,6 +88,20 @@ class Plan:
     by_row: Program
     by_column: Program
     body: Program
+
+    @cached_property
+    def name(self) -> str:
+        """Its module's name, which covers all that the machine code depends on."""
+        helpers = Path(__file__).with_name("vector_math.py").read_bytes()
+        return f"modelspec_loop_{hashlib.sha256(_source(self, cached=True).encode() + helpers).hexdigest()[:24]}"
+
+    def on_disk(self) -> bool:
+        """Whether some process has compiled it before."""
+        return os.path.exists(_folder() / f"{self.name}.py")  # noqa: PTH110 - Path.exists raises where it may not look
+
+
+def _folder() -> Path:
+    return Path(os.environ.get("MODELSPEC_CACHE") or platformdirs.user_cache_dir("modelspec"))
 
 
 @cache
@@ -164,10 +178,8 @@ def _source(parts: Plan, *, cached: bool) -> str:
     )
 
 
-def _import(source: str, folder: Path) -> Callable[..., None]:
-    """Numba caches only functions that live in a file. Its name covers all that the machine code depends on."""
-    helpers = Path(__file__).with_name("vector_math.py").read_bytes()
-    name = f"modelspec_loop_{hashlib.sha256(source.encode() + helpers).hexdigest()[:24]}"
+def _import(name: str, source: str, folder: Path) -> Callable[..., None]:
+    """Numba caches only functions that live in a file."""
     path = folder / f"{name}.py"
     if not path.exists():
         folder.mkdir(parents=True, exist_ok=True)
@@ -185,8 +197,7 @@ def _import(source: str, folder: Path) -> Callable[..., None]:
 @cache
 def compile_loop(parts: Plan) -> Callable[..., None]:
     """The loop for this plan. It releases the GIL."""
-    folder = Path(os.environ.get("MODELSPEC_CACHE") or platformdirs.user_cache_dir("modelspec"))
     with contextlib.suppress(OSError, RuntimeError):  # numba raises RuntimeError when it can write nowhere
-        return _import(_source(parts, cached=True), folder)
+        return _import(parts.name, _source(parts, cached=True), _folder())
     with tempfile.TemporaryDirectory() as scratch:
-        return _import(_source(parts, cached=False), Path(scratch))
+        return _import(parts.name, _source(parts, cached=False), Path(scratch))

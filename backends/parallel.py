@@ -3,13 +3,13 @@
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import as_completed
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
 from numbers import Integral
 from typing import Any, TypeVar
 
 from modelspec.backends import tuning
 from modelspec.backends.progress import working
-from modelspec.errors import UsageError
+from modelspec.errors import FitError, UsageError
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
@@ -45,12 +45,21 @@ def _on_processes(job: Any, tasks: dict[int, Any], workers: int) -> Iterator[tup
     from joblib.externals.loky import ProcessPoolExecutor
 
     single = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-    pool = ProcessPoolExecutor(min(workers, len(tasks)), initializer=_receive, initargs=(job,), env=single)
-    futures = {}
+    processes = min(workers, len(tasks))
+    pool = ProcessPoolExecutor(processes, initializer=_receive, initargs=(job,), env=single)
+    waiting, running = list(tasks.items())[::-1], dict[Any, int]()
     try:
-        futures = {pool.submit(_run_received, task): index for index, task in tasks.items()}
-        for future in as_completed(futures):
-            yield futures[future], future.result()
+        while waiting or running:
+            # No more than loky hands on at once: it fails on those that it still holds when its workers are ended.
+            while waiting and len(running) < 2 * processes:
+                index, task = waiting.pop()
+                running[pool.submit(_run_received, task)] = index
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                yield running.pop(future), future.result()
+    except BrokenExecutor as error:
+        raise FitError(
+            "A worker process ended before its work was done, most likely for lack of memory. Try fewer workers."
+        ) from error
     finally:
         pool.shutdown(kill_workers=True)
 

@@ -82,13 +82,11 @@ def row_sums(program: Program, operands: Sequence[Operand], reductions: Sequence
     ends = np.cumsum([len(reduction.factors) for reduction in reductions])
     sums = np.zeros((replicates, ends[-1], grid.rows))
     results = [sums[:, end - len(reduction.factors) : end] for reduction, end in zip(reductions, ends, strict=True)]
-    parts = None
-    if tuning.should_compile(program, grid.terms):
-        parts = compiled.plan(program, tuple(operand.axes for operand in operands))
-    if parts is None:
-        _by_numpy(program, operands, reductions, grid, results)
-    else:
+    parts = compiled.plan(program, tuple(operand.axes for operand in operands))
+    if parts is not None and tuning.should_compile(program, grid.terms, parts.on_disk, replicates):
         _by_loop(parts, operands, reductions, grid, sums)
+    else:
+        _by_numpy(program, operands, reductions, grid, results)
     return results
 
 

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -14,8 +14,9 @@ from threadpoolctl import ThreadpoolController
 from modelspec.backends.program import Program
 from modelspec.errors import UsageError
 
-# Terms after which a loop repays its compile time. Once numba is loaded, a further loop costs less.
-FIRST_LOOP, FURTHER_LOOP = 8_000_000, 1_000_000
+# Steps of NumPy work, each about half a nanosecond, after which a loop is worth having. Compiling takes a second or
+# two but lasts; loading numba takes half a second; loading one more loop takes a hundredth.
+TO_COMPILE, TO_IMPORT, TO_LOAD = 2_000_000_000, 800_000_000, 20_000_000
 # Below this many terms in one call, packing arrays for the loop costs more than the loop saves.
 SMALLEST_LOOP = 5_000
 
@@ -24,14 +25,15 @@ _pinned: ContextVar[bool | None] = ContextVar("compiled", default=None)
 _single: ContextVar[bool] = ContextVar("single_thread", default=False)
 
 
-def should_compile(program: Program, terms: int) -> bool:
-    """Whether to run the next `terms` terms of one replicate in the compiled loop."""
+def should_compile(program: Program, terms: int, on_disk: Callable[[], bool], replicates: int = 1) -> bool:
+    """Whether to run the next `terms` terms of each replicate in the compiled loop."""
     if terms < SMALLEST_LOOP:
         return False
     if (pinned := _pinned.get()) is not None:
         return pinned
-    _spent[program] += terms
-    return _spent[program] >= (FURTHER_LOOP if "modelspec.backends.vector_math" in sys.modules else FIRST_LOOP)
+    _spent[program] += replicates * terms * len(program.steps)
+    enough = TO_LOAD if "modelspec.backends.vector_math" in sys.modules else TO_IMPORT
+    return _spent[program] >= TO_COMPILE or (_spent[program] >= enough and on_disk())
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """The conditional likelihood: -Σ_{i<j} w_i w_j r_i r_j softplus(M_ij + M_ji - M_ii - M_jj)."""
 
-import copy
 from dataclasses import replace
 from itertools import pairwise
 
@@ -15,6 +14,7 @@ from modelspec.design import Design
 from modelspec.estimators.base import Departure, Estimator, Graph, Linearization, Settled
 from modelspec.estimators.columns import take
 from modelspec.estimators.nuisance import NuisanceFit
+from modelspec.estimators.quadrature import altered
 from modelspec.estimators.shadow import ShadowLikelihood, shadow_departure
 from modelspec.graphs.likelihoods import pair_summand
 from modelspec.graphs.registry import Registry
@@ -86,9 +86,7 @@ class Conditional(ShadowLikelihood):
 
     def _thinned(self, most: int | None = None) -> "Conditional":
         """The method on small blocks, and on no more than `most` of those."""
-        thin = copy.copy(self)
-        thin.pairs = replace(self.pairs, blocks=self._blocks(_FEW_PARTNERS)[:most])
-        return thin
+        return altered(self, pairs=replace(self.pairs, blocks=self._blocks(_FEW_PARTNERS)[:most]))
 
     def structure(self) -> Array:
         """A few partners for each row show which directions are flat."""

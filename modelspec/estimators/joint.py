@@ -4,7 +4,6 @@
 is whether y is observed (a selection model) or a proxy of y (an auxiliary model).
 """
 
-import copy
 from dataclasses import replace
 from functools import cached_property
 
@@ -21,7 +20,7 @@ from modelspec.estimators.base import Departure, Estimator, Graph, Linearization
 from modelspec.estimators.columns import take
 from modelspec.estimators.layout import Layout
 from modelspec.estimators.nodes import trapezoid
-from modelspec.estimators.quadrature import check_size, log_sum, refine
+from modelspec.estimators.quadrature import altered, check_size, log_sum, refine
 from modelspec.estimators.regression import Glm, complete_case
 from modelspec.estimators.shadow import shadow_assumption, shadow_departure
 from modelspec.graphs.densities import link_summand
@@ -121,17 +120,8 @@ class Joint(Estimator):
             hessian[span, span] += seen.derivatives(point[None, span], self.weights[None, rows]).hessian[0]
         return Linearization(hessian, scores, -hessian)
 
-    def _copy(self) -> "Joint":
-        """A copy that has not yet laid out its grid."""
-        other = copy.copy(self)
-        for name in ("values", "unseen"):
-            vars(other).pop(name, None)
-        return other
-
     def _at_level(self, level: int) -> tuple["Joint", bool]:
-        finer = self._copy()
-        finer.level = level
-        return finer, self.binary
+        return altered(self, "values", "unseen", level=level), self.binary
 
     def settle(self) -> Settled:
         """Make the grid finer and wider until the estimate stops moving."""
@@ -214,13 +204,10 @@ class SelectionModel(Joint):
         offset = {_OFFSET: Column(self.shift * (self.values - self.outcome.centre))}
         return super()._nodes() | (offset if self.shift and self.ignorable else {})
 
-    def shifted(self, value: float) -> "Joint":
+    def shifted(self, value: float) -> "SelectionModel":
         """With κ or δ = value."""
-        other = self._copy()
-        vars(other).update(
-            shift=value, second=_response_model(self.design, self.registry, value * self._departure()[1])
-        )
-        return other
+        second = _response_model(self.design, self.registry, value * self._departure()[1])
+        return altered(self, "unseen", shift=value, second=second)
 
 
 class Auxiliary(Joint):

@@ -1,11 +1,9 @@
 """Multinomial logits, as nuisance models."""
 
-from functools import cached_property
-
 import numpy as np
 
 from modelspec.backends.arrays import Array
-from modelspec.backends.newton import Objective, Solution
+from modelspec.backends.newton import Objective
 from modelspec.backends.softmax import Softmax
 from modelspec.backends.summand import Tensor
 from modelspec.design import Design, Table
@@ -37,11 +35,6 @@ class Multinomial(Estimator):
         starts = range(start, start + self.layout.size, self.columns.size)
         slots, own = zip(*(predictor_slots(self.columns, each, rows, nodes) for each in starts), strict=True)
         return Factor(Categorical(), response, by_row, slots, own)
-
-    @cached_property
-    def solution(self) -> Solution:
-        """Its fit to the data itself."""
-        return self.solve(self.start[None])
 
     def objective(self, weights: Array) -> Objective:
         """The weighted log-likelihood."""

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from modelspec.backends.arrays import Array, group_sums
-from modelspec.design import Design, Table, cell_codes
+from modelspec.design import Column, Design, Table, cell_codes
 from modelspec.design.cells import representatives
 from modelspec.estimators.columns import take
+from modelspec.spec import Term, Terms
 
 _GAUSS_POINTS = 8
 
@@ -83,6 +84,17 @@ def _gauss_rules(values: Array, weights: Array, panels: Array, points: int) -> t
     return low[:, None] + np.clip(nodes - 1.0, 0.0, 1.0) * (high - low)[:, None], np.asarray(shares)
 
 
+def _steps(design: Design, name: str) -> Table:
+    """The terms that are step functions of one shadow, such as I(z > 0). No polynomial rule can span a jump."""
+    factors = {each.text: each for terms in design.spec.term_lists for each in terms.factors if each.columns == {name}}
+    steps: Table = {}
+    for text, factor in factors.items():
+        if factor.column is None:
+            matrix = design.encoder(Terms((Term((factor,)),), intercept=False)).matrix(design.table)
+            steps |= {f"{text}[{index}]": Column(values).settled() for index, values in enumerate(matrix.T)}
+    return {text: column for text, column in steps.items() if column.discrete}
+
+
 def empirical_nodes(design: Design, weights: Array, groups: Array, level: int) -> Nodes:
     """Nodes for the shadows' own distribution, never mixing `groups`. Each level has twice the nodes of the last.
 
@@ -98,7 +110,8 @@ def empirical_nodes(design: Design, weights: Array, groups: Array, level: int) -
         binned = groups.max() >= _GAUSS_POINTS
         points = min(2 << level, _GAUSS_POINTS) if binned else _GAUSS_POINTS
         pieces = (1 if level < 3 else 64 << (level - 3)) if binned else 4 << level
-        others = cell_codes(table, [each for each in table if each != name])
+        apart = table | _steps(design, name)
+        others = cell_codes(apart, [each for each in apart if each != name])
         keys = (groups * (others.max() + 1) + others) * pieces + (cut(values, weights, pieces) if pieces > 1 else 0)
         _, panels = np.unique(keys, return_inverse=True)
         if distinct.max() > 1.5 * points * panels.max():

@@ -1,6 +1,5 @@
 """The pseudo-likelihood: Σ_i w_i r_i [M_ii - log Σ_j w_j exp(M_ij)]."""
 
-import copy
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +12,7 @@ from modelspec.backends.summand import Tensor
 from modelspec.estimators.base import Departure, Graph, Linearization, Settled
 from modelspec.estimators.nodes import Nodes
 from modelspec.estimators.nuisance import NuisanceFit
-from modelspec.estimators.quadrature import check_size, log_sum, refine
+from modelspec.estimators.quadrature import altered, check_size, log_sum, refine
 from modelspec.estimators.shadow import ShadowLikelihood, shadow_departure
 
 
@@ -80,11 +79,7 @@ class Pseudo(ShadowLikelihood):
         return Linearization(above.hessian - below.hessian, above.scores - through)
 
     def _at_level(self, level: int) -> tuple["Pseudo", bool]:
-        finer = copy.copy(self)
-        if level != self.level:
-            finer.level = level
-            vars(finer).pop("nodes", None)
-            vars(finer).pop("denominator", None)
+        finer = self if level == self.level else altered(self, "nodes", "denominator", level=level)
         return finer, finer.nodes.exact
 
     def settle(self) -> Settled:
@@ -102,6 +97,4 @@ class Pseudo(ShadowLikelihood):
 
     def shifted(self, value: float) -> "Pseudo":
         """With κ = value."""
-        other = copy.copy(self)
-        other.kappa = value
-        return other
+        return altered(self, kappa=value)

@@ -1,7 +1,9 @@
 """Sums over nodes that stand for a long sum or an integral, and the control of their error."""
 
+import copy
 from collections.abc import Callable
 from itertools import count
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,6 +12,8 @@ from modelspec.errors import FitError
 from modelspec.estimators.base import Estimator, Settled
 from modelspec.estimators.regression import Factor
 from modelspec.graphs.likelihoods import node_exponent, node_summand
+
+Copied = TypeVar("Copied", bound=Estimator)
 
 MAX_TERMS = 2_000_000_000
 _TOLERANCE = 2e-3  # standard errors between two levels; the finer one, which is kept, is far closer
@@ -27,6 +31,15 @@ def log_sum(factors: list[Factor], free: int, size: int) -> LogSum:
         sum(len(factor.slots) for factor in factors[:free]),
         size,
     )
+
+
+def altered(estimator: Copied, *stale: str, **changes: object) -> Copied:
+    """A copy with these attributes, and without its solution or the cached properties that they make `stale`."""
+    other = copy.copy(estimator)
+    for name in ("solution", *stale):
+        vars(other).pop(name, None)
+    vars(other).update(changes)
+    return other
 
 
 def check_size(rows: int, nodes: int, advice: str) -> None:
@@ -54,8 +67,9 @@ def refine(at_level: Callable[[int], tuple[Estimator, bool]], notes: tuple[str, 
                 break
         if level == _LEVELS:
             raise FitError(
-                "The estimate kept moving as the sum over the unseen values was made finer. The model is probably "
-                "close to degenerate: look for extreme values, or try another method."
+                "The estimate kept moving as the sum over the unseen values was made finer. Either a term jumps in "
+                "them, as I(y > 0) does, or the model is close to degenerate. Look for extreme values, use smooth "
+                "terms, or try another method."
             )
         # A coarse rule can send the estimate to infinity, where a finer one could not bring it back.
         usable = solution.converged[0] and (level > 0 or not np.any(solution.flat))

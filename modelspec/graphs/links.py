@@ -70,15 +70,19 @@ def _normal_cdf(predictor: Any) -> Any:
     return pt.erfc(-predictor / math.sqrt(2)) / 2
 
 
+def _log_normal_sides(predictor: Any) -> tuple[Any, Any]:
+    """The logs of the smaller and the larger of Φ(η) and 1 - Φ(η), from one special function."""
+    size = pt.switch(predictor < 0, -predictor, predictor)  # abs would have no slope at 0
+    scaled, exponent = pt.erfcx(size * math.sqrt(0.5)) / 2, -size * size / 2
+    return pt.log(scaled) + exponent, pt.log1p(-scaled * pt.exp(exponent))
+
+
 def _log_normal_cdf(predictor: Any) -> Any:
-    # Each branch gets an argument that is safe for it, or the branch not taken would put 0 × inf in the gradient.
-    tail = predictor < -1
-    low, high = pt.switch(tail, predictor, -1.0), pt.switch(tail, -1.0, predictor)
-    return pt.switch(tail, pt.log(pt.erfcx(-low / math.sqrt(2)) / 2) - low * low / 2, pt.log1p(-_normal_cdf(-high)))
+    return pt.switch(predictor < 0, *_log_normal_sides(predictor))
 
 
 def _log_normal_tail(predictor: Any) -> Any:
-    return _log_normal_cdf(-predictor)
+    return pt.switch(predictor < 0, *reversed(_log_normal_sides(predictor)))
 
 
 def _cloglog(mean: Any) -> Any:

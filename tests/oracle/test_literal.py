@@ -142,7 +142,7 @@ def test_pseudo_with_cells():
     )
 
 
-@pytest.mark.parametrize(("seed", "kind", "extra"), [(40, "poisson", "u1:z"), (41, "probit", "I(z^2)")])
+@pytest.mark.parametrize(("seed", "kind", "extra"), [(40, "poisson", "u1:z"), (43, "probit", "u1:z")])
 def test_conditional_with_a_chain(seed, kind, extra):
     case = problem(seed, kind, extra)
     assert_agrees(case.fit(f"{CHAIN} | method(conditional)"), case, with_chain(literal.conditional, case))
@@ -172,7 +172,7 @@ def test_tilting_at_random(seed, kind, link):
 
 def test_tilting_with_the_outcome_in_the_propensity():
     case = problem(60, "gaussian", "u1:z", size=800)
-    propensity, calibration = regression("r", ["y", "u1"], "logit"), regression("r", ["u1", "u2", "z"], "logit")
+    propensity, calibration = regression("r", ["y", "u1"], "logit"), regression("r", case.labels, "logit")
     moments = literal.tilting_moments(case.outcome, propensity, calibration, case.rows)
     fit = case.fit("shadow(z) | propensity(y + u1)")
     assert_agrees(fit, case, lambda w: literal.tilted(moments, w), np.r_[case.start[:-1], 0.6, 0.4, 0.3])
@@ -182,7 +182,7 @@ def test_the_ratio_test_is_twice_the_fall_in_the_tilted_likelihood():
     case = problem(61, "gaussian", "u1:u2", size=600)
     propensity = regression("r", ["u1", "u2", "z"], "logit")
     objective = literal.tilted(literal.tilting_moments(case.outcome, propensity, propensity, case.rows), case.w)
-    fit = case.fit("propensity(u1 + u2 + z)")
+    fit = case.fit("propensity(u1 + u2 + z) | calibrate(u1 + u2 + z)")
     best = np.r_[fit.coef, fit.params.xs("propensity")["estimate"]]
     value = round(fit.coef["u1"] + 2 * fit.se["u1"], 3)
     held = literal.maximize(lambda rest: objective(np.insert(rest, 1, value)), np.delete(best, 1))

@@ -1,0 +1,85 @@
+"""Contracts over the registries of families and links, and a user's own."""
+
+import numpy as np
+import pandas as pd
+import pytensor.tensor as pt
+import pytest
+from scipy import special, stats
+
+import modelspec as ms
+from modelspec.graphs.densities import Linked, link_summand, mean_summand, row_summand
+from modelspec.graphs.registry import Registry
+
+REGISTRY = Registry.extended()
+LAWS = {
+    "binomial": lambda y, mean, _: stats.bernoulli.logpmf(y, mean),
+    "gaussian": stats.norm.logpdf,
+    "poisson": lambda y, mean, _: stats.poisson.logpmf(y, mean),
+    "negbinomial": lambda y, mean, alpha: stats.nbinom.logpmf(y, 1 / alpha, 1 / (1 + alpha * mean)),
+    "gamma": lambda y, mean, shape: stats.gamma.logpdf(y, shape, scale=mean / shape),
+}
+PREDICTORS = np.linspace(-4, 2, 13)
+
+
+@pytest.mark.parametrize("link", REGISTRY.links.values(), ids=REGISTRY.links)
+def test_a_link_undoes_its_inverse(link):
+    (means,) = mean_summand(link)(((),), PREDICTORS)
+    np.testing.assert_allclose(link_summand(link)(((),), means)[0], PREDICTORS, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("name", "link"), [(name, link) for name, family in REGISTRY.families.items() for link in family.links]
+)
+def test_a_family_is_the_density_that_it_is_named_for(name, link):
+    density = Linked(REGISTRY.families[name], REGISTRY.links[link])
+    y = np.array([[0.0], [1.0]] if density.family.support == "binary" else [[1.0], [7.0]])
+    (ours,) = row_summand(density)(((),), *[PREDICTORS, np.log(0.6)][: density.size], y)
+    np.testing.assert_allclose(ours, LAWS[name](y, mean_summand(density.link)(((),), PREDICTORS)[0], 0.6), rtol=1e-10)
+
+
+@pytest.mark.parametrize("link", REGISTRY.families["binomial"].links)
+def test_a_binary_density_keeps_its_digits_in_the_tails(link):
+    summand = row_summand(Linked(REGISTRY.families["binomial"], REGISTRY.links[link]))
+    predictors = np.array([-1e4, -800.0, -45.0, 45.0, 800.0, 1e4])
+    value, slope, curve = summand(((), (0,), (0, 0)), predictors, np.array([[0.0], [1.0]]))
+    assert np.isfinite([value, slope, curve]).all()
+    exact = special.log_ndtr(predictors[:3]) if link == "probit" else predictors[:3]
+    np.testing.assert_allclose(value[1, :3], exact, rtol=1e-12)
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng = np.random.default_rng(0)
+    z, u, noise = rng.normal(size=(3, 400))
+    y = 0.5 * u + z + 0.7 * noise
+    seen = rng.random(400) < special.expit(1 + 0.6 * y)
+    return pd.DataFrame({"y": np.where(seen, y, np.nan), "high": np.where(seen, y > 0, np.nan), "u": u, "z": z})
+
+
+def _by_precision(y, mean, precision):
+    return (pt.log(precision / (2 * np.pi)) - precision * (y - mean.value) ** 2) / 2
+
+
+@pytest.mark.filterwarnings("ignore::modelspec.errors.ModelspecWarning")
+@pytest.mark.parametrize("method", ["nuisance(u ~ z)", "nuisance(u ~ z) | method(conditional)", "method(selection)"])
+def test_a_family_of_ones_own(method, data):
+    family = ms.Family("precise", _by_precision, dispersion="precision")
+    fit = ms.fit(f"y ~ u + z | family(precise) | shadow(z) | {method}", data, extensions=[family])
+    built_in = ms.fit(f"y ~ u + z | shadow(z) | {method}", data)
+    np.testing.assert_allclose([fit.coef, fit.se], [built_in.coef, built_in.se], rtol=1e-5)
+
+
+def test_a_link_of_ones_own(data):
+    half = ms.Link("half", lambda mean: pt.arctanh(2 * mean - 1), lambda eta: (1 + pt.tanh(eta)) / 2)
+    formula = "high ~ u + z | shadow(z) | nuisance(u ~ z)"
+    fit, logit = ms.fit(f"{formula} | family(binomial, link=half)", data, extensions=[half]), ms.fit(formula, data)
+    np.testing.assert_allclose([2 * fit.coef, 2 * fit.se], [logit.coef, logit.se], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("extension", "message"),
+    [("student", "must be a Family, a Link or a Penalty"), (ms.Family("f", max, ("cauchit",)), "needs links from")],
+)
+def test_a_faulty_extension_is_named(extension, message, data):
+    with pytest.raises(ms.UsageError, match=message):
+        ms.fit("y ~ u", data, extensions=[extension])
