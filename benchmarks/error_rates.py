@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from goals import Part, main, report
-from scipy.special import expit
+from scipy.special import chdtrc, expit
 
 import modelspec as ms
 from modelspec.study.designs import ContinuousShadow, ShadowTable4, TiltingExperiment, coefficients_of
@@ -64,21 +64,22 @@ def answers(method, run):
     report_coverage(run.simulate(design, {method: estimates}, truth))
 
 
-def clustered_ratio_test(run):
-    """Measure the size of the ratio test on clustered rows, with and without declaring the clusters."""
-    design = ContinuousShadow(clusters=100)
-    plain = formula_for(design, "et")
-    formulas = {"rescaled": f"{plain} | cluster(cluster) | strata(stratum)", "plain": plain}
+def size(design, formula, run, goals):
+    """Measure how often 5% tests reject the true coefficient of u1. The plain ratio test is the one not rescaled."""
+    hypothesis = f"u1 = {coefficients_of(design)['u1']}"
 
     def rejections(data):
-        return {
-            f"{name} test rejects": ms.fit(formula, data).test("u1 = 0.5", kind="ratio").pvalue < 0.05
-            for name, formula in formulas.items()
+        fit = ms.fit(formula, data)
+        ratio = fit.test(hypothesis, kind="ratio")
+        pvalues = {
+            "ratio": ratio.pvalue,
+            "plain ratio": chdtrc(1, ratio.statistic * ratio.scale),
+            "Wald": fit.test(hypothesis).pvalue,
         }
+        return {name: pvalue < 0.05 for name, pvalue in pvalues.items()}
 
-    goals = {"rescaled test rejects": {"low": 0.035, "high": 0.065}, "plain test rejects": {"low": 0.08}}
     for event, row in run.rates(design, rejections).iterrows():
-        report(event, *row, **goals.get(event, {}))
+        report(event if event == "fit failed" else f"{event} test rejects", *row, **goals.get(event, {}))
 
 
 def false_alarms(design, formula, run):
@@ -98,7 +99,16 @@ def _parts():
             design = ContinuousShadow(family=family, **options)
             yield f"cover-{name}-{family}", Part(partial(coefficients, design, "pseudo"), 2000)
     yield "cover-survey-et", Part(partial(coefficients, ContinuousShadow(**shadows["survey"]), "et"), 2000)
-    yield "ratio-clustered", Part(clustered_ratio_test, 2000)
+    narrow, nominal = TiltingExperiment(rows=2000, columns=5), {"low": 0.035, "high": 0.065}
+    for name, design, goals in (
+        ("logit", narrow, {"ratio": nominal}),
+        ("probit", replace(narrow, mechanism="M3"), {"ratio": {"high": 0.08}}),
+        ("23-columns", replace(narrow, columns=23), {}),
+    ):
+        yield f"size-{name}", Part(partial(size, design, design.formula, goals=goals), 2000)
+    clustered, goals = ContinuousShadow(clusters=200), {"ratio": nominal, "plain ratio": {"low": 0.08}}
+    formula = f"{formula_for(clustered, 'et')} | cluster(cluster) | strata(stratum)"
+    yield "size-clustered", Part(partial(size, clustered, formula, goals=goals), 2000)
     for method in ("pseudo", "et"):
         yield f"answers-{method}", Part(partial(answers, method), 2000)
     correct = {
@@ -106,7 +116,7 @@ def _parts():
         "chain": (ContinuousShadow(), "y ~ u1 + u2 + z | shadow(z) | nuisance(u1 ~ u2 + z) | nuisance(u2 ~ z)"),
         "poisson": (counts := ContinuousShadow(family="poisson"), formula_for(counts, "pseudo")),
         "tilting": (ContinuousShadow(family="binomial"), "y ~ u1 + u2 + z | shadow(z)"),
-        "at-random": (tilting := TiltingExperiment(rows=2000, columns=5), tilting.formula),
+        "at-random": (narrow, narrow.formula),
     }
     for name, (design, formula) in correct.items():
         yield f"alarms-{name}", Part(partial(false_alarms, design, formula), 500)

@@ -31,6 +31,7 @@ class Arm:
 
     design: Study
     models: Mapping[str, str | Callable]
+    samples: int = 500
 
 
 @dataclass(frozen=True)
@@ -39,21 +40,23 @@ class Part:
 
     arms: list[Arm]
     terms: Mapping[str, str] = field(default_factory=lambda: {"u1": "u1"})
-    samples: int = 500
 
 
 def shadow_table(design: Study, shadow: str, nuisances: Mapping[str, str]) -> Part:
     """Compare all data, complete cases and both likelihoods under each nuisance model."""
-    likelihoods = {
-        f"{method}{suffix}": f"{design.regression} | shadow({shadow}) | {nuisance} | method({method})"
-        for method in ("conditional", "pseudo")
-        for suffix, nuisance in nuisances.items()
-    }
+
+    def likelihoods(method: str) -> dict[str, str]:
+        return {
+            f"{method}{suffix}": f"{design.regression} | shadow({shadow}) | {nuisance} | method({method})"
+            for suffix, nuisance in nuisances.items()
+        }
+
     arms = [
         Arm(replace(design, complete=True), {"all data": design.regression}),
-        Arm(design, {"complete case": design.regression, **likelihoods}),
+        Arm(design, {"complete case": design.regression, **likelihoods("conditional")}),
+        Arm(design, likelihoods("pseudo"), samples=2000),
     ]
-    return Part(arms, {term: term for _, term in design.truth}, samples=2000)
+    return Part(arms, {term: term for _, term in design.truth})
 
 
 def bias_corrected(formula: str, data: pd.DataFrame) -> pd.DataFrame:
@@ -98,12 +101,13 @@ def all_parts() -> Iterator[tuple[str, Part]]:
         yield f"experiment3-{rows}x{factors}", Part([Arm(design, models)], {f"b{factors + 1}_1": "loading"})
 
 
-def measure(name: str, part: Part, samples: int, workers: int | None) -> pd.DataFrame:
+def measure(name: str, part: Part, samples: int | None, workers: int | None) -> pd.DataFrame:
     """Run one part, and return a row for each figure."""
     records = []
     for arm in part.arms:
+        size = samples or arm.samples
         with warnings.catch_warnings(action="ignore", category=ms.ModelspecWarning):  # failures are in the tables
-            study = ms.simulate(arm.design, arm.models, samples=samples, seed=SEED, workers=workers)
+            study = ms.simulate(arm.design, arm.models, samples=size, seed=SEED, workers=workers)
         for table in (study.failures(), study.selection(), study.summary()):
             for row in table.reset_index().to_dict("records"):
                 block, term = row.get("block", ""), row.get("term", "")
@@ -111,8 +115,8 @@ def measure(name: str, part: Part, samples: int, workers: int | None) -> pd.Data
                     continue
                 key = (name, row["model"], block, part.terms.get(term, ""))
                 shown = [figure for figure in TABLES[table_of(name)].measures if figure in row]
-                records += [(*key, figure, row[figure], row[f"{figure}_mcse"]) for figure in shown]
-    return pd.DataFrame(records, columns=[*KEYS, "value", "mcse"]).assign(samples=samples).round(4)
+                records += [(*key, figure, row[figure], row[f"{figure}_mcse"], size) for figure in shown]
+    return pd.DataFrame(records, columns=[*KEYS, "value", "mcse", "samples"]).round(4)
 
 
 @dataclass(frozen=True)
@@ -180,7 +184,7 @@ def main() -> None:
     """Run the parts that the command line asks for."""
     parts = dict(all_parts())
     parser = argparse.ArgumentParser(description=__doc__, epilog=f"Parts: {', '.join(parts)}")
-    parser.add_argument("--samples", type=int, help="default: 2,000 for the shadow paper's tables, otherwise 500")
+    parser.add_argument("--samples", type=int, help="default: 2,000 for pseudo in Tables 3 and 4, otherwise 500")
     parser.add_argument("--only", nargs="*", default=["*"], metavar="PART", help="names or glob patterns")
     parser.add_argument("--workers", type=int, help="processes (default: every core)")
     parser.add_argument("--docs", type=Path, default=HERE.parent / "docs", help="the folder that holds studies.md")
@@ -194,7 +198,7 @@ def main() -> None:
 
     for name, part in parts.items():
         if any(fnmatch(name, pattern) for pattern in options.only):
-            fresh = measure(name, part, options.samples or part.samples, options.workers)
+            fresh = measure(name, part, options.samples, options.workers)
             pieces = dict(list(stored().groupby("part"))) | {name: fresh}
             pd.concat([pieces[key] for key in parts if key in pieces]).to_csv(store, index=False)
             print(name, render(table_of(name), fresh), "", sep="\n", flush=True)

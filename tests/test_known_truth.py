@@ -19,7 +19,8 @@ def complete(design, seed=1):
 @pytest.mark.parametrize("method", ["pseudo", "et"])
 @pytest.mark.parametrize("family", ["binomial", "gaussian", "poisson", "negbinomial", "gamma"])
 def test_a_skewed_shadow_removes_the_bias_of_complete_cases(family, method):
-    design = ContinuousShadow(rows=5000, family=family, skewed=True)
+    # A gamma outcome varies little about its mean, so the bias is small and needs more rows to show.
+    design = ContinuousShadow(rows=20_000 if family == "gamma" else 5000, family=family, skewed=True)
     data, truth = design(np.random.default_rng(2)), pd.Series(coefficients_of(design))
     regression = f"{design.regression} | family({family})"
     naive, fit = ms.fit(regression, data), ms.fit(f"{regression} | shadow(z) | method({method})", data)
