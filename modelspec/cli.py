@@ -1,7 +1,8 @@
 """The command line. Results go to standard output; progress, warnings and errors to standard error."""
 
-# Each command imports only what it needs, so that the program starts fast
+# Each command imports only what it needs, so that the program starts fast.
 
+import gc
 import io
 import os
 import sys
@@ -77,6 +78,17 @@ def _workers(count: int | None, address: str | None) -> Iterator[Any]:
         yield client
 
 
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Imports make many objects and no garbage. Looking for some, now and at exit, takes a fifth of a short run."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _print(text: str) -> None:
     click.echo(text.rstrip("\n"))
 
@@ -119,20 +131,20 @@ def fit(
     \b
     modelspec fit "y ~ u1 + u2 + z | shadow(z)" example:shadow --bootstrap 1000 --seed 1
     """  # noqa: D301 - click's mark for a paragraph that must not be rewrapped
-    from modelspec.backends.progress import working
-    from modelspec.model import vocabulary
-    from modelspec.results.summary import export
-    from modelspec.spec import parse
-    from modelspec.study.sources import read_source
+    with _importing():
+        from modelspec.backends.progress import working
+        from modelspec.model import vocabulary
+        from modelspec.results.summary import export
+        from modelspec.spec import parse
+        from modelspec.study.sources import read_source
 
     if bootstrap is None and (seed is not None or reselect or scheduler):
         raise UsageError("--seed, --reselect and --scheduler apply to the bootstrap. Add --bootstrap 1000.")
-    if reading["separator"] == r"\t":
-        reading["separator"] = "\t"
     columns = sorted(parse(formula, vocabulary()).columns)
     with _workers(workers, scheduler) as pool:
-        with working("Fitting"):
-            result = modelspec.fit(formula, read_source(data, columns, **reading), vcov=vcov)
+        with working("Reading the data"):
+            frame = read_source(data, columns, **reading)
+        result = modelspec.fit(formula, frame, vcov=vcov)
         draws = result.bootstrap(bootstrap, seed=seed, workers=pool, reselect=reselect) if bootstrap else None
     _print(export(result, style, draws, level))
 
@@ -148,8 +160,9 @@ _DATA = click.option("--data", metavar="PATH", help="Use this data in place of t
 def run(model_file: str, out: str | None, data: str | None, workers: int | None, scheduler: str | None) -> None:
     """Fit and compare the models of MODEL_FILE, and write the report, tables, plots and results."""
     os.environ["MPLBACKEND"] = "agg"  # plots go to files, so no window is needed
-    from modelspec.study.model_file import mistake_error
-    from modelspec.study.runner import open_study, output_folder, run_study
+    with _importing():
+        from modelspec.study.model_file import mistake_error
+        from modelspec.study.runner import open_study, output_folder, run_study
 
     study, folder = open_study(model_file, data), output_folder(model_file, out)
     with _workers(workers, scheduler) as pool:
@@ -167,8 +180,10 @@ def run(model_file: str, out: str | None, data: str | None, workers: int | None,
 @_DATA
 def check(model_file: str, data: str | None) -> None:
     """Find every mistake in MODEL_FILE that needs no fitting, and print each model with its defaults written out."""
-    from modelspec.results.render import one_line
+    with _importing():
+        from modelspec.results.render import one_line
+        from modelspec.study import runner
 
-    for name, formula in modelspec.check(model_file, data=data).items():
+    for name, formula in runner.check(model_file, data=data).items():
         _print(one_line(f"{name}: {formula}"))
     click.echo("No mistakes found.", err=True)

@@ -51,7 +51,6 @@ class ModelResult:
     profiles: dict[str, Frame] = field(default_factory=dict)
     unanswered: dict[str, str] = field(default_factory=dict)  # why, by question
     warnings: tuple[str, ...] = ()
-    criteria_group: int | None = None  # models that share one may be ranked against each other
 
 
 @contextmanager

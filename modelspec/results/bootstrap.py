@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from modelspec.errors import ModelspecWarning, UsageError
-from modelspec.results.document import Table, number, percent, sentence
+from modelspec.results.document import Table, number, percent
 from modelspec.results.render import render
 
 if TYPE_CHECKING:
@@ -76,6 +76,10 @@ class Bootstrap:
         outcomes = {str(reason): int(count) for reason, count in status.value_counts().items()}
         return {"replicates": len(status), "seed": int(self.seed), "status": outcomes}
 
+    def faults(self) -> str:
+        """How many replicates are not "ok", and why, in a few words; empty if all are."""
+        return ", ".join(f"{count:,} {reason}" for reason, count in self.account()["status"].items() if reason != "ok")
+
     def table(self, level: float = 0.95) -> Table:
         """The regression's rows, as a part of a document."""
         account, spread, tail = self.account(), self.spread(level), (1 - level) / 2
@@ -86,8 +90,8 @@ class Bootstrap:
             for row in shown.rename_axis(["block", "term"]).reset_index().to_dict("records")
         )
         notes = []
-        if others := [f"{count:,} {reason}" for reason, count in account["status"].items() if reason != "ok"]:
-            notes.append(sentence(f"Replicates without a full finite estimate: {'; '.join(others)}"))
+        if faults := self.faults():
+            notes.append(f"Replicates with no finite estimate: {faults}.")
             notes.append("The limits rank an unbounded draw as infinite; the mean and sd use finite draws only.")
         if (kept := self.kept) is not None:
             for block, shares in kept.groupby(level=0, sort=False):

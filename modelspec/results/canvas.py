@@ -8,6 +8,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from modelspec.errors import UsageError
 from modelspec.results.render import one_line
@@ -25,7 +26,8 @@ def line_style(position: int) -> dict[str, Any]:
 
 def label(text: str, width: int = 36) -> str:
     """Users' text, wrapped, and with the dollar signs that matplotlib would read as mathematics escaped."""
-    return textwrap.fill(one_line(text), width, max_lines=4, placeholder="...").replace("$", r"\$")
+    lines = [textwrap.fill(one_line(part), width, max_lines=4, placeholder="...") for part in text.split("\n")[:2]]
+    return "\n".join(lines).replace("$", r"\$")
 
 
 def tidy(axes: Axes) -> None:
@@ -41,7 +43,9 @@ def panels(count: int, width: float, height: float, *, most: int = 4, margin: fl
     rows = math.ceil(count / most)
     columns = math.ceil(count / rows)
     size = (columns * width + margin, rows * height + 0.4)
-    figure, grid = plt.subplots(rows, columns, figsize=size, layout="constrained", squeeze=False)
+    figure, grid = plt.subplots(
+        rows, columns, figsize=size, layout=ConstrainedLayoutEngine(w_pad=0.09, h_pad=0.07), squeeze=False
+    )
     for spare in grid.flat[count:]:
         spare.remove()
     for axes in grid.flat[:count]:

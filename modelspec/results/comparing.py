@@ -3,7 +3,6 @@
 import dataclasses
 import secrets
 import warnings
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +11,10 @@ import pandas as pd
 
 from modelspec.backends.parallel import run_tasks
 from modelspec.design import read_table
-from modelspec.errors import ModelspecError, ModelspecWarning, UsageError
+from modelspec.errors import ModelspecError, ModelspecWarning, UsageError, require_choice, require_whole
+from modelspec.inference.bootstrap import MAX_REPLICATES
+from modelspec.inference.distributions import check_level
+from modelspec.results import tables
 from modelspec.results.analysis import Effect, Job, ModelResult, Questions, analyse, collected_warnings
 from modelspec.results.binding import Bound, bind_all, columns_named
 from modelspec.results.bootstrap import Bootstrap
@@ -57,38 +59,32 @@ def _differences(fits: Mapping[str, Fit], chosen: str | None, notes: list[str]) 
     return pd.DataFrame(rows, columns=_DIFFERENCE_COLUMNS)
 
 
-def _criteria_groups(fits: Mapping[str, Fit]) -> dict[str, int]:
-    keys = {name: fit.criteria.comparable for name, fit in fits.items() if fit.criteria is not None}
-    shared = [key for key, count in Counter(keys.values()).items() if count > 1]
-    return {name: shared.index(key) + 1 for name, key in keys.items() if key in shared}
-
-
 def _bootstrap(fit: Fit, plan: Plan, seed: int, workers: Any) -> Bootstrap:
     reselect = plan.reselect and fit.selection is not None
-    return fit.bootstrap(plan.replicates or 0, seed=seed, workers=workers, reselect=reselect)
+    with collected_warnings():  # `warn_about` tells of lost replicates once, for all the models
+        return fit.bootstrap(plan.replicates or 0, seed=seed, workers=workers, reselect=reselect)
 
 
 def carry_out(bound: Bound, plan: Plan, provenance: Provenance, workers: Any) -> Comparison:
-    """Fit and compare. Whatever goes wrong for one model is kept in its result, and raised as a warning."""
+    """Fit and compare. Whatever goes wrong for one model is kept in its result."""
     names = list(bound.models)
     job = Job(bound.models, bound.formulas, plan.questions)
     analysed = dict(zip(names, run_tasks(analyse, job, names, workers=workers, label="Fitting"), strict=True))
     fits = {name: done.fit for name, done in analysed.items() if done.fit is not None}
     seed = secrets.randbelow(2**31) if plan.seed is None else plan.seed
-    groups, bootstraps, results = _criteria_groups(fits), {}, []
+    bootstraps, results = {}, []
     for name, formula in bound.formulas.items():
         if name not in analysed:
             results.append(ModelResult(name, formula, error=bound.errors[name]))
             continue
         result = analysed[name].result
-        with collected_warnings() as later:
-            if plan.replicates and name in fits:
-                try:
-                    bootstraps[name] = _bootstrap(fits[name], plan, seed, workers)
-                except ModelspecError as error:
-                    result = dataclasses.replace(result, unanswered=result.unanswered | {"Bootstrap": str(error)})
-        messages = tuple(dict.fromkeys([*bound.warnings[name], *analysed[name].warnings, *later]))
-        results.append(dataclasses.replace(result, warnings=messages, criteria_group=groups.get(name)))
+        if plan.replicates and name in fits:
+            try:
+                bootstraps[name] = _bootstrap(fits[name], plan, seed, workers)
+            except ModelspecError as error:
+                result = dataclasses.replace(result, unanswered=result.unanswered | {"Bootstrap": str(error)})
+        messages = tuple(dict.fromkeys([*bound.warnings[name], *analysed[name].warnings]))
+        results.append(dataclasses.replace(result, warnings=messages))
     notes = list(bound.notes)
     differences = _differences(fits, plan.reference, notes)
     if plan.replicates:
@@ -99,11 +95,16 @@ def carry_out(bound: Bound, plan: Plan, provenance: Provenance, workers: Any) ->
 
 def warn_about(comparison: Comparison) -> None:
     """Raise each warning once, with the names of the models that it concerns."""
-    names: dict[str, list[str]] = {}
-    for result in comparison.results:
-        for message in (*result.warnings, *([f"No fit. {result.error}"] if result.error else [])):
-            names.setdefault(message, []).append(result.name)
-    for message in (*comparison.notes, *(f"{', '.join(who)}: {what}" for what, who in names.items())):
+    fitted = [result for result in comparison.results if result.record]
+    said = {r.name: [*r.warnings, *([f"No fit. {r.error}"] if r.error else [])] for r in comparison.results}
+    for result in fitted:
+        # A question that only some models can answer is explained under its table.
+        lost = {q: why for q, why in result.unanswered.items() if all(q in other.unanswered for other in fitted)}
+        said[result.name] += [f"{question}: {why}" for question, why in lost.items()]
+    messages = [*comparison.notes, *tables.grouped(said)]
+    if faults := [f"{name}: {boot.faults()}" for name, boot in comparison.bootstraps.items() if boot.faults()]:
+        messages.append(f"Some bootstrap replicates have no finite estimate ({'; '.join(faults)}).")
+    for message in messages:
         warnings.warn(message, ModelspecWarning, stacklevel=3)
 
 
@@ -112,12 +113,25 @@ def _check_arguments(models: Any, plan: Plan) -> None:
         raise UsageError('Give the models as names and formulas: {"naive": "y ~ x", "shadow": "y ~ x | shadow(x)"}.')
     if plan.reference is not None and plan.reference not in models:
         raise UsageError(f"The reference {plan.reference!r} is not one of the models: {', '.join(models)}.")
-    if not 0 < plan.questions.level < 1:
-        raise UsageError(f"The level must lie between 0 and 1, such as 0.95, not {plan.questions.level}.")
+    check_level(plan.questions.level)
+    require_choice(plan.questions.vcov, "vcov", ("robust", "model"))
+    if plan.replicates is not None:
+        require_whole(plan.replicates, "bootstrap, the number of replicates,", 2, MAX_REPLICATES)
 
 
-def _names(names: str | Sequence[str]) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names)
+def _listed(items: Any) -> tuple[Any, ...]:
+    return (items,) if isinstance(items, str | Mapping) else tuple(items)
+
+
+def _effect(entry: Any) -> Effect:
+    try:
+        effect = Effect(entry) if isinstance(entry, str) else Effect(**entry)
+    except TypeError:
+        raise UsageError(
+            f'An effect is a column\'s name, or like {{"column": "x", "kind": "ratio"}}; not {entry!r}.'
+        ) from None
+    require_choice(effect.kind, "An effect's kind", ("difference", "ratio", "odds_ratio"))
+    return effect
 
 
 def compare(
@@ -125,11 +139,13 @@ def compare(
     data: Any,
     *,
     reference: str | None = None,
-    effects: str | Sequence[str] = (),
+    effects: str | Sequence[str | Mapping[str, Any]] = (),
     mean: bool = False,
     sensitivity: str | Sequence[str] = (),
+    profiles: str | Sequence[str] = (),
     bootstrap: int | None = None,
     seed: int | None = None,
+    reselect: bool = False,
     level: float = 0.95,
     vcov: str = "robust",
     extensions: Sequence[Any] = (),
@@ -137,12 +153,13 @@ def compare(
 ) -> Comparison:
     """Fit named formulas to the same rows of `data` (a frame or a path), and set them side by side.
 
-    Differences are taken from `reference`, by default the first model with the same regression. `effects` names
-    columns and `sensitivity` names coefficients; `bootstrap` is a number of replicates. `workers` is a number of
-    processes or a Dask client. A model that fails keeps its column, with the reason in `errors`.
+    Differences are taken from `reference`, by default the first model with the same regression. `effects` holds
+    columns, or the arguments of `Fit.effect` such as {"column": "x", "kind": "ratio"}. `sensitivity` and `profiles`
+    name coefficients. `bootstrap` is a number of replicates, and `workers` a number of processes or a Dask client.
+    A model that fails keeps its column, with the reason in `errors`.
     """
-    asked = tuple(map(Effect, _names(effects)))
-    plan = Plan(Questions(asked, mean, dict.fromkeys(_names(sensitivity)), (), level, vcov), reference, bootstrap, seed)
+    asked, curves = tuple(map(_effect, _listed(effects))), dict.fromkeys(_listed(sensitivity))
+    plan = Plan(Questions(asked, mean, curves, _listed(profiles), level, vcov), reference, bootstrap, seed, reselect)
     _check_arguments(models, plan)
     frame = read_table(data, columns=columns_named(models.values()))
     comparison = carry_out(bind_all(dict(models), frame, extensions), plan, describe(data, frame), workers)

@@ -61,7 +61,7 @@ class Comparison:
         return {result.name: result.error for result in self.results if result.error is not None}
 
     def _by_term(self, column: str) -> pd.DataFrame:
-        columns = {name: r.regression.query("block == 'outcome'")[column] for name, r in self.records.items()}
+        columns = {name: r.regression.loc[r.terms, column] for name, r in self.records.items()}
         terms = list(dict.fromkeys(term for values in columns.values() for term in values.index))
         return pd.DataFrame(columns, index=terms).reindex(columns=self.names)
 
@@ -85,20 +85,8 @@ class Comparison:
             for result in self.results
         }
         table = _stack(frames, ())
-        order = [
-            "model",
-            "block",
-            "term",
-            "estimate",
-            "se",
-            "statistic",
-            "pvalue",
-            "lower",
-            "upper",
-            "status",
-            "reason",
-        ]
-        return table.reindex(columns=[*order, *table.filter(like="bootstrap_")])
+        order = ["model", "block", "term", "estimate", "se", "statistic", "pvalue", "lower", "upper", "status"]
+        return table.reindex(columns=[*order, "reason", *table.filter(like="bootstrap_")])
 
     @property
     def differences(self) -> pd.DataFrame:
@@ -128,12 +116,11 @@ class Comparison:
     @property
     def criteria(self) -> pd.DataFrame:
         """The models that have a comparable rival, ranked by AIC within each group of comparable objectives."""
-        rows = [
-            {"model": result.name, "group": result.criteria_group} | dataclasses.asdict(result.record.criteria)
-            for result in self.results
-            if result.criteria_group and result.record and result.record.criteria
-        ]
-        table = pd.DataFrame(rows, columns=["model", "group", "loglik", "parameters", "aic", "bic"])
+        frames = {n: pd.DataFrame([dataclasses.asdict(r.criteria)]) for n, r in self.records.items() if r.criteria}
+        columns = ["loglik", "parameters", "aic", "bic"]
+        table = _stack(frames, [*columns, "comparable"])
+        table = table[table["comparable"].duplicated(keep=False)]
+        table = table.assign(group=pd.factorize(table["comparable"])[0] + 1)[["model", "group", *columns]]
         rank = table["aic"].astype(float).round(6).groupby(table["group"]).rank(method="min")
         return table.assign(rank=rank).sort_values(["group", "rank"], kind="stable", ignore_index=True)
 
@@ -141,7 +128,7 @@ class Comparison:
     def checks(self) -> pd.DataFrame:
         """A row for each check of each model."""
         frames = {name: pd.DataFrame(map(dataclasses.asdict, r.checks)) for name, r in self.records.items()}
-        return _stack(frames, ["name", "verdict", "message", "advice"])
+        return _stack(frames, ["name", "verdict", "message", "advice", "pvalue"])
 
     def _frame(self, table: str) -> pd.DataFrame:
         if table not in TABLES:
@@ -151,7 +138,7 @@ class Comparison:
     def _render(self, table: str, style: str) -> str:
         if self._frame(table).empty:
             raise UsageError(f"This comparison has no {table} to show.")
-        return render(tables.BUILDERS[table](self), style)
+        return render(tables.BUILDERS[table](self, style), style)
 
     def to_text(self, table: str = "estimates") -> str:
         """One of `TABLES`, for a terminal."""
@@ -197,7 +184,7 @@ class Comparison:
         return saved.save(self, folder)
 
     def __repr__(self) -> str:
-        return render(tables.overview(self), "text")
+        return render(tables.overview(self, "text"), "text")
 
     def _repr_html_(self) -> str:
-        return render(tables.overview(self), "html")
+        return render(tables.overview(self, "html"), "html")

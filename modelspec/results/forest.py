@@ -1,6 +1,7 @@
 """Forest plots: estimates with their intervals, and the verdict in words where there is no estimate."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,14 @@ from modelspec.results import canvas
 from modelspec.results.canvas import ALERT, FAINT, MAIN, MUTED, label
 from modelspec.results.document import percent
 
+_VERDICT: dict[str, Any] = {
+    "ha": "center", "va": "center", "color": MUTED, "fontsize": 8.5, "style": "italic",
+    "bbox": {"color": "white", "pad": 1},
+}  # fmt: skip
 
-def _limits(rows: pd.DataFrame) -> tuple[float, float]:
-    """Show every estimate, but let one vast interval run off the panel rather than flatten all the others."""
+
+def limits(rows: pd.DataFrame, around: float = np.nan) -> tuple[float, float]:
+    """Show every estimate and `around`, but let a vast interval run off the panel rather than flatten the others."""
     estimates = rows["estimate"].dropna()
     if estimates.empty:
         return -1.0, 1.0
@@ -22,6 +28,7 @@ def _limits(rows: pd.DataFrame) -> tuple[float, float]:
     ends = np.concatenate([ends[np.isfinite(ends)], estimates])
     reach = 3 * (rows["upper"] - rows["lower"]).median()
     low, high = np.fmax(ends.min(), estimates.min() - reach), np.fmin(ends.max(), estimates.max() + reach)
+    low, high = np.fmin(low, around), np.fmax(high, around)
     pad = 0.08 * (high - low) or 1.0
     return float(low - pad), float(high + pad)
 
@@ -35,11 +42,11 @@ def _bar(axes: Axes, height: float, lower: float, upper: float, colour: str, wid
             axes.plot(end, height, marker, color=colour, markersize=4, clip_on=False)
 
 
-def _panel(axes: Axes, rows: pd.DataFrame, names: Sequence[str], limits: tuple[float, float]) -> None:
+def _panel(axes: Axes, rows: pd.DataFrame, names: Sequence[str], span: tuple[float, float]) -> None:
     """Draw rows (indexed by name) at the heights of `names`."""
-    axes.set(xlim=limits, ylim=(len(names) - 0.4, -0.6))
+    axes.set(xlim=span, ylim=(len(names) - 0.4, -0.6))
     axes.set_yticks(range(len(names)), [label(name) for name in names])
-    axes.tick_params(axis="y", length=0, labelleft=axes.get_subplotspec().is_first_col())  # type: ignore[union-attr]
+    axes.tick_params(axis="y", length=0, pad=7, labelleft=axes.get_subplotspec().is_first_col())  # type: ignore[union-attr]
     axes.xaxis.set_major_locator(MaxNLocator(4))
     axes.ticklabel_format(axis="x", scilimits=(-3, 5), useOffset=False)
     axes.spines["left"].set_visible(False)
@@ -48,10 +55,7 @@ def _panel(axes: Axes, rows: pd.DataFrame, names: Sequence[str], limits: tuple[f
     for name, row in rows.iterrows():
         height = names.index(str(name))
         if np.isnan(row["estimate"]):
-            style = {"color": MUTED, "fontsize": 8.5, "style": "italic", "bbox": {"color": "white", "pad": 1}}
-            axes.annotate(
-                row["status"], (0.5, height), xycoords=("axes fraction", "data"), ha="center", va="center", **style
-            )  # type: ignore[arg-type]
+            axes.text(0.5, height, row["status"], transform=axes.get_yaxis_transform(), **_VERDICT)
             continue
         colour = ALERT if row.get("objection") else MAIN
         _bar(axes, height, row["lower"], row["upper"], colour, 2)
@@ -92,8 +96,8 @@ def across_models(rows: pd.DataFrame, names: Sequence[str], level: float, terms:
     for axes, term in zip(grid, chosen, strict=True):
         shown = rows[rows["term"] == term].set_index("model")
         shown = shown.reindex([*shown.index, *failed]).fillna({"status": "failed"})
-        _panel(axes, shown, names, _limits(shown))
-        axes.set_title(label(term, 26), fontsize=10.5, fontweight="bold")
+        _panel(axes, shown, names, limits(shown))
+        axes.set_title(label(term.replace(" (", "\n("), 26), fontsize=10.5, fontweight="bold")
     canvas.caption(figure, _key(rows[rows["term"].isin(chosen)], level) + canvas.omitted(available, chosen))
     return figure
 

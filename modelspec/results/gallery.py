@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from modelspec.errors import UsageError
@@ -29,9 +30,10 @@ def _forest(comparison: "Comparison", terms: Sequence[str] | None) -> Figure:
 
 def _effects(comparison: "Comparison", terms: Sequence[str] | None) -> Figure:
     rows = comparison.effects.rename(columns={"quantity": "term"})
+    weak = [name for name, record in comparison.records.items() if record.weak]
     rows = rows.assign(
         objection=rows["model"].isin(_objected(comparison)),
-        status=rows["estimate"].isna().map({True: "not reportable", False: "ok"}),
+        status=np.select([rows["estimate"].isna(), rows["model"].isin(weak)], ["not reportable", "weak"], "ok"),
         null=rows["term"].str.endswith("ratio)").astype(float),
     )
     return forest.across_models(rows, list(rows["model"].unique()), comparison.level, terms)
@@ -69,7 +71,9 @@ def of_model(comparison: "Comparison", result: ModelResult, terms: Sequence[str]
         drawings["weights"] = partial(plots.weights, record.weighting)
     if profiles := result.profiles:
         drawings["profile"] = lambda: plots.profiles(
-            {term: profiles[term] for term in canvas.choose_terms(list(profiles), terms)}, comparison.level
+            {term: profiles[term] for term in canvas.choose_terms(list(profiles), terms)},
+            comparison.level,
+            record.degrees_of_freedom,
         )
     return drawings
 

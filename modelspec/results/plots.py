@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from scipy.special import chdtri
+from matplotlib.ticker import LogLocator
 
 from modelspec.errors import UsageError
+from modelspec.inference.distributions import critical_statistic
 from modelspec.results import canvas, forest, record
 from modelspec.results.canvas import ALERT, FAINT, INK, MAIN, MUTED, label
 from modelspec.results.document import percent
+from modelspec.results.facts import Sensitivity
 from modelspec.results.record import SelectionRecord, SensitivityRecord, WeightingRecord
 
 if TYPE_CHECKING:
@@ -34,7 +36,7 @@ def path(selection: SelectionRecord | None, zeroed: pd.DataFrame) -> Figure:
         for term, steps in rows.query("term != 'Intercept' and strength > 0").groupby("term", sort=False):
             style = {"color": "#c4c4c4", "zorder": 1} if term in gone else canvas.line_style(len(named))
             (line,) = axes.plot(
-                steps["strength"], steps["estimate"], ".-" if len(steps) < 2 else "", linewidth=1.3, **style
+                steps["strength"], steps["estimate"], marker="." * (len(steps) < 2), linewidth=1.3, **style
             )
             if term not in gone:
                 named[label(str(term), 20)] = line
@@ -42,7 +44,9 @@ def path(selection: SelectionRecord | None, zeroed: pd.DataFrame) -> Figure:
             axes.axvline(strength, color=INK, linestyle="--", linewidth=0.9)
         if (rows["strength"] > 0).any():
             axes.set_xscale("log")
-            axes.tick_params(axis="x", which="minor", labelbottom=False)
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+            axes.xaxis.set_major_formatter("{x:g}")
+            axes.minorticks_off()
         axes.set(xlabel="penalty strength", ylabel="standardized coefficient")
         axes.set_title(str(block), **_TITLE)
         if 0 < len(named) <= _MOST_NAMED_PATHS:
@@ -93,12 +97,12 @@ def weights(weighting: WeightingRecord | None) -> Figure:
     return figure
 
 
-def profiles(curves: Mapping[str, pd.DataFrame], level: float = 0.95) -> Figure:
+def profiles(curves: Mapping[str, pd.DataFrame], level: float, degrees_of_freedom: float) -> Figure:
     """The likelihood-ratio statistic against each term's value (frames with columns value and statistic)."""
     figure, grid = canvas.panels(len(curves), 4.2, 2.8, most=3)
     for axes, (term, curve) in zip(grid, curves.items(), strict=True):
         axes.plot(curve["value"], curve["statistic"], color=MAIN, linewidth=1.8)
-        axes.axhline(chdtri(1, 1 - level), color=MUTED, linestyle="--", linewidth=0.9)
+        axes.axhline(critical_statistic(level, 1, degrees_of_freedom), color=MUTED, linestyle="--", linewidth=0.9)
         axes.set(xlabel=label(term), ylabel="likelihood-ratio statistic", ylim=(0, None))
     canvas.caption(figure, f"Values under the dashed line form the {percent(level)} interval.")
     return figure
@@ -117,12 +121,10 @@ def _region(fit: "Fit", terms: Sequence[str]) -> Figure:
 def sensitivities(curves: Sequence[tuple[str, SensitivityRecord]]) -> Figure:
     """One panel for each titled curve. Panels of one term share their vertical scale."""
     figure, grid = canvas.panels(len(curves), max(3.3, 5.4 / len(curves)), 3.0, most=3)
-    first = {}
     for axes, (title, sensitivity) in zip(grid, curves, strict=True):
         curve = sensitivity.curve
-        if sensitivity.term in first:
-            axes.sharey(first[sensitivity.term])
-        first.setdefault(sensitivity.term, axes)
+        alike = pd.concat([each.curve for _, each in curves if each.term == sensitivity.term])
+        axes.set_ylim(forest.limits(alike, around=0.0))
         axes.fill_between(curve["value"], curve["lower"], curve["upper"], color=MAIN, alpha=0.18, linewidth=0)
         axes.plot(curve["value"], curve["estimate"], color=MAIN, linewidth=1.8)
         axes.plot("value", "estimate", "o", data=curve[np.isclose(curve["value"], 0)], color=MAIN)
@@ -133,7 +135,7 @@ def sensitivities(curves: Sequence[tuple[str, SensitivityRecord]]) -> Figure:
         if sensitivity.tipping_point is not None:
             axes.axvline(sensitivity.tipping_point, color=ALERT, linewidth=1.2)
             tipping = f"tipping point {sensitivity.tipping_point:.3g}"
-        axes.set_xlabel(f"$\\{'kappa' if sensitivity.parameter == 'kappa' else 'delta'}$ ({tipping})", fontsize=9)
+        axes.set_xlabel(f"{sensitivity.parameter} ({tipping})", fontsize=9)
         axes.set_ylabel(label(sensitivity.term), fontsize=9)
         axes.set_title(label(title, 34), **_TITLE)
     words = "The estimate and its interval as the assumption fails; the dot is the fit as it stands."
@@ -143,7 +145,7 @@ def sensitivities(curves: Sequence[tuple[str, SensitivityRecord]]) -> Figure:
     return figure
 
 
-def plot_sensitivity(sensitivity: Any) -> Figure:
+def plot_sensitivity(sensitivity: Sensitivity) -> Figure:
     """One curve, captioned with what its parameter means."""
     figure = sensitivities([(f"Sensitivity of {sensitivity.term}", record.sensitivity_record(sensitivity))])
     canvas.caption(figure, sensitivity.meaning)
@@ -156,7 +158,7 @@ def plot_fit(fit: "Fit", kind: str = "forest", term: str | Sequence[str] | None 
     terms = [] if term is None else [term] if isinstance(term, str) else list(term)
     match kind:
         case "forest":
-            rows = params[params["block"].isin(["outcome", "derived"])].set_index("term")
+            rows = record.regression(params)
             rows = rows.loc[canvas.choose_terms(list(rows.index), terms)] if terms else rows
             return forest.across_terms(rows, 0.95, f"{fit.response} ({fit.method})")
         case "path":
@@ -166,7 +168,7 @@ def plot_fit(fit: "Fit", kind: str = "forest", term: str | Sequence[str] | None 
         case "weights":
             return weights(record.weighting_record(fit))
         case "profile" if terms:
-            return profiles({name: fit.profile(name) for name in terms})
+            return profiles({name: fit.profile(name) for name in terms}, 0.95, fit.degrees_of_freedom)
         case "region" if len(terms) == 2:
             return _region(fit, terms)
         case "profile" | "region":

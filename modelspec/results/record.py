@@ -1,12 +1,14 @@
 """Plain snapshots of what a fit says. Tables, plots and the saved format read these, never the data or a solver."""
 
-import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 import pandas as pd
 
+from modelspec.checks.verdicts import Check
+from modelspec.inference.distributions import Test, wald_columns
+from modelspec.results.facts import Criteria, Rows, Sensitivity
 from modelspec.results.render import jsonable
 
 if TYPE_CHECKING:
@@ -34,48 +36,6 @@ class _AsColumns:
 
 
 Frame = Annotated[pd.DataFrame, _AsColumns()]  # with a positional index, which is not stored
-
-
-@dataclass(frozen=True)
-class RowsRecord:
-    """Counts of people; `dropped` is by the column whose value was missing."""
-
-    total: int
-    observed: int
-    missing: int
-    dropped_total: int
-    dropped: dict[str, int]
-    clusters: int | None
-    strata: int | None
-
-
-@dataclass(frozen=True)
-class CheckRecord:
-    """One diagnostic and its verdict."""
-
-    name: str
-    verdict: str
-    message: str
-    advice: str
-
-
-@dataclass(frozen=True)
-class HypothesisRecord:
-    """A test's result."""
-
-    statistic: float
-    df: float
-    pvalue: float
-
-
-@dataclass(frozen=True)
-class CriteriaRecord:
-    """A likelihood's maximum and its information criteria."""
-
-    loglik: float
-    parameters: float
-    aic: float
-    bic: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +72,7 @@ class SensitivityRecord:
 
 @dataclass(frozen=True, eq=False)
 class FitRecord:
-    """One fit. Its fields, like those of every record here, are part of the saved format."""
+    """One fit. Its fields, and those of every record that it holds, are part of the saved format."""
 
     formula: str
     method: str
@@ -124,12 +84,12 @@ class FitRecord:
     vcov_kind: str
     degrees_of_freedom: float
     level: float
-    rows: RowsRecord
+    rows: Rows
     params: Frame  # block, term, estimate, se, statistic, pvalue, lower, upper, status, reason
     notes: tuple[str, ...]
-    checks: tuple[CheckRecord, ...]
-    overidentification: HypothesisRecord | None
-    criteria: CriteriaRecord | None
+    checks: tuple[Check, ...]
+    overidentification: Test | None
+    criteria: Criteria | None
     selection: SelectionRecord | None
     weighting: WeightingRecord | None
     roots: Frame | None  # term, then one column per root; the last row is the effective sample size
@@ -137,12 +97,27 @@ class FitRecord:
     @property
     def regression(self) -> pd.DataFrame:
         """The rows of `params` that answer the user's question, indexed by term."""
-        return self.params[self.params["block"].isin(["outcome", "derived"])].set_index("term")
+        return regression(self.params)
+
+    @property
+    def terms(self) -> list[str]:
+        """The regression's columns."""
+        return list(self.params["term"][self.params["block"] == "outcome"])
+
+    @property
+    def weak(self) -> bool:
+        """Whether any of the regression's coefficients is only weakly determined."""
+        return bool((self.regression["status"] == "weak").any())
 
     @property
     def scale(self) -> tuple[str | None, ...]:
         """Coefficients of two fits are in the same units only if these are equal."""
         return (self.response, self.link, self.event)
+
+
+def regression(params: pd.DataFrame) -> pd.DataFrame:
+    """The regression's coefficients and those derived from them, indexed by term."""
+    return params[params["block"].isin(["outcome", "derived"])].set_index("term")
 
 
 def _histogram(values: Any, counts: Any, span: tuple[float, float]) -> pd.DataFrame:
@@ -176,7 +151,7 @@ def selection_record(fit: "Fit") -> SelectionRecord | None:
     )
 
 
-def sensitivity_record(sensitivity: Any) -> SensitivityRecord:
+def sensitivity_record(sensitivity: Sensitivity) -> SensitivityRecord:
     """The snapshot of what `Fit.sensitivity` returns."""
     tipping_point = sensitivity.tipping_point
     return SensitivityRecord(
@@ -191,25 +166,19 @@ def sensitivity_record(sensitivity: Any) -> SensitivityRecord:
 def parameters(fit: "Fit", level: float = 0.95) -> pd.DataFrame:
     """`fit.params` as plain columns, with Wald intervals at `level`."""
     params = fit.params.reset_index()
-    if level != 0.95:
-        from scipy.special import ndtri, stdtrit
-
-        df, tail = fit.degrees_of_freedom, (1 + level) / 2
-        half = params["se"] * (ndtri(tail) if math.isinf(df) else stdtrit(df, tail))
-        params = params.assign(lower=params["estimate"] - half, upper=params["estimate"] + half)
-    return params
+    columns = wald_columns(params["estimate"].to_numpy(), params["se"].to_numpy(), level, fit.degrees_of_freedom)
+    return params.assign(lower=columns["lower"], upper=columns["upper"])
 
 
 def _roots(fit: "Fit") -> pd.DataFrame | None:
-    if fit.roots is None or len(fit.roots) < 2:
+    if (roots := fit.roots) is None or len(roots) < 2:
         return None
-    names = [f"root {count}" for count in range(1, len(fit.roots) + 1)]
-    return fit.roots.T.set_axis(names, axis="columns").rename_axis("term").reset_index()
+    names = [f"root {count}" for count in range(1, len(roots) + 1)]
+    return roots.T.set_axis(names, axis="columns").rename_axis("term").reset_index()
 
 
 def fit_record(fit: "Fit", level: float = 0.95) -> FitRecord:
     """Everything the summary shows. This runs the fit's checks."""
-    rows, test, criteria = fit.rows, fit.overidentification, fit.criteria
     return FitRecord(
         formula=fit.formula,
         method=fit.method,
@@ -221,17 +190,12 @@ def fit_record(fit: "Fit", level: float = 0.95) -> FitRecord:
         vcov_kind=fit.vcov_kind,
         degrees_of_freedom=float(fit.degrees_of_freedom),
         level=level,
-        rows=RowsRecord(
-            rows.total, rows.observed, rows.missing, rows.dropped_total, dict(rows.dropped), rows.clusters, rows.strata
-        ),
+        rows=fit.rows,
         params=parameters(fit, level),
         notes=tuple(fit.notes),
-        checks=tuple(CheckRecord(c.name, c.verdict, c.message, c.advice or "") for c in fit.check()),
-        overidentification=test and HypothesisRecord(float(test.statistic), float(test.df), float(test.pvalue)),
-        criteria=criteria
-        and CriteriaRecord(
-            float(criteria.loglik), float(criteria.parameters), float(criteria.aic), float(criteria.bic)
-        ),
+        checks=tuple(fit.check()),
+        overidentification=fit.overidentification,
+        criteria=fit.criteria,
         selection=selection_record(fit),
         weighting=weighting_record(fit),
         roots=_roots(fit),

@@ -39,8 +39,7 @@ def _picture(kind: str, svg: bytes) -> Markup:
 def _model(comparison: Comparison, result: ModelResult) -> list[Block]:
     if result.record is None:
         return [Items((Item("Formula", result.formula, "code"), Item("No fit", result.error or "", "code")))]
-    remarks = [Item("Warning", text) for text in result.warnings]
-    remarks += [Item("Not available", f"{question}: {why}") for question, why in result.unanswered.items()]
+    remarks = [Item("Not available", f"{question}: {why}") for question, why in result.unanswered.items()]
     blocks = summary_blocks(result.record, comparison.bootstraps.get(result.name))
     return [*blocks, Items(tuple(remarks))] if remarks else blocks
 
@@ -79,7 +78,7 @@ def report(comparison: Comparison, pictures: Mapping[str | None, Mapping[str, by
     return template.render(
         comparison=comparison,
         cautions=list(_cautions(comparison)),
-        tables={name: _html(build(comparison)) for name, build in tables.BUILDERS.items()},
+        tables={name: _html(build(comparison, "html")) for name, build in tables.BUILDERS.items()},
         assumptions=_html(tables.assumptions(comparison)),
         pictures={name: {kind: _picture(kind, svg) for kind, svg in own.items()} for name, own in pictures.items()},
         models=[(result.name, _html(_model(comparison, result))) for result in comparison.results],

@@ -7,17 +7,16 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from modelspec.errors import UsageError
 from modelspec.results import document
 from modelspec.results.document import Block, Heading, Item, Items, Paragraph, Table, number, percent, sentence
-from modelspec.results.record import FitRecord, RowsRecord, fit_record, parameters
+from modelspec.results.facts import Rows
+from modelspec.results.record import FitRecord, fit_record, parameters
 from modelspec.results.render import WIDTH, render, to_csv, to_json
 
 if TYPE_CHECKING:
     from modelspec.results.bootstrap import Bootstrap
     from modelspec.results.fit import Fit
 
-FORMATS = ("text", "json", "csv", "markdown", "latex")
 _TITLES = {
     "outcome": "Regression",
     "derived": "Combinations that the data do determine",
@@ -29,7 +28,7 @@ _TITLES = {
 _MOST_NUISANCE_ROWS = 12
 
 
-def _rows_in_words(rows: RowsRecord) -> Iterator[Item]:
+def _rows_in_words(rows: Rows) -> Iterator[Item]:
     used = f"{rows.total:,} used: {rows.observed:,} with the outcome, {rows.missing:,} without"
     yield Item("Rows", f"{used} ({rows.missing / rows.total:.1%} missing)")
     if rows.dropped_total:
@@ -92,15 +91,22 @@ def _estimates(record: FitRecord, block: str) -> Table:
     return Table(header[:width], tuple(row[:width] for row in rows), title=title, notes=tuple(reasons(params)))
 
 
-def _parameters(record: FitRecord) -> Iterator[Block]:
-    for block, size in record.params.groupby("block", sort=False).size().items():
+def _parameters(record: FitRecord, bootstrap: "Bootstrap | None") -> Iterator[Block]:
+    answers = list(record.regression["block"].unique())
+    yield from (_estimates(record, block) for block in answers)
+    if bootstrap is not None:
+        yield bootstrap.table(record.level)
+    for block, size in record.params.groupby("block", sort=False).size().drop(answers).items():
         if block == "nuisance" and size > _MOST_NUISANCE_ROWS:
-            yield Paragraph(f"The nuisance model has {size} parameters, which the table of all parameters lists.")
+            yield Paragraph(f"The nuisance model has {size} parameters; fit.params and the CSV output list them.")
         else:
             yield _estimates(record, str(block))
     if record.roots is not None:
-        rows = tuple((term, *map(number, values)) for term, *values in record.roots.to_numpy().tolist())
-        yield Table(("", *record.roots.columns[1:]), rows[:-1], footer=rows[-1:], title="Every root found")
+        rows = tuple((term, *map(number, values)) for term, *values in record.roots[:-1].to_numpy().tolist())
+        sizes = ("effective sample size", *(f"{size:,.0f}" for size in record.roots.iloc[-1, 1:]))
+        yield Table(
+            ("", *record.roots.columns[1:]), rows, footer=(sizes,), title="Every root; the first is shown above"
+        )
 
 
 def _diagnostics(record: FitRecord) -> Iterator[Item]:
@@ -110,7 +116,7 @@ def _diagnostics(record: FitRecord) -> Iterator[Item]:
             yield Item("Selected", f"{block}{strength}: {', '.join(terms) or 'no term'}")
     if weighting := record.weighting:
         size = f"effective sample size {weighting.effective_size:,.0f} of {record.rows.observed:,} observed"
-        yield Item("Weights", f"{size}; {weighting.extreme_share:.1%} of propensities are extreme")
+        yield Item("Weights", f"{size}; {weighting.extreme_share:.1%} had a chance below 0.01")
     if test := record.overidentification:
         p = document.pvalue(test.pvalue)
         yield Item("Moments", f"over-identification statistic {test.statistic:.2f} on {test.df:g} df, p-value {p}")
@@ -134,9 +140,7 @@ def _checks(record: FitRecord) -> Items:
 
 def summary_blocks(record: FitRecord, bootstrap: "Bootstrap | None" = None) -> list[Block]:
     """The summary as a document, for any format."""
-    blocks: list[Block] = [_description(record), *_parameters(record)]
-    if bootstrap is not None:
-        blocks.append(bootstrap.table(record.level))
+    blocks: list[Block] = [_description(record), *_parameters(record, bootstrap)]
     if diagnostics := tuple(_diagnostics(record)):
         blocks.append(Items(diagnostics))
     if record.checks:
@@ -158,9 +162,7 @@ def with_bootstrap(params: pd.DataFrame, bootstrap: "Bootstrap | None", level: f
 
 
 def export(fit: "Fit", style: str = "text", bootstrap: "Bootstrap | None" = None, level: float = 0.95) -> str:
-    """A fit in one of `FORMATS`. LaTeX holds the regression's table, CSV every parameter, the rest the summary."""
-    if style not in FORMATS:
-        raise UsageError(f"There is no format {style!r}. Use one of {', '.join(FORMATS)}.")
+    """The summary as "text", "markdown" or "json", the regression's table as "latex", or every parameter as "csv"."""
     if style == "csv":
         return to_csv(with_bootstrap(parameters(fit, level), bootstrap, level))
     record = fit_record(fit, level)

@@ -1,50 +1,21 @@
 """The tables of a comparison, with a column for each model."""
 
-import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from modelspec.results import document
-from modelspec.results.document import Block, Item, Items, Table, number, percent, sentence
+from modelspec.results.document import Block, Item, Items, Paragraph, Table, number, percent, sentence
+from modelspec.results.paging import Cells, Grid
 from modelspec.results.summary import objections, reasons
 
 if TYPE_CHECKING:
     from modelspec.results.comparison import Comparison
 
-_PANEL_CHARACTERS = 88  # about what a page of LaTeX or a terminal holds
-_Cells = Mapping[str, Mapping[str, tuple[str, ...]]]  # by model and then row: a cell, which may take several lines
 
-
-def _panels(comparison: "Comparison", cells: _Cells) -> Iterator[list[str]]:
-    """Split the models into groups that fit across a page, and start a new one where the regression changes."""
-    labels = max((len(row) for column in cells.values() for row in column), default=0)
-    widths = {n: max([len(n), *(len(x) for cell in column.values() for x in cell)]) + 4 for n, column in cells.items()}
-    room = max(_PANEL_CHARACTERS - max(labels, 12), 48)
-    groups: dict[frozenset[str], list[str]] = {}
-    key: frozenset[str] = frozenset()
-    for name in cells:
-        if sum(widths.values()) > room and name in comparison.records:
-            key = frozenset(comparison.records[name].regression.query("block == 'outcome'").index)
-        groups.setdefault(key, []).append(name)
-    # Models that each have their own regression are a sequence of adjustments, and belong side by side.
-    for names in groups.values() if min(map(len, groups.values()), default=0) > 1 else [list(cells)]:
-        count = math.ceil(sum(widths[name] for name in names) / room)
-        size = math.ceil(len(names) / count)
-        yield from (names[start : start + size] for start in range(0, len(names), size))
-
-
-def _rows(cells: _Cells, names: Sequence[str]) -> tuple[tuple[str, ...], ...]:
-    rows: list[tuple[str, ...]] = []
-    for label in dict.fromkeys(row for name in names for row in cells[name]):
-        across = [cells[name].get(label, ()) for name in names]
-        rows += itertools.zip_longest([label], *across, fillvalue="")
-    return tuple(rows)
-
-
-def _grouped(notes: Mapping[str, Iterable[str]]) -> tuple[str, ...]:
+def grouped(notes: Mapping[str, Iterable[str]]) -> tuple[str, ...]:
     """Say each note once, after the names of the models that it applies to."""
     names: dict[str, list[str]] = {}
     for name, sentences in notes.items():
@@ -53,23 +24,42 @@ def _grouped(notes: Mapping[str, Iterable[str]]) -> tuple[str, ...]:
     return tuple(f"[{', '.join(who)}] {text}" for text, who in names.items())
 
 
-def _estimate_cell(row: Mapping[Any, Any]) -> tuple[str, ...]:
-    if row["status"] == "zeroed":
+def _cells(frame: pd.DataFrame, label: str, cell: Callable[[Any, float], tuple[str, ...]]) -> Cells:
+    """`cell` takes a row and the typical standard error of its label, so that all models get the same decimals."""
+    typical = frame["se"].where(frame["se"] > 0).astype(float).groupby(frame[label]).median()
+    return {
+        str(name): {row[label]: cell(row, typical[row[label]]) for row in rows.to_dict("records")}
+        for name, rows in frame.groupby("model", sort=False)
+    }
+
+
+def _with_error(row: Any, scale: float) -> tuple[str, ...]:
+    status = row.get("status")
+    if status == "zeroed":
         return ("0",)
     if math.isnan(row["estimate"]):
-        return (row["status"],)
-    mark = "weak: " if row["status"] == "weak" else ""
-    return (mark + number(row["estimate"], row["se"], 3), f"({number(row['se'], row['se'], 3) or '?'})")
+        return (status or "-",)
+    scale = row["se"] if 0 < row["se"] < scale / 10 else scale  # an error must not be rounded to nothing
+    mark = "weak: " if status == "weak" else ""
+    return (mark + number(row["estimate"], scale, 3), f"({number(row['se'], scale, 3) or '?'})")
 
 
-def _footer(comparison: "Comparison", names: Sequence[str]) -> tuple[tuple[str, ...], ...]:
-    records = [comparison.records.get(name) for name in names]
-    return (
-        ("Method", *(record.method if record else "failed" for record in records)),
-        ("Rows", *(f"{record.rows.total:,}" if record else "" for record in records)),
-        ("Observed", *(f"{record.rows.observed:,}" if record else "" for record in records)),
-        ("Objections", *(str(len(objections(record)) or "none") if record else "" for record in records)),
-    )
+def _with_interval(row: Any, scale: float) -> tuple[str, ...]:
+    if math.isnan(row["estimate"]):
+        return ("-",)
+    return (number(row["estimate"], scale, 3), document.interval(row["lower"], row["upper"], scale, 3))
+
+
+def _facts(comparison: "Comparison") -> Cells:
+    facts: dict[str, dict[str, tuple[str, ...]]] = {name: {"Method": ("failed",)} for name in comparison.errors}
+    for name, record in comparison.records.items():
+        facts[name] = {
+            "Method": (record.method,),
+            "Rows": (f"{record.rows.total:,}",),
+            "Observed": (f"{record.rows.observed:,}",),
+            "Objections": (str(len(objections(record)) or "none"),),
+        }
+    return facts
 
 
 def _cautions(comparison: "Comparison", name: str) -> list[str]:
@@ -80,6 +70,10 @@ def _cautions(comparison: "Comparison", name: str) -> list[str]:
     return [*reasons(record.regression.reset_index()), *selected, *objections(record)]
 
 
+def _regressions(comparison: "Comparison") -> dict[str, frozenset[str]]:
+    return {name: frozenset(record.terms) for name, record in comparison.records.items()}
+
+
 def scales(comparison: "Comparison") -> tuple[str, ...]:
     """A caution, when the models' coefficients are not in the same units."""
     if len({record.scale for record in comparison.records.values()}) < 2:
@@ -87,50 +81,32 @@ def scales(comparison: "Comparison") -> tuple[str, ...]:
     return ("The models differ in their outcome, link or event, so their coefficients are not on one scale.",)
 
 
-def estimates(comparison: "Comparison") -> list[Block]:
-    """Coefficients over their standard errors, with the verdict where there is no number."""
-    cells: dict[str, dict[str, tuple[str, ...]]] = {name: {} for name in comparison.names}
-    for name, record in comparison.records.items():
-        cells[name] = {row["term"]: _estimate_cell(row) for row in record.regression.reset_index().to_dict("records")}
-    return [
-        Table(
-            ("", *names),
-            _rows(cells, names),
-            footer=_footer(comparison, names),
-            title="Estimates (standard errors)" + (", continued" if position else ""),
-            notes=(
-                *_grouped({name: _cautions(comparison, name) for name in names}),
-                *(() if position else (*scales(comparison), *comparison.notes)),
-            ),
-        )
-        for position, names in enumerate(_panels(comparison, cells))
-    ]
+def estimates(comparison: "Comparison", style: str) -> list[Block]:
+    """Coefficients with their standard errors, and the verdict where there is no number."""
+    rows = comparison.estimates
+    cells = _cells(rows[rows["block"].isin(["outcome", "derived"])], "term", _with_error)
+
+    def notes(names: Sequence[str]) -> tuple[str, ...]:
+        return grouped({name: _cautions(comparison, name) for name in names})
+
+    grid = Grid({name: cells.get(name, {}) for name in comparison.names}, _regressions(comparison), _facts(comparison))
+    return grid.tables(style, "Estimates (standard errors)", notes, (*scales(comparison), *comparison.notes))
 
 
-def _cells(frame: pd.DataFrame, label: str, cell: Callable[[Any], tuple[str, ...]]) -> _Cells:
-    return {
-        str(name): {row[label]: ("-",) if math.isnan(row["estimate"]) else cell(row) for row in rows.to_dict("records")}
-        for name, rows in frame.groupby("model", sort=False)
-    }
-
-
-def differences(comparison: "Comparison") -> list[Block]:
+def differences(comparison: "Comparison", style: str) -> list[Block]:
     """A table for each reference model."""
-
-    def cell(row: Any) -> tuple[str, ...]:
-        return (number(row["estimate"], row["se"], 3), f"({number(row['se'], row['se'], 3) or '?'})")
-
-    blocks: list[Block] = []
-    for reference, rows in comparison.differences.groupby("reference", sort=False):
-        cells = _cells(rows, "term", cell)
-        title = f"Differences from {reference} (standard errors of the differences)"
-        blocks += [Table(("", *names), _rows(cells, names), title=title) for names in _panels(comparison, cells)]
-    return blocks
+    return [
+        table
+        for reference, rows in comparison.differences.groupby("reference", sort=False)
+        for table in Grid(_cells(rows, "term", _with_error), _regressions(comparison)).tables(
+            style, f"Differences from {reference} (standard errors of the differences)"
+        )
+    ]
 
 
 def unanswered(comparison: "Comparison", *kinds: str) -> tuple[str, ...]:
     """Why some models could not answer the questions whose names start with one of `kinds`."""
-    return _grouped(
+    return grouped(
         {
             result.name: [
                 sentence(f"{asked}: {why}") for asked, why in result.unanswered.items() if asked.startswith(kinds)
@@ -140,28 +116,32 @@ def unanswered(comparison: "Comparison", *kinds: str) -> tuple[str, ...]:
     )
 
 
-def effects(comparison: "Comparison") -> list[Block]:
-    """Means and average effects over their intervals."""
+def _doubts(comparison: "Comparison", name: str) -> list[str]:
+    """Why to distrust whatever is worked out from one model's coefficients."""
+    record = comparison.records[name]
+    weak = ["It rests on weakly determined coefficients."] if record.weak else []
+    return [*weak, *(["A check objects to the model."] if objections(record) else [])]
 
-    def cell(row: Any) -> tuple[str, ...]:
-        return (number(row["estimate"], row["se"], 3), document.interval(row["lower"], row["upper"], row["se"], 3))
 
+def effects(comparison: "Comparison", style: str) -> list[Block]:
+    """Means and average effects with their intervals."""
     table = comparison.effects
-    notes = list(unanswered(comparison, "Mean", "Effect"))
+    last = list(unanswered(comparison, "Mean", "Effect"))
+    if table.empty:
+        return [Paragraph(note) for note in last]
     if table["estimate"].isna().any():
-        notes.append("A dash marks a quantity that depends on a coefficient which the model cannot report.")
+        last.append("A dash marks a quantity that depends on a coefficient which the model cannot report.")
     if any(comparison.records[name].method == "complete_case" for name in table["model"]):
-        notes.append("A complete-case model averages over the rows with an outcome; the others over all rows.")
-    cells = _cells(table, "quantity", cell)
-    panels = list(_panels(comparison, cells)) if cells else []
-    title = f"Average effects ({percent(comparison.level)} intervals)"
-    return [
-        Table(("", *names), _rows(cells, names), title=title, notes=tuple(notes) if names is panels[-1] else ())
-        for names in panels
-    ] or [document.Paragraph(note) for note in notes]
+        last.append("A complete-case model averages over the rows with an outcome; the others over all rows.")
+    return Grid(_cells(table, "quantity", _with_interval), _regressions(comparison)).tables(
+        style,
+        f"Average effects ({percent(comparison.level)} intervals)",
+        lambda names: grouped({name: _doubts(comparison, name) for name in names}),
+        last,
+    )
 
 
-def sensitivity(comparison: "Comparison") -> list[Block]:
+def sensitivity(comparison: "Comparison", _: str) -> list[Block]:
     """The tipping point of each curve."""
     rows = tuple(
         (
@@ -174,15 +154,15 @@ def sensitivity(comparison: "Comparison") -> list[Block]:
         for result in comparison.results
         for curve in result.sensitivity
     )
-    meanings = _grouped({r.name: dict.fromkeys(s.meaning for s in r.sensitivity) for r in comparison.results})
+    meanings = grouped({r.name: dict.fromkeys(s.meaning for s in r.sensitivity) for r in comparison.results})
     notes = (*meanings, *unanswered(comparison, "Sensitivity"))
     if not rows:
-        return [document.Paragraph(note) for note in notes]
+        return [Paragraph(note) for note in notes]
     title = "Tipping points: how far the assumption must fail to change the conclusion about a term"
     return [Table(("model", "term", "parameter", "range", "tipping point"), rows, 3, title=title, notes=notes)]
 
 
-def criteria(comparison: "Comparison") -> list[Block]:
+def criteria(comparison: "Comparison", _: str) -> list[Block]:
     """A ranking for each group of comparable models."""
     return [
         Table(
@@ -204,17 +184,15 @@ def criteria(comparison: "Comparison") -> list[Block]:
     ]
 
 
-def checks(comparison: "Comparison") -> list[Block]:
+def checks(comparison: "Comparison", style: str) -> list[Block]:
     """Verdicts, by check and model."""
-    cells = {
-        name: {check.name: (check.verdict,) for check in record.checks}
-        for name, record in comparison.records.items()
-        if record.checks
-    }
-    return [
-        Table(("", *names), _rows(cells, names), title="Verdicts of the checks")
-        for names in (_panels(comparison, cells) if cells else ())
-    ]
+    records = comparison.records
+    cells = {name: {c.name: (c.verdict,) for c in record.checks} for name, record in records.items() if record.checks}
+
+    def notes(names: Sequence[str]) -> tuple[str, ...]:
+        return grouped({name: objections(records[name]) for name in names})
+
+    return Grid(cells).tables(style, "Verdicts of the checks", notes) if cells else []
 
 
 def assumptions(comparison: "Comparison") -> list[Block]:
@@ -225,11 +203,12 @@ def assumptions(comparison: "Comparison") -> list[Block]:
     return [Items(tuple(Item(", ".join(who), text) for text, who in names.items()))] if names else []
 
 
-BUILDERS: Mapping[str, Callable[["Comparison"], list[Block]]] = {
+BUILDERS: Mapping[str, Callable[["Comparison", str], list[Block]]] = {
     builder.__name__: builder for builder in (estimates, differences, effects, sensitivity, criteria, checks)
 }
 
 
-def overview(comparison: "Comparison") -> list[Block]:
+def overview(comparison: "Comparison", style: str) -> list[Block]:
     """What printing a comparison shows."""
-    return [block for build in (estimates, differences, effects, sensitivity, criteria) for block in build(comparison)]
+    builders = (estimates, differences, effects, sensitivity, criteria)
+    return [block for build in builders for block in build(comparison, style)]

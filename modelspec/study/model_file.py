@@ -1,11 +1,10 @@
 """Read a model file, and find the mistakes in it that need no data."""
 
-import difflib
 import itertools
 import os
 import re
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 import pydantic
 
 from modelspec.errors import ModelspecError, UsageError
+from modelspec.grammar.mistakes import suggest
 from modelspec.model import vocabulary
 from modelspec.spec import parse
 from modelspec.study.schema import SECTIONS, Content
@@ -46,21 +46,13 @@ def mistake_error(source: Source, mistakes: Iterable[Mistake]) -> UsageError:
     return UsageError("\n\n".join(f"{source.where(m.key)}:\n{textwrap.indent(m.message, '  ')}" for m in first))
 
 
-def suggestion(name: str, choices: Sequence[str]) -> str:
-    """A sentence with the nearest choice, or else with all of them."""
-    lower = {choice.lower(): choice for choice in choices}
-    if nearest := difflib.get_close_matches(name.lower()[:100], lower, 1):
-        return f"Did you mean {lower[nearest[0]]}?"
-    return f"Choose from {', '.join(choices[:30])}{', ...' if len(choices) > 30 else ''}."
-
-
 def _unknown_key(section: str | None, name: str) -> str:
     home = next((home for home in (None, "data", "bootstrap") if name in SECTIONS[home].model_fields), "")
     if home is None:
         return f"{name} does not belong in [{section}]. Move it to the top of the file, above every [section]."
     if home:
         return f"{name} belongs in the section [{home}]."
-    return f"There is no such key. {suggestion(name, list(SECTIONS[section].model_fields))}"
+    return f"There is no such key. {suggest(name, SECTIONS[section].model_fields, 'keys')}"
 
 
 def _schema_mistake(error: Mapping[str, Any]) -> Mistake:
@@ -110,7 +102,7 @@ def _mistakes(content: Content, formulas: Mapping[str, str]) -> Iterator[Mistake
     if re.search(r"[\x00-\x1f]", content.data.path or ""):
         yield Mistake(("data", "path"), "A backslash between double quotes is an escape. Write the path with /.")
     if content.reference is not None and content.reference not in formulas:
-        yield Mistake(("reference",), f"There is no such model. {suggestion(content.reference, list(formulas))}")
+        yield Mistake(("reference",), f"There is no such model. {suggest(content.reference, formulas, 'models')}")
     if content.base is not None and not _has_regression(content.base):
         yield Mistake(("base",), 'It must start with a regression, such as "y ~ age + treatment".')
         return

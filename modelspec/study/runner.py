@@ -10,13 +10,14 @@ from typing import Any
 
 from modelspec.backends.progress import working
 from modelspec.errors import ModelspecError, ModelspecWarning
+from modelspec.grammar.mistakes import suggest
 from modelspec.results import output
 from modelspec.results.analysis import Effect, Questions
 from modelspec.results.binding import Bound, bind_all, columns_named
 from modelspec.results.comparing import Plan, carry_out, warn_about
 from modelspec.results.comparison import Comparison
 from modelspec.results.provenance import Provenance, describe
-from modelspec.study.model_file import Mistake, ModelFile, mistake_error, read_model_file, suggestion
+from modelspec.study.model_file import Mistake, ModelFile, mistake_error, read_model_file
 from modelspec.study.sources import EXAMPLE, is_file, read_source
 
 _Path = str | os.PathLike[str]
@@ -51,7 +52,7 @@ class Study:
         ):
             for position, name in enumerate(asked):
                 if name not in known:
-                    message = f"No model's regression has the {noun} {name}. {suggestion(name, known)}"
+                    message = f"No model's regression has the {noun} `{name}`. {suggest(name, known, noun + 's')}"
                     yield Mistake((key, position), message)
 
 

@@ -72,8 +72,3 @@ def test_the_summary_shows_weights_selection_and_the_design(rich, trial):
     assert "zeroed" in rich.summary("selected")
     clustered = ms.fit("y ~ x | cluster(id) | strata(s)", trial.assign(id=trial.index // 10, s=trial.index // 200))
     assert "40 clusters, 2 strata; t with 38 degrees of freedom" in words(str(clustered))
-
-
-def test_an_unknown_format_lists_the_formats(rich):
-    with pytest.raises(ms.ModelspecError, match="text, json, csv, markdown, latex"):
-        export(rich.fits["naive"], "docx")

@@ -1,5 +1,4 @@
 import hashlib
-import os
 import subprocess
 import sys
 import warnings
@@ -7,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from spec.stored_output import assert_stored
 
 import modelspec as ms
 
@@ -78,12 +78,8 @@ def refusal(study, text):
 
 
 def test_messages_are_as_stored(study):
-    """Set UPDATE_STORED=1 to store them anew."""
-    stored = Path(__file__).with_name("model_file_errors.txt")
-    text = "".join(f"=== {name}\n{refusal(study, GOOD.replace(*edit))}\n" for name, edit in MISTAKES.items())
-    if os.environ.get("UPDATE_STORED"):
-        stored.write_text(text, "utf-8")
-    assert text == stored.read_text("utf-8")
+    messages = [(name, refusal(study, GOOD.replace(*edit))) for name, edit in MISTAKES.items()]
+    assert_stored(Path(__file__).with_name("model_file_messages.txt"), messages)
 
 
 @pytest.mark.parametrize(
