@@ -1,10 +1,51 @@
 """Runs the checks that apply to a fit."""
 
-from modelspec.checks.verdicts import Checks
+from collections.abc import Callable
+
+import numpy as np
+
+from modelspec.backends.arrays import Array
+from modelspec.checks import weights
+from modelspec.checks.agreement import methods_agree
+from modelspec.checks.distribution import chances_are_possible, distribution_fits
+from modelspec.checks.nuisance import nuisance_fits
+from modelspec.checks.response import missing_at_random
+from modelspec.checks.strength import shadow_is_strong
+from modelspec.checks.subject import Subject
+from modelspec.checks.verdicts import Check, Checks, Finding
+from modelspec.errors import ModelspecError
 from modelspec.graphs.registry import Registry
 from modelspec.inference.estimate import Estimate
 
+# Each gives None where it does not apply, and raises where it applies but cannot run.
+CHECKS: dict[str, Callable[[Subject], Finding | None]] = {
+    "shadow strength": shadow_is_strong,
+    "nuisance model": nuisance_fits,
+    "outcome distribution": distribution_fits,
+    "chances of responding": chances_are_possible,
+    "agreement": methods_agree,
+    "missing at random": missing_at_random,
+    "spare moments": weights.spare_moments,
+    "balance": weights.balance,
+    "effective size": weights.effective_size,
+    "extreme weights": weights.extreme_chances,
+    "roots": weights.one_root,
+    "heavy tails": weights.light_tails,
+}
 
-def run_checks(estimate: Estimate, registry: Registry) -> Checks:
-    """Every check that applies."""
-    return Checks(())
+
+def _attempt(check: Callable[[Subject], Finding | None], subject: Subject) -> Finding | None:
+    try:
+        with np.errstate(all="ignore"):
+            return check(subject)
+    except ModelspecError as error:
+        return Finding("not run", str(error))
+    except np.linalg.LinAlgError:
+        return Finding("not run", "Its matrices are singular or not finite at this estimate.")
+
+
+def run_checks(estimate: Estimate, registry: Registry, roots: tuple[Array, ...] = ()) -> Checks:
+    """Every check that applies. `roots` holds the θ of each solution, if there are several."""
+    subject = Subject(estimate, registry, roots)
+    findings = {name: _attempt(check, subject) for name, check in CHECKS.items()}
+    return Checks(tuple(Check(**vars(found), name=name) for name, found in findings.items() if found))

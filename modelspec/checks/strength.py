@@ -4,6 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from modelspec.checks.significance import finite, show
+from modelspec.checks.subject import Subject
+from modelspec.checks.verdicts import Finding
 from modelspec.design import Design
 from modelspec.estimators.regression import Glm
 from modelspec.estimators.sampling import Sampling
@@ -38,3 +41,24 @@ def shadow_test(design: Design, registry: Registry) -> Test:
         return _test(design, registry, outcome)
     models = [Regression(response, outcome.terms, "gaussian", "identity") for response in design.spec.responses]
     return min((_test(design, registry, model) for model in models), key=lambda test: test.pvalue)
+
+
+def shadow_is_strong(subject: Subject) -> Finding | None:
+    """The same test that marks a fit as weak, so it takes every row."""
+    if not subject.spec.shadows or subject.ignorable:
+        return None
+    test = shadow_test(subject.estimate.estimator.design, subject.registry)
+    pvalue = finite(test.pvalue)
+    figure = f"Wald statistic {test.statistic:,.1f} on {test.df} df, {show(pvalue)}"
+    if not test.df:
+        figure = "it separates the outcomes" if test.statistic else "it repeats other columns"
+    message = f"Among the complete cases, {subject.shadows} predicts {subject.outcome}"
+    if pvalue <= WEAK_PVALUE:
+        return Finding("ok", f"{message} clearly ({figure}).", pvalue=pvalue)
+    return Finding(
+        "objection",
+        f"{message} only weakly ({figure}), so the correction is mostly noise and Wald intervals mislead.",
+        "Find a shadow that is closer to the outcome, such as an earlier measurement of it, or fit a propensity() "
+        "without one and use fit.sensitivity().",
+        pvalue,
+    )

@@ -8,14 +8,20 @@ import pandas as pd
 
 
 @dataclass(frozen=True)
-class Check:
-    """One diagnostic. `advice` says what to try after an objection."""
+class Finding:
+    """What a diagnostic found. `advice` says what to try after an objection."""
 
-    name: str
     verdict: Literal["ok", "objection", "note", "not run"]
     message: str
     advice: str = ""
     pvalue: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check(Finding):
+    """One diagnostic, by name."""
+
+    name: str
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,0 +1,106 @@
+"""Whether a shadow likelihood and tilting agree. They share the shadow assumption and the regression, and no more."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from modelspec.backends.arrays import Array
+from modelspec.checks.distribution import chances_are_possible, distribution_fits
+from modelspec.checks.significance import LEVEL, independent_covariance, joint_pvalue, show
+from modelspec.checks.subject import Subject
+from modelspec.checks.verdicts import Finding
+from modelspec.design.resolving import cells_are_well_filled
+from modelspec.errors import FitError, ModelspecError
+from modelspec.estimators.methods import build
+from modelspec.inference.estimate import infer
+from modelspec.spec import Nuisance, Spec, Vocabulary
+from modelspec.spec.defaults import with_weighting
+
+# This share of the estimates' own variance is added to that of their difference. Along some directions the two methods
+# are the same to first order, and there a difference that matters to no one would look significant.
+_SLACK = 0.1
+_MOST_COLUMNS = 30  # for a pseudo fit that the user did not ask for
+
+
+def _tilting(subject: Subject) -> Spec:
+    spec = replace(subject.spec, method="et", nuisance=None, pairs=None, propensity_link="logit")
+    return with_weighting(spec, Vocabulary({}, ()))
+
+
+def _pseudo(subject: Subject) -> Spec:
+    spec, design = subject.spec, subject.design
+    if sum(not design.table[name].discrete for name in spec.shadows) > 1:
+        raise FitError("With several continuous shadows pseudo is slow. Fit it yourself, and use fit.difference().")
+    if subject.regression.columns.size > _MOST_COLUMNS:
+        raise FitError("With so many columns pseudo is slow. Fit it yourself, and use fit.difference().")
+    nuisance = Nuisance("cells" if cells_are_well_filled(design) else "auto")
+    weighting = dict.fromkeys(["propensity", "propensity_link", "calibrate", "instruments"])
+    return replace(spec, method="pseudo", nuisance=nuisance, **weighting)
+
+
+def _fitted(subject: Subject, spec: Spec) -> Subject:
+    try:
+        settled = build(replace(subject.design, spec=spec), subject.registry).settle()
+    except ModelspecError as error:
+        cause = str(error).split(". ")[0].rstrip(".")
+        raise FitError(f"method({spec.method}) has no fit to compare with. {cause}.") from error
+    return Subject(infer(settled, search=False), subject.registry, settled.roots)
+
+
+def _compare(subject: Subject, other: Subject, point: Array) -> tuple[float, str]:
+    """The p-value of the difference from the other method at this root, and the widest gap in words."""
+    mine, theirs, layout = subject.estimate, other.estimate, subject.regression.layout
+    if point is not theirs.point:
+        theirs = replace(theirs, solution=theirs.estimator.solve(point[None]))
+    size, sampling = subject.regression.columns.size, subject.sampling
+    shared = np.flatnonzero(mine.reportable[:size] & theirs.reportable[:size])
+    if not len(shared):
+        raise FitError("The two methods determine no coefficient in common.")
+    # From the last coefficient to the first, so that the intercept is centred whatever the columns' origins.
+    axes = np.linalg.qr(layout.basis[shared[::-1], :size].T)[0]
+    (one, along), (two, across) = (subject.on_scale(each, each.point, size) for each in (mine, theirs))
+    first, second = mine.influence[subject.rows] @ along.T, theirs.influence @ across.T
+    # On a subsample, the mean influence moves this fit to where it would be on those rows.
+    gaps, first = one + subject.weights @ first - two, sampling.centred(first)
+    parts = np.sqrt([1.0, _SLACK / 2, _SLACK / 2])[:, None, None] * np.stack([first - second, first, second])
+    covariance = sum(independent_covariance(sampling, part) for part in parts)
+    spread = axes.T @ covariance @ axes
+    pvalue = joint_pvalue(sampling, gaps @ axes, parts[0] @ axes, spread, 1e-12 * np.trace(spread))
+    slopes = [row for row in shared if layout.coefficients[row].group] or shared
+    rows = layout.basis[slopes, :size]
+    widest = slopes[int(np.argmax((rows @ gaps) ** 2 / np.vecdot(rows @ covariance, rows)))]
+    label, values = layout.coefficients[widest].label, [each.values[widest] for each in (mine, theirs)]
+    return 1.0 if pvalue is None else pvalue, f"{label} is {values[0]:.3g} here and {values[1]:.3g} there"
+
+
+def methods_agree(subject: Subject) -> Finding | None:
+    """Fit the other kind of method, and test the difference by the two influence functions."""
+    spec = subject.spec
+    tilted = spec.calibrate is not None and bool(spec.shadows) and not subject.ignorable
+    if not (spec.nuisance or (tilted and subject.support and spec.outcome.terms.columns.issuperset(spec.shadows))):
+        return None
+    if spec.penalty is not None:
+        raise FitError("Two methods would select different terms. Fit the selected terms with no penalty to run it.")
+    subject.require_missing()
+    other = _fitted(subject, _pseudo(subject) if tilted else _tilting(subject))
+    pvalue, gap = max(_compare(subject, other, point) for point in [other.estimate.point, *other.roots[1:]])
+    name = "method(pseudo)" if tilted else "method(et)"
+    if pvalue >= LEVEL:
+        return Finding("ok", f"It agrees with {name}, which rests on other models ({show(pvalue)}).", pvalue=pvalue)
+    message = f"It differs from {name} by more than chance ({show(pvalue)}): {gap}."
+    if tilted and subject.support != "binary" and _distribution_is_wrong(other):
+        excuse = f"But pseudo needs a {spec.outcome.family} distribution, which the data reject and this fit does not."
+        return Finding("note", f"{message} {excuse}", pvalue=pvalue)
+    advice = (
+        "One of them has a wrong model: pseudo of the outcome's distribution or the nuisance, tilting of the "
+        "propensity, or both of the regression. Compare them with ms.compare, and report both if you cannot tell."
+    )
+    return Finding("objection", message, advice, pvalue)
+
+
+def _distribution_is_wrong(pseudo: Subject) -> bool:
+    try:
+        findings = [check(pseudo) for check in (distribution_fits, chances_are_possible)]
+    except FitError:
+        return False
+    return any(each and each.verdict == "objection" for each in findings)

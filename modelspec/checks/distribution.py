@@ -1,0 +1,102 @@
+"""Whether the fitted distribution of the outcome has room for the outcomes that were observed.
+
+Whoever responds, those observed in a range of the outcome cannot outnumber all who are in it. Their ratio is the chance
+of responding that the fit implies there. The observed outcomes' shape alone proves nothing: selection can bend it.
+"""
+
+import numpy as np
+
+from modelspec.backends.arrays import Array
+from modelspec.checks.response import binary_chances
+from modelspec.checks.significance import LEVEL, excess_pvalues, finite, show
+from modelspec.checks.subject import Subject
+from modelspec.checks.verdicts import Finding
+from modelspec.errors import FitError
+from modelspec.spec.rules import TILTING_METHODS
+
+_SOFTNESS = 0.4  # standard deviations; a sharp edge would fall between the points of the grid
+_RESIDUALS = np.array([-2.5, -1.5, -0.5, 0.5, 1.5, 2.5])
+_PLACES = ("far below", "well below", "just below", "near", "just above", "well above", "far above")
+_QUANTILES = np.array([0.1, 0.35, 0.65, 0.9])
+_BANDS = ("the lowest", "low", "middling", "high", "the highest")
+
+
+def _worst_range(subject: Subject, edges: Array) -> tuple[int, float, float]:
+    """Of the ranges between `edges` (n or 1, m) of standardized residuals: the least possible, its chance and p."""
+    law, weights, estimate = subject.law, subject.weights, subject.estimate
+    _, along = subject.on_scale(estimate, estimate.point, law.model.layout.size)
+    own = subject.design.response(law.model.model).values - law.model.centre
+    residuals = law.standardized(np.column_stack([law.values, own])) / _SOFTNESS
+    scores = [(np.where(law.chances > 0, slope, 0.0), columns) for slope, columns in law.scores(law.values)]
+    below, observed, expected, slopes = np.zeros_like(residuals), [], [], []
+    for edge in [*edges.T, np.full(1, np.inf)]:
+        inside = (1 + np.tanh(edge[:, None] / _SOFTNESS - residuals)) / 2 - below
+        below += inside
+        observed.append(inside[:, -1] * subject.design.observed)
+        expected.append(law.mean(inside[:, :-1]))
+        slopes.append(np.concatenate([(weights * law.mean(inside[:, :-1] * s)) @ columns for s, columns in scores]))
+    # One person more on each side keeps an empty range from deciding anything.
+    seen, whole = (np.column_stack(each) + weights @ subject.sampling.shares for each in (observed, expected))
+    gradients = np.array(slopes) / (weights @ whole)[:, None] @ along
+    if not estimate.diverged and np.abs(gradients @ estimate.solution.flat[0]).max() > 1e-4:
+        raise FitError("This fit does not determine the whole distribution of the outcome.")
+    moves = estimate.influence[subject.rows] @ gradients.T
+    chances = (weights @ seen) / (weights @ whole)
+    influence = seen / (weights @ seen) - whole / (weights @ whole) - moves
+    pvalues = excess_pvalues(subject.sampling, np.log(chances) - weights @ moves, influence)
+    worst = int(np.lexsort((-chances, pvalues))[0])
+    return worst, float(chances[worst]), finite(np.minimum(pvalues[worst] * len(pvalues), 1.0))
+
+
+def _has_likelihood(subject: Subject) -> bool:
+    """Whether the method leans on the shape of a distribution that has one."""
+    spec = subject.spec
+    return subject.support != "binary" and spec.method not in (*TILTING_METHODS, "complete_case")
+
+
+def _times(chance: float) -> str:
+    return f"{chance:.2g} times" if chance < 99 else "over 100 times"
+
+
+def distribution_fits(subject: Subject) -> Finding | None:
+    """Ranges of the residual, in which a wrong spread, skew or tail shows."""
+    if not _has_likelihood(subject):
+        return None
+    family = subject.spec.outcome.family
+    worst, chance, pvalue = _worst_range(subject, _RESIDUALS[None])
+    if pvalue >= LEVEL:
+        message = f"The fitted {family} distribution has room for the observed outcomes ({show(pvalue)})."
+        return Finding("ok", message, pvalue=pvalue)
+    other = (
+        "family(negbinomial)" if subject.support == "count" and not subject.law.model.density.family.dispersion else ""
+    )
+    return Finding(
+        "objection",
+        f"The fitted {family} distribution cannot be right ({show(pvalue)}): {_times(chance)} as many outcomes are "
+        f"observed {_PLACES[worst]} their mean as it allows among everyone, and this method depends on it.",
+        f"Try {other or 'a transformed outcome or another family'}, or method(et), which needs only the mean.",
+        pvalue,
+    )
+
+
+def chances_are_possible(subject: Subject) -> Finding | None:
+    """Ranges of the outcome itself. A propensity model cannot give impossible chances to those, so it has no test."""
+    if not subject.spec.shadows or subject.ignorable:
+        return None
+    if subject.support == "binary":
+        return binary_chances(subject)
+    if subject.spec.propensity is not None:
+        return None
+    model = subject.regression
+    cuts = np.quantile(model.response, _QUANTILES, weights=model.columns.weights, method="inverted_cdf")
+    worst, chance, pvalue = _worst_range(subject, subject.law.standardized(cuts[None]))
+    if pvalue >= LEVEL:
+        return Finding("ok", f"The data agree with chances between 0 and 1 ({show(pvalue)}).", pvalue=pvalue)
+    return Finding(
+        "objection",
+        f"The fit implies a chance of responding above 1 ({show(pvalue)}): {_times(chance)} as many people are "
+        f"observed with {_BANDS[worst]} values of {subject.outcome} as it allows among everyone.",
+        f"Either {subject.shadows} itself affects who responds, or the family or the nuisance model is wrong. Try "
+        "another shadow, or method(et).",
+        pvalue,
+    )

@@ -1,0 +1,58 @@
+"""Tests that a weighted mean is zero, under any sampling design."""
+
+import numpy as np
+
+from modelspec.backends.arrays import Array, gram
+from modelspec.errors import FitError
+from modelspec.estimators.sampling import Sampling
+from modelspec.inference.distributions import rescaled, upper_tail
+
+# A fit has up to ten checks, so each objects only at this level.
+LEVEL = 0.01
+
+
+def independent_covariance(sampling: Sampling, influence: Array) -> Array:
+    """The covariance of the weighted mean of values (n, k) if there were no clusters or strata."""
+    return gram(influence, sampling.counts * sampling.shares**2, influence)
+
+
+def _whitening(covariance: Array, floor: float) -> Array:
+    sizes, axes = np.linalg.eigh(covariance)
+    return np.asarray(axes[:, sizes > floor] / np.sqrt(sizes[sizes > floor]))
+
+
+def joint_pvalue(sampling: Sampling, means: Array, influence: Array, covariance: Array, floor: float) -> float | None:
+    """That `means` (k,) are zero. Directions with a variance below `floor` are left out; None if that is all of them.
+
+    `covariance` is theirs among independent rows. Clusters and strata enter by Rao and Scott's correction, from the
+    `influence` (n, k), which unlike a Wald test needs no more clusters than means.
+    """
+    whitening = _whitening(covariance, floor)
+    if not whitening.shape[1]:
+        return None
+    factors = np.ones(whitening.shape[1])
+    if sampling.designed:
+        parts = sampling.centred(influence @ whitening)
+        parts = parts @ _whitening(independent_covariance(sampling, parts), 1e-9)
+        factors = np.linalg.eigvalsh(sampling.covariance(parts)) if parts.shape[1] else factors
+    statistic = float(np.sum((means @ whitening) ** 2)) * len(factors) / whitening.shape[1]
+    return finite(rescaled(statistic, factors, sampling.degrees_of_freedom, "score").pvalue)
+
+
+def excess_pvalues(sampling: Sampling, means: Array, influence: Array) -> Array:
+    """That each of `means` (k,) is at most zero."""
+    variances = np.diag(sampling.covariance(sampling.centred(influence)))
+    tails = upper_tail(means**2 / np.maximum(variances, 1e-20), 1, sampling.degrees_of_freedom) / 2
+    return np.where(means > 0, tails, 1 - tails)
+
+
+def finite(value: float) -> float:
+    """The value, if it is a number."""
+    if np.isnan(value):
+        raise FitError("Its statistic is not a number at this estimate.")
+    return float(value)
+
+
+def show(pvalue: float) -> str:
+    """A p-value in a message."""
+    return "p < 0.0001" if pvalue < 1e-4 else f"p = {pvalue:.2g}"

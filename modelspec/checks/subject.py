@@ -1,0 +1,114 @@
+"""The fit that is being checked, and a subsample of its rows that keeps every check fast."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from modelspec.backends.arrays import Array
+from modelspec.checks.laws import Law
+from modelspec.design import Design
+from modelspec.errors import FitError
+from modelspec.estimators.base import Weighting, row_weights
+from modelspec.estimators.regression import Glm, complete_case
+from modelspec.estimators.sampling import Sampling
+from modelspec.graphs.registry import Registry
+from modelspec.inference.estimate import Estimate
+from modelspec.spec import Spec
+
+MOST_ROWS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """An estimate, with the θ of every root if its equations have several."""
+
+    estimate: Estimate
+    registry: Registry
+    roots: tuple[Array, ...] = ()
+
+    @property
+    def spec(self) -> Spec:
+        """The model."""
+        return self.estimate.estimator.design.spec
+
+    @property
+    def outcome(self) -> str:
+        """The outcome, for messages."""
+        return " and ".join(response.label for response in self.spec.responses)
+
+    @property
+    def shadows(self) -> str:
+        """The shadows, for messages."""
+        return " and ".join(self.spec.shadows)
+
+    @property
+    def support(self) -> str | None:
+        """The values that the outcome's family takes; None under custom moments."""
+        family = self.spec.outcome.family
+        return None if family is None else self.registry.families[family].support
+
+    @property
+    def ignorable(self) -> bool:
+        """Whether it has a propensity that leaves out the outcome."""
+        return self.spec.propensity is not None and not self.spec.propensity.columns & self.spec.outcome_columns
+
+    @cached_property
+    def weighting(self) -> Weighting | None:
+        """The weights that the method gives to observed rows, if any."""
+        return self.estimate.estimator.diagnostics(self.estimate.point)
+
+    @cached_property
+    def _sample(self) -> tuple[Design, Array]:
+        design = self.estimate.estimator.design
+        if len(design.counts) <= MOST_ROWS:
+            return design, np.arange(len(design.counts))
+        # Thinning people is a second stage of sampling within clusters, which their variance already counts. It may
+        # leave a stratum with one unit, so the strata go, which can only make a test more cautious.
+        kept = np.random.default_rng(0).binomial(design.counts.astype(int), MOST_ROWS / design.counts.sum())
+        return replace(design.reweighted(kept / design.counts), strata=None), np.flatnonzero(kept)
+
+    @property
+    def design(self) -> Design:
+        """The subsample, of about `MOST_ROWS` rows at most."""
+        return self._sample[0]
+
+    @property
+    def rows(self) -> Array:
+        """Where its rows are in the whole design."""
+        return self._sample[1]
+
+    @cached_property
+    def weights(self) -> Array:
+        """Its rows' shares."""
+        return row_weights(self.design)
+
+    @cached_property
+    def sampling(self) -> Sampling:
+        """Its sampling design."""
+        return Sampling.of(self.design)
+
+    @cached_property
+    def regression(self) -> Glm:
+        """The regression on its complete cases. Its θ is the scale on which the checks see every method."""
+        if not self.design.observed.any():
+            raise FitError("Too few outcomes are observed.")
+        return complete_case(self.design, self.registry)
+
+    def on_scale(self, estimate: Estimate, point: Array, size: int) -> tuple[Array, Array]:
+        """The first `size` of the regression's θ at another estimator's point, and their derivative in that point."""
+        mine, theirs = self.regression.layout, estimate.estimator.layout
+        inverse = mine.inverse()[:size, :size]
+        along = inverse @ theirs.basis[:size]
+        return along @ point + inverse @ (theirs.shift[:size] - mine.shift[:size]), along
+
+    @cached_property
+    def law(self) -> Law:
+        """The outcome's distribution in each row of the subsample, as a likelihood method has fitted it."""
+        point, _ = self.on_scale(self.estimate, self.estimate.point, self.regression.layout.size)
+        return Law.of(self.regression, point, self.design.table)
+
+    def require_missing(self) -> None:
+        """Refuse a check that compares the observed rows with the others, where there are none."""
+        if self.design.observed.all():
+            raise FitError("No outcome is missing.")

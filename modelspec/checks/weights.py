@@ -1,0 +1,121 @@
+"""Whether the tilting methods' weights can be trusted."""
+
+import numpy as np
+
+from modelspec.checks.laws import Law
+from modelspec.checks.significance import LEVEL, finite, show
+from modelspec.checks.subject import Subject
+from modelspec.checks.verdicts import Finding
+from modelspec.estimators.columns import take
+from modelspec.estimators.propensity import SMALL_CHANCE
+from modelspec.inference.hypotheses import overidentification
+
+_IMBALANCE = 0.1  # standard deviations: the usual bar in weighting studies
+_EFFECTIVE_SHARE = 0.1
+_EXTREME_WEIGHT = 0.1
+_KURTOSIS = 6.0  # times the family's own
+_SIMPLER = "Use fewer terms in the propensity, or restrict the data to where outcomes are seen."
+
+
+def spare_moments(subject: Subject) -> Finding | None:
+    """The over-identification test."""
+    test = overidentification(subject.estimate)
+    if test is None:
+        return None
+    pvalue, moments = finite(test.pvalue), f"{test.df} spare moment{'s' * (test.df != 1)}"
+    if pvalue >= LEVEL:
+        return Finding("ok", f"The data agree with the {moments} ({show(pvalue)}).", pvalue=pvalue)
+    return Finding(
+        "objection",
+        f"The data contradict the {moments} ({show(pvalue)}), so the propensity, the regression or an instrument is "
+        "wrong.",
+        "Add to the propensity the terms that fit.weighting.balance shows to be out of balance.",
+        pvalue,
+    )
+
+
+def balance(subject: Subject) -> Finding | None:
+    """The largest gap that weighting leaves between the observed rows and everyone, beyond what chance would leave."""
+    weighting = subject.weighting
+    if weighting is None or weighting.balance.empty:
+        return None
+    gaps = weighting.balance.abs()
+    worst, before, after = gaps["after"].idxmax(), gaps["before"].max(), finite(gaps["after"].max())
+    message = (
+        f"Weighting takes the largest gap between the observed rows and everyone from {before:.2f} to {after:.2f} "
+        "standard deviations"
+    )
+    if after <= _IMBALANCE:
+        return Finding("ok", f"{message}.")
+    spare = spare_moments(subject)
+    if spare is not None and spare.verdict == "ok":
+        return Finding("note", f"{message}, in {worst}. That is large, but within chance for so few rows.")
+    return Finding("objection", f"{message}, in {worst}.", f"Add {worst} to the propensity, unless it is a shadow.")
+
+
+def effective_size(subject: Subject) -> Finding | None:
+    """Kish's size, beside what the sampling weights alone would leave."""
+    weighting = subject.weighting
+    if weighting is None:
+        return None
+    counts, given = weighting.counts, weighting.weights * weighting.propensities
+    message = f"The {counts.sum():,.0f} observed people count as {weighting.effective_size:,.0f} after weighting"
+    if weighting.effective_size >= _EFFECTIVE_SHARE * finite((counts @ given) ** 2 / (counts @ given**2)):
+        return Finding("ok", f"{message}.")
+    return Finding("objection", f"{message}, so a few decide the fit and its standard errors are too small.", _SIMPLER)
+
+
+def extreme_chances(subject: Subject) -> Finding | None:
+    """The share of the population that is stood for by people who were very unlikely to respond."""
+    weighting = subject.weighting
+    if weighting is None:
+        return None
+    extreme, masses = weighting.propensities < SMALL_CHANCE, weighting.counts * weighting.weights
+    if not extreme.any():
+        return Finding("ok", f"The smallest fitted chance of responding is {weighting.propensities.min():.2g}.")
+    people, share = weighting.counts @ extreme, finite(masses @ extreme / masses.sum())
+    message = (
+        f"{people:,.0f} observed {'person' if people == 1 else 'people'} with a chance of responding below "
+        f"{SMALL_CHANCE} stand{'s' * (people == 1)} for {share:.1%} of everyone."
+    )
+    return Finding("objection", message, _SIMPLER) if share > _EXTREME_WEIGHT else Finding("note", message)
+
+
+def _tilts_on_outcome(subject: Subject) -> bool:
+    return subject.weighting is not None and not subject.ignorable
+
+
+def one_root(subject: Subject) -> Finding | None:
+    """With the outcome in the propensity, the equations can have several solutions."""
+    if not _tilts_on_outcome(subject):
+        return None
+    if len(subject.roots) < 2:
+        return Finding("ok", "A scan of the outcome's effect on responding found one solution.")
+    return Finding(
+        "objection",
+        f"The equations have {len(subject.roots)} solutions that fit equally well, and the data cannot choose.",
+        "See fit.roots, and report all that are plausible. A further shadow, or a transform of this one in "
+        "calibrate(), may tell them apart.",
+    )
+
+
+def light_tails(subject: Subject) -> Finding | None:
+    """A propensity that is linear in a heavy-tailed outcome is decided by a few extreme values."""
+    if not _tilts_on_outcome(subject) or subject.support in (None, "binary"):
+        return None
+    model = subject.regression
+    law = Law.of(model, model.safe_start, take(subject.design.table, model.rows))
+    shares, residuals = model.columns.weights / model.columns.weights.sum(), law.standardized(model.response[:, None])
+    kurtosis = finite(shares @ residuals[:, 0] ** 4 / (shares @ residuals[:, 0] ** 2) ** 2)
+    usual = finite(shares @ law.mean(np.square(law.standardized(law.values) ** 2)))
+    message = (
+        f"The observed residuals have a kurtosis of {kurtosis:,.1f}, where {model.model.family} ones have {usual:.1f}"
+    )
+    if kurtosis <= _KURTOSIS * usual:
+        return Finding("ok", f"{message}.")
+    return Finding(
+        "objection",
+        f"{message}. With such tails a few outcomes decide the weights, and tilting can do far worse than the "
+        "complete cases.",
+        f"Transform {subject.outcome}, as by a logarithm, or put a bounded function of it in the propensity.",
+    )
