@@ -14,11 +14,12 @@ from modelspec.backends.newton import Derivatives, Objective
 from modelspec.backends.summand import Summand
 
 _FIRST = np.zeros(1, int)
+_MAX_STEPS, _MAX_SETBACKS = 100, 25
 
 
 @dataclass(frozen=True)
 class GroupPenalty:
-    """Σ_g summand(‖θ_g‖, strength_g). `groups` (P,) numbers each parameter's group, in runs; strength 0 leaves one free."""
+    """Σ_g summand(‖θ_g‖, strength_g). `groups` (P,) numbers the groups, in runs. Strength 0 leaves one free."""
 
     summand: Summand
     groups: Array
@@ -79,7 +80,7 @@ def _descend(position: Position, curvature: Array, penalty: GroupPenalty, tolera
     free_step = inverse @ slope[free]
     slope, curvature = slope - curvature[:, free] @ free_step, curvature - curvature[:, free] @ following
     bounds = np.maximum(np.diag(curvature), 1e-100).tolist()
-    for group in np.flatnonzero(np.diff(edges) > 1):
+    for group in np.flatnonzero(np.diff(edges) > 1).tolist():
         span = slice(edges[group], edges[group + 1])
         bounds[span.start] = np.linalg.eigvalsh(curvature[span, span])[-1] + 1e-100
     for _ in range(2000):
@@ -110,23 +111,25 @@ def _descend(position: Position, curvature: Array, penalty: GroupPenalty, tolera
 
 def maximize_penalized(
     objective: Objective, start: Position, penalty: GroupPenalty, tolerance: float = 1e-8, floor: float = -np.inf
-) -> Position | None:
-    """The local maximum reached from `start`, or None if there is none in reach before the objective falls to `floor`."""
-    position, current = start, start.at.value[0] - penalty.value(start.point)
-    for _ in range(60):
+) -> tuple[Position, bool]:
+    """Where the climb from `start` ended, and whether that is a maximum. It stops short of an objective of `floor`."""
+    position, current, setbacks = start, start.at.value[0] - penalty.value(start.point), 0
+    for _ in range(_MAX_STEPS):
         curvature = positive_curvature(position.at)
         step = _descend(position, curvature, penalty, tolerance / 10) - position.point
         if position.at.value[0] + step @ (position.at.gradient[0] - curvature @ step / 2) < floor:
-            return None
+            break
         length = np.abs(step).max()
         if length < tolerance and ((position.point + step == 0) == (position.point == 0)).all():
-            return position
-        for halvings in range(12):
-            trial = Position.of(objective, position.point + step * min(1.0, 4 / length) / 2**halvings)
+            return position, True
+        step *= min(1.0, 4 / length)
+        while True:
+            trial = Position.of(objective, position.point + step)
             value = trial.at.value[0] - penalty.value(trial.point)
             if trial.at.finite[0] and value >= current - 1e-12 * (1 + abs(current)):
                 position, current = trial, value
                 break
-        else:
-            return position if length < 1e-3 else None
-    return None
+            step, setbacks = step / 2, setbacks + 1
+            if setbacks > _MAX_SETBACKS:
+                return position, bool(length < 1e-3)
+    return position, False

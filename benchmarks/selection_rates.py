@@ -1,10 +1,9 @@
-"""How often `penalty(scad)` finds exactly the true terms, and the size of the ratio test, on the tilting designs."""
+"""How often `penalty(scad)` finds exactly the true terms on the tilting designs."""
 
 from functools import partial
 
 from goals import Part, main, report
 
-import modelspec as ms
 from modelspec.study.designs import TiltingExperiment
 
 
@@ -18,18 +17,6 @@ def selection(design, run, **goals):
     report("fit failed", *study.failures()[["failed", "failed_mcse"]].iloc[0])
 
 
-def size(design, run, **goal):
-    """Report how often the 5% tests reject the true value of u1."""
-
-    def rejections(data):
-        fit = ms.fit(design.formula, data)
-        return {f"{kind} test rejects u1 = 0.6": fit.test("u1 = 0.6", kind=kind).pvalue < 0.05 for kind in KINDS}
-
-    for event, row in run.rates(design, rejections).iterrows():
-        report(event, *row, **(goal if event.startswith("ratio") else {}))
-
-
-KINDS = ("ratio", "wald")
 PARTS = {
     "select-200x17": Part(partial(selection, TiltingExperiment(rows=200, columns=17), outcome=0.75), 300),
     "select-500x23": Part(partial(selection, TiltingExperiment(), outcome=0.85, propensity=0.9), 300),
@@ -38,9 +25,6 @@ PARTS = {
     "untuned-logistic": Part(partial(selection, TiltingExperiment(rows=1000, family="binomial")), 300),
     "untuned-correlated": Part(partial(selection, TiltingExperiment(correlation=0.9, coupling=1.0)), 300),
     "untuned-weak": Part(partial(selection, TiltingExperiment(signal=0.4)), 300),
-    "size-logit": Part(partial(size, TiltingExperiment(rows=2000, columns=5), low=0.035, high=0.065), 2000),
-    "size-probit": Part(partial(size, TiltingExperiment(rows=2000, columns=5, mechanism="M3"), high=0.08), 2000),
-    "size-23-columns": Part(partial(size, TiltingExperiment(rows=2000)), 2000),
 }
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """The coordinates φ on which a penalty acts: each term's coefficients, standardized as a group.
 
 A term's columns are made orthonormal after projecting out the intercept and the terms marginal to it, and nothing else.
-So ‖φ_g‖ is the root mean square of what the term adds to the predictor, whatever the units, origins and reference levels
-of the columns and the order of the terms. θ is whitened already, which lets all this be done without the data.
+So ‖φ_g‖ is the root mean square of what the term adds to the predictor, whatever the units, origins and reference
+levels of the columns and the order of the terms. θ is whitened already, so all this is done without the data.
 """
 
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ class Grouping:
         layout, spec = estimator.layout, estimator.design.spec.penalty
         assert spec is not None
         rows: dict[tuple[str, Group | None], list[int]] = {}
-        for row in np.flatnonzero(layout.present):
+        for row in np.flatnonzero(layout.present).tolist():
             rows.setdefault((layout.coefficients[row].block, layout.coefficients[row].group), []).append(row)
         keys = sorted(rows, key=lambda key: (key[0], sorted(key[1].factors) if key[1] else []))
         members = np.zeros((len(keys), len(layout.coefficients)), dtype=bool)

@@ -11,7 +11,7 @@ from modelspec.estimators.base import Estimator
 from modelspec.estimators.regression import Glm
 from modelspec.graphs.registry import Registry
 from modelspec.spec import Factor, Regression, Spec, Terms
-from modelspec.spec.defaults import _calibration as default_calibration
+from modelspec.spec.defaults import default_calibration
 
 _OBSERVED = "`observed`"  # the backticks keep it apart from the data's columns
 

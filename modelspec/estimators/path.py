@@ -1,5 +1,6 @@
 """One estimator's objective in the penalty's coordinates: its path of penalized fits, and its refit on any support."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -83,6 +84,15 @@ class Landscape:
         ends = np.cumsum(np.bincount(self.grouping.groups)).tolist()
         return [slice(start, stop) for start, stop in zip([0, *ends], ends, strict=False)]
 
+    def under(self, weights: Array) -> "Landscape":
+        """The same coordinates and strengths under other row weights (n,)."""
+        other = copy.copy(self)
+        other.objective, other._submodels = (
+            restrict(self.estimator.objective(weights[None]), self.grouping.directions),
+            {},
+        )
+        return other
+
     def _steadied(self, point: Array, members: Array) -> Derivatives:
         plain, gap = self.objective(point, members), point - self.neutral
         if not self.ridge:
@@ -121,7 +131,8 @@ class Landscape:
         totals, pooled = np.zeros(len(self.spans)), np.ones(len(self.spans))
         for block in np.unique(grouping.blocks[grouping.penalized]):
             own, within = (grouping.blocks == block)[grouping.groups], grouping.within(block)
-            if self.estimator.likelihood is None:
+            # A sandwich is too small where a few rows weigh much. The propensity's statistic needs no such repair.
+            if self.estimator.likelihood is None and block == "outcome":
                 influence[:, own] /= np.sqrt(1 - _leverages(influence[:, own], sampling))[:, None]
             for group in np.flatnonzero(within):
                 spread = sampling.covariance(influence[:, self.spans[group]])
@@ -151,29 +162,31 @@ class Landscape:
         objective = self.on(self._steadied, support)
         start = self._nearest(support, self.pilot) if self.ridge else base.point[support[self.grouping.groups]]
         position = Position.of(objective, start)
+        if not position.at.finite[0]:
+            return
         tilting = self.estimator.likelihood is None and self.estimator.design.spec.method in TILTING_METHODS
         floor = position.at.value[0] - max(_DEEPEST, 10 / self.people) if tilting else -np.inf
         for strength in self._strengths(within).tolist():
             penalty = self.group_penalty(strength * within, support)
-            found = maximize_penalized(objective, position, penalty, self.tolerance, floor)
-            if found is None:
+            position, found = maximize_penalized(objective, position, penalty, self.tolerance, floor)
+            if not found:
                 return
-            position, point = found, self.filled(found.point, support)
+            point = self.filled(position.point, support)
             step = Step(strength, point, self.grouping.closed((self.grouping.sizes(point) > 0) | support & ~within))
             yield step
             if not (step.support & within).any():
                 return
 
-    def shrink(self, strengths: Array, support: Array) -> Array | None:
-        """The penalized estimate φ among these terms, to full precision, or None if none is in reach."""
-        point, penalty = self._nearest(support, self.pilot), self.group_penalty(strengths, support)
+    def shrink(self, strengths: Array, support: Array) -> tuple[Array, bool]:
+        """The penalized estimate φ among these terms, to full precision, and whether it is a maximum."""
+        point, found = self._nearest(support, self.pilot), False
         for each in [self._steadied, self.objective] if self.ridge else [self.objective]:
             objective = self.on(each, support)
-            found = maximize_penalized(objective, Position.of(objective, point), penalty)
-            if found is None:
-                return None
-            point = found.point
-        return self.filled(point, support)
+            position = Position.of(objective, point)
+            if position.at.finite[0]:
+                position, found = maximize_penalized(objective, position, self.group_penalty(strengths, support))
+                point = position.point
+        return self.filled(point, support), found
 
     def _nearest(self, support: Array, parent: Submodel) -> Array:
         """The support's estimate by the quadratic model at a larger model's."""

@@ -8,15 +8,31 @@ import pandas as pd
 from modelspec.backends.arrays import Array
 from modelspec.errors import FitError
 from modelspec.estimators.base import Estimator, Selection, Settled
+from modelspec.estimators.folds import cross_validate
 from modelspec.estimators.grouping import BLOCKS
 from modelspec.estimators.path import Landscape, Step
 from modelspec.estimators.restricted import Restricted
 from modelspec.estimators.screening import candidates
 from modelspec.estimators.shrunk import Penalized
-from modelspec.estimators.tuning import choose, criterion_of, price_of
+from modelspec.estimators.tuning import Information, choose, price_of
 from modelspec.graphs.registry import Registry
 
 _AS_GIVEN = "Standard errors take the selected model as given: they leave out the uncertainty of having chosen it."
+_TOO_STRONG = (
+    "The penalty is so strong that it removes terms which the moments call for. There was no fit until their moments "
+    "were removed too. Consider a smaller strength."
+)
+
+
+class _NoMaximumError(FitError):
+    """`present` marks the coefficients that were not yet zero when the search gave up."""
+
+    def __init__(self, present: Array) -> None:
+        super().__init__(
+            "The penalized fit did not converge: at this strength the objective has no maximum in reach. Try a "
+            "smaller strength, or leave the strength out to have it tuned."
+        )
+        self.present = present
 
 
 @dataclass(frozen=True)
@@ -46,18 +62,23 @@ def _search(estimator: Estimator, registry: Registry) -> _Search:
     screened = candidates(estimator, penalty, price, tuned) if tuned else None
     unpenalized = (screened or estimator).settle()
     landscape = Landscape(unpenalized, penalty)
-    grouping, model, paths = landscape.grouping, landscape.pilot, {}
+    grouping, model = landscape.grouping, landscape.pilot
+    paths: dict[str, list[Step]] = {}
     search = _Search(unpenalized, landscape, model.support, strengths, tuned, paths)
     fixed = [block for block in blocks if block not in tuned]
     if fixed and tuned:
         model = landscape.refit(_shrunk(search, fixed)[1], model)
-    criterion, done = criterion_of(landscape, spec.tune, price), np.zeros_like(model.support)
+    criterion, done = Information(landscape, price), np.zeros_like(model.support)
     for block in reversed(blocks):
         if grouping.within(block).any():
             paths[block] = list(landscape.walk(block, model if block in tuned else landscape.pilot))
             if block in tuned:
                 done = done | grouping.within(block)
-                model, strengths[block] = choose(criterion, paths[block], model, done)
+                model, strengths[block] = (
+                    cross_validate(landscape, block, paths[block], model)
+                    if spec.tune == "cv"
+                    else choose(criterion, paths[block], model, done)
+                )
     return replace(search, support=model.support | ~done)
 
 
@@ -65,14 +86,11 @@ def _shrunk(search: _Search, blocks: list[str]) -> tuple[Array, Array, Array]:
     """With these blocks penalized: the estimate φ, its support, and the strength on each group."""
     landscape, strengths = search.landscape, search.by_group(blocks)
     while True:
-        point = landscape.shrink(strengths, search.support)
-        if point is None:
-            raise FitError(
-                "The penalized fit did not converge: at this strength the objective has no maximum in reach. Try a "
-                "smaller strength, or leave the strength out to have it tuned."
-            )
+        point, found = landscape.shrink(strengths, search.support)
         active = (landscape.grouping.sizes(point) > 0) | (strengths == 0) & search.support
         support = landscape.grouping.closed(active)
+        if not found:
+            raise _NoMaximumError(landscape.grouping.present(support))
         # A term that is in the model only for an interaction's sake is no longer penalized.
         carried = support & ~active & landscape.grouping.penalized
         if not carried.any():
@@ -120,8 +138,7 @@ def _path_table(search: _Search) -> pd.DataFrame:
     return pd.DataFrame(columns, columns=["step", "block", "term", "strength", "estimate"])
 
 
-def select(estimator: Estimator, registry: Registry) -> Settled:
-    """The estimate under the formula's penalty. A tuned block is refitted and a fixed one shrunk, unless `refit` is set."""
+def _select(estimator: Estimator, registry: Registry) -> Settled:
     spec, search = estimator.design.spec.penalty, _search(estimator, registry)
     assert spec is not None
     positive = [block for block, strength in search.strengths.items() if strength > 0]
@@ -148,9 +165,23 @@ def select(estimator: Estimator, registry: Registry) -> Settled:
     return replace(settled, notes=tuple(notes), selection=selection)
 
 
+def select(estimator: Estimator, registry: Registry) -> Settled:
+    """The estimate under the formula's penalty. By default a tuned block is refitted, and a fixed one shrunk."""
+    try:
+        return _select(estimator, registry)
+    except _NoMaximumError as error:
+        # Forcing out a term that matters makes its moment false, and the propensity runs off to hide that.
+        narrowed = estimator.narrowed(error.present) if error.present.sum() < estimator.layout.size else None
+        if narrowed is None:
+            raise FitError(*error.args) from None
+    settled = select(narrowed, registry)
+    return replace(settled, notes=tuple(dict.fromkeys([*settled.notes, _TOO_STRONG])))
+
+
 def penalized_estimator(estimator: Estimator, registry: Registry) -> Estimator:
     """The method with its penalty on every candidate term, at the strengths that are fixed or that tuning chooses."""
     search = _search(estimator, registry)
     search = replace(search, support=search.landscape.pilot.support)
-    point, _, strengths = _shrunk(search, list(search.strengths))
+    strengths = search.by_group(list(search.strengths))
+    point, _ = search.landscape.shrink(strengths, search.support)
     return _with_penalty(search, point, search.support, strengths)

@@ -1,7 +1,7 @@
 """An estimator on a linear subspace of another's parameters: a model with some coefficients held at zero."""
 
 import copy
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import pytensor.tensor as pt
@@ -35,7 +35,7 @@ class Restricted(Estimator):
     @property
     def outcome(self) -> "Glm":
         """The inner estimator's regression, whose parameters lead `embed(point)`."""
-        return self.inner.outcome
+        return cast("Glm", cast("Any", self.inner).outcome)
 
     @property
     def terms(self) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 import pytensor.tensor as pt
 
 from modelspec.backends.arrays import Array, symmetric_inverse
-from modelspec.backends.newton import Objective
+from modelspec.backends.newton import Objective, Solution
 from modelspec.backends.proximal import GroupPenalty
 from modelspec.backends.summand import Tensor
 from modelspec.estimators.base import Estimator, Graph, Linearization
@@ -34,6 +34,11 @@ class Penalized(Restricted):
     def _lifted(self, objective: Objective) -> Objective:
         restricted = super()._lifted(objective)
         return lambda point, members: restricted(point, members) + self.penalty.rounded(point, self.radii)
+
+    def best_value(self, solution: Solution) -> float:
+        """Without the penalty, on the selected terms."""
+        plain = Restricted(self.inner, self.directions, self.layout, solution.point[0])
+        return float(plain.solution.value[0])
 
     def linearize(self, point: Array) -> Linearization:
         """The penalty adds to the curvature, but nothing to the scores' variance."""

@@ -1,4 +1,4 @@
-"""Chooses among the supports of a path by BIC, AIC or cross-validation, each judged at its unpenalized refit."""
+"""Chooses among the supports of a path by BIC or AIC, each judged at its unpenalized refit."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,13 +6,9 @@ from itertools import compress
 
 import numpy as np
 
-from modelspec.backends.arrays import Array, chunks
-from modelspec.backends.newton import Objective, maximize, restrict
-from modelspec.design import Design
-from modelspec.errors import FitError
+from modelspec.backends.arrays import Array
 from modelspec.estimators.path import Landscape, Step, Submodel
 
-FOLDS = 10
 _WORTH_TRYING = 3.0  # a backward step is tried if its predicted loss is under this many times what it saves
 
 
@@ -40,69 +36,6 @@ class Information:
     def __call__(self, model: Submodel) -> float:
         """Less is better."""
         return 2 * self.landscape.people * (self.landscape.top - model.value) + self.bound(model.support)
-
-
-def held_out(design: Design) -> Array:
-    """The share of each row's people in each fold, (K, n). People, or whole clusters, are dealt out in turn."""
-    units = np.arange(len(design.counts)) if design.clusters is None else design.clusters
-    people = design.counts if design.clusters is None else np.ones(units.max() + 1)
-    order = np.random.default_rng(0).permutation(len(people))
-    if design.clusters is None:  # every fold gets its share of the observed outcomes
-        order = order[np.argsort(design.observed[order], kind="stable")]
-    dealt, ends = np.empty((FOLDS, len(people))), np.ceil(np.cumsum(people[order]))
-    dealt[:, order] = np.diff((np.append(0, ends) + np.arange(FOLDS)[:, None]) // FOLDS)
-    shares = (dealt + 1e-300 * (dealt.sum(axis=0) == 0))[:, units]
-    return np.asarray((shares / shares.sum(axis=0))[shares.sum(axis=1) > 1e-200])
-
-
-class CrossValidation(Information):
-    """Minus twice what each fold adds to Nℓ, at the estimate made without it.
-
-    That difference is the held-out log-likelihood where ℓ is one. It also serves pairs and moments, which a fold alone
-    is too small to evaluate. The price only says which backward steps are worth trying.
-    """
-
-    @cached_property
-    def _folds(self) -> list[tuple[Array, Objective, Objective]]:
-        """In batches: the training weights' totals, the objective under them, and the objective on all rows."""
-        estimator, directions = self.landscape.estimator, self.landscape.grouping.directions
-        training = estimator.weights * (1 - held_out(estimator.design))
-        totals, batches = training.sum(axis=1), []
-        for rows in chunks(len(training), estimator.batch):
-            weights = training[rows] / totals[rows, None]
-            part, whole = (
-                estimator.objective(each) for each in (weights, np.tile(estimator.weights, (len(weights), 1)))
-            )
-            batches.append((totals[rows], restrict(part, directions), restrict(whole, directions)))
-        return batches
-
-    @cached_property
-    def _scores(self) -> dict[Submodel, float]:
-        return {}
-
-    def bound(self, support: Array) -> float:
-        """Any support could be the best."""
-        return -np.inf
-
-    def _gain(self, model: Submodel, totals: Array, part: Objective, whole: Objective) -> float:
-        landscape = self.landscape
-        start = np.tile(model.point[model.support[landscape.grouping.groups]], (len(totals), 1))
-        solution = maximize(landscape.on(part, model.support), start, 1e-3)
-        if not solution.converged.all():
-            return -np.inf
-        values = whole(landscape.filled(solution.point, model.support), np.arange(len(totals))).value
-        return float(np.nan_to_num((values - totals * solution.value).sum(), nan=-np.inf, neginf=-np.inf))
-
-    def __call__(self, model: Submodel) -> float:
-        """Less is better; infinite if some fold has no fit."""
-        if model not in self._scores:
-            self._scores[model] = -2 * self.landscape.people * sum(self._gain(model, *each) for each in self._folds)
-        return self._scores[model]
-
-
-def criterion_of(landscape: Landscape, tune: str, price: float) -> Information:
-    """The criterion of this name."""
-    return (CrossValidation if tune == "cv" else Information)(landscape, price)
 
 
 def _backward(criterion: Information, model: Submodel, open_groups: Array) -> Submodel:
@@ -136,13 +69,8 @@ def choose(criterion: Information, path: list[Step], base: Submodel, open_groups
         model = landscape.refit(step.support, base)
         tried.append((criterion(model), model, step.strength))
     best = int(np.argmin([score for score, _, _ in tried]))
-    if not np.isfinite(tried[best][0]):
-        raise FitError(
-            "No model on the penalty's path could be fitted to every fold of the cross-validation. Use tune=bic, or "
-            "fewer terms."
-        )
     # One step of the path can remove a useful term together with a useless one, so start from the next larger too.
     ends = [
         (_backward(criterion, model, open_groups), at) for score, model, at in tried[best : best + 2] if score < np.inf
     ]
-    return min(ends, key=lambda end: criterion(end[0]))
+    return min(ends, key=lambda end: criterion(end[0]), default=(base, 0.0))
