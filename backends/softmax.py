@@ -4,8 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from modelspec.backends import tuning
 from modelspec.backends.arrays import Array, chunks
 from modelspec.backends.newton import Derivatives, Objective
+
+_ROWS_A_THREAD = 10_240
 
 
 def _outer(left: Array, right: Array) -> Array:
@@ -54,10 +57,17 @@ class Softmax:
 
     def derivatives(self, point: Array, weights: Array) -> Derivatives:
         """(B, P), (B, n) -> the sum with its gradient and Hessian."""
+        runs = chunks(weights.shape[1], _ROWS_A_THREAD)
+        first, *rest = tuning.on_threads(lambda run: self._derivatives(point, weights, run), runs)
+        return sum(rest, first)
+
+    @np.errstate(all="ignore")
+    def _derivatives(self, point: Array, weights: Array, run: slice) -> Derivatives:
         total = Derivatives.zeros(*point.shape)
         slopes, width, depth = self.slopes, self.rows.shape[1], self.classes.shape[1]
         squares = _outer(self.classes.T, self.classes.T)
-        for rows in chunks(weights.shape[1], 1024):
+        for start in range(run.start, run.stop, 1024):
+            rows = slice(start, min(start + 1024, run.stop))
             chances, residuals, own = self._at(point, rows)
             share, features = weights[:, None, rows], self.rows[rows].T
             weighted = features * share
@@ -83,10 +93,11 @@ class Softmax:
 
     def scores(self, point: Array, onto: Array | None = None) -> Array:
         """Each row's gradient, (n, P), or that times `onto` (P, q) without ever holding it."""
-        parts = []
-        for rows in chunks(len(self.codes)):
+
+        def part(rows: slice) -> Array:
             residuals = self._at(point[None], rows)[1][0]
             scores = _outer(self.classes.T @ residuals, self.rows[rows].T)
             scores = np.concatenate([scores, residuals[1:]]).T if self.intercepts else scores.T
-            parts.append(scores if onto is None else scores @ onto)
-        return np.concatenate(parts)
+            return scores if onto is None else scores @ onto
+
+        return np.concatenate(tuning.on_threads(part, chunks(len(self.codes))))

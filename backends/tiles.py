@@ -1,7 +1,6 @@
 """Row sums of a summand over a grid of rows and columns, tile by tile, so that memory never holds the grid."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -150,18 +149,16 @@ def _by_loop(
     ]
     loop = compiled.compile_loop(parts)
 
-    def run(share: Array, target: Array) -> None:
+    def run(part: tuple[Array, Array]) -> None:
+        share, target = part
         for index in range(replicates):
             loop(share, *(array[index] for array in arrays), owners, factors, sources, target[index])
 
-    workers = min(tuning.threads(), len(tiles), grid.terms // _TERMS_A_THREAD)
-    if workers <= 1:
-        run(tiles, sums)
-        return
+    workers = max(min(tuning.threads(), len(tiles), grid.terms // _TERMS_A_THREAD), 1)
     # A mirrored tile also writes to the rows of its columns, so there each thread needs sums of its own.
-    targets = [np.zeros_like(sums) if symmetric else sums for _ in range(workers)]
-    shares = [tiles[index::workers].copy() for index in range(workers)] if symmetric else np.array_split(tiles, workers)
-    with ThreadPoolExecutor(workers) as pool:
-        list(pool.map(run, shares, targets))
-    if symmetric:
-        sums += sum(targets)
+    targets = [sums, *(np.zeros_like(sums) if symmetric else sums for _ in range(1, workers))]
+    work = np.cumsum((tiles[:, 1] - tiles[:, 0]) * (tiles[:, 3] - tiles[:, 2]))
+    shares = np.split(tiles, np.searchsorted(work, work[-1] * np.arange(1, workers) / workers))
+    tuning.on_threads(run, list(zip(shares, targets, strict=True)))
+    for target in targets[1:] if symmetric else ():
+        sums += target

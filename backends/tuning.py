@@ -3,16 +3,20 @@
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 from modelspec.backends.program import Program
 from modelspec.errors import UsageError
+
+Part = TypeVar("Part")
+Result = TypeVar("Result")
 
 # Steps of NumPy work, each about half a nanosecond, after which a loop is worth having. Compiling takes a second or
 # two but lasts; loading numba takes half a second; loading one more loop takes a hundredth.
@@ -55,6 +59,15 @@ def threads() -> int:
             raise UsageError(f"MODELSPEC_THREADS must be a whole number of at least 1, not {setting!r}.")
         return int(setting)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def on_threads(function: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
+    """`[function(part) for part in parts]`, for work that releases the GIL."""
+    count = min(threads(), len(parts))
+    if count <= 1:
+        return [function(part) for part in parts]
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(function, parts))
 
 
 @cache

@@ -10,7 +10,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from modelspec.backends.arrays import Array, group_sums, symmetric_inverse
-from modelspec.backends.newton import maximize
+from modelspec.backends.newton import Solution, maximize
 from modelspec.backends.slots import Indicators, Slot
 from modelspec.backends.softmax import Softmax
 from modelspec.design import Design, Table, cell_codes
@@ -25,7 +25,8 @@ from modelspec.spec import Terms
 MAX_BINS = 500
 _BINS, _SMALLEST_BIN, _DEGREES = 40, 8, 4
 _MOST_PRODUCTS = 28  # beyond this many products of two covariates, the quadratic model has only their squares
-_ROWS_TO_CHOOSE = 20_000
+_TOLERANCE = 1e-4  # of the last Newton step, which leaves an error near its square
+_ROWS_TO_CHOOSE, _ROWS_A_BIN = 20_000, 50
 
 
 def _bins(design: Design, name: str, count: int) -> Array:
@@ -90,12 +91,20 @@ class Automatic(Nuisance):
         products = [a * b for a, b in pairs if a is b or len(pairs) <= _MOST_PRODUCTS]
         return _nested([linear, *([np.column_stack(products)] if products else [])], self.weights)
 
+    def _sample(self) -> tuple[Array, Array]:
+        """Rows to choose the model on, with weights that keep each bin's share. A thin bin gives more of its rows."""
+        order, sizes = np.argsort(self.groups, kind="stable"), np.bincount(self.groups)
+        strides = np.clip(sizes // _ROWS_A_BIN, 1, -(-len(order) // _ROWS_TO_CHOOSE))
+        # The rows are sorted, so an even stride is a balanced sample of them.
+        pieces = np.split(order, np.cumsum(sizes)[:-1])
+        rows = np.concatenate([piece[::stride] for piece, stride in zip(pieces, strides, strict=True)])
+        bins, weights = self.groups[rows], self.weights[rows]
+        return rows, weights * (self.shares / np.bincount(bins, weights))[bins]
+
     def _choose(self) -> tuple[Softmax, Array, str]:
         """The model with the least AIC. Each candidate starts from the last, which it contains."""
         (classes, depths), (features, widths) = self._shadow_features(), self._covariate_features()
-        # The rows are sorted, so an even stride is a balanced sample of them.
-        rows = slice(None, None, -(-len(self.weights) // _ROWS_TO_CHOOSE))
-        weights = self.weights[rows] / self.weights[rows].sum()
+        rows, weights = self._sample()
         people = 1 / (weights**2 / self.design.counts[rows]).sum()
         best: tuple[float, int, int, Array] | None = None
         core, levels = np.zeros((classes.shape[1], features.shape[1])), np.log(self.shares[1:] / self.shares[0])
@@ -121,20 +130,21 @@ class Automatic(Nuisance):
         return Softmax(features[:, :width].copy(), classes[:, :depth], self.groups, intercepts=True), point, note
 
     @cached_property
+    def _solution(self) -> Solution:
+        solution = maximize(self.softmax.objective(self.weights[None]), self.start[None], _TOLERANCE)
+        if not solution.converged[0]:
+            raise FitError("The automatic nuisance model did not converge. Write a nuisance(...) clause.")
+        return solution
+
+    @cached_property
     def fitted(self) -> NuisanceFit:
         """γ on the data itself."""
-        fit = self._solve(self.weights[None], self.start[None])
-        if not fit.found[0]:
-            raise FitError("The automatic nuisance model did not converge. Write a nuisance(...) clause.")
-        return fit
-
-    def _solve(self, weights: Array, start: Array) -> NuisanceFit:
-        solution = maximize(self.softmax.objective(weights), start, tolerance=1e-4)
-        return NuisanceFit(solution.point, solution.converged)
+        return NuisanceFit(self._solution.point, self._solution.converged)
 
     def refit(self, weights: Array) -> NuisanceFit:
         """The bins and the chosen model stay as they are."""
-        return self._solve(weights, self.fitted.parameters.repeat(len(weights), 0))
+        solution = maximize(self.softmax.objective(weights), self._solution.point.repeat(len(weights), 0), _TOLERANCE)
+        return NuisanceFit(solution.point, solution.converged)
 
     def factors(self, start: int, rows: Array, nodes: Table, groups: Array) -> list[Factor]:
         """ψ(k)ᵀ Θ f(u_i). The a_k go in the masses, and the normalizer cancels."""
@@ -155,8 +165,8 @@ class Automatic(Nuisance):
 
     def through_parameters(self, cross: Array) -> Array:
         """By the multinomial's influence function."""
-        hessian = self.softmax.derivatives(self.fitted.parameters, self.weights[None]).hessian[0]
-        return self.softmax.scores(self.fitted.parameters[0], -symmetric_inverse(hessian, 1e-9) @ cross.T)
+        inverse = symmetric_inverse(self._solution.curvature[0], 1e-9)
+        return self.softmax.scores(self._solution.point[0], inverse @ cross.T)
 
     def through_masses(self, nodes: Nodes, cross: Array, by_mass: Array) -> Array:
         """The masses move with the a_k, and with the rows' weights within each bin."""

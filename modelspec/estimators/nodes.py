@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from modelspec.backends.arrays import Array, group_sums
+from modelspec.backends.arrays import Array, chunks, group_sums
 from modelspec.design import Column, Design, Table, cell_codes
 from modelspec.design.cells import representatives
 from modelspec.estimators.columns import take
@@ -33,9 +33,10 @@ class Nodes:
 
     def spread(self, by_mass: Array) -> Array:
         """Derivatives in the masses (K, P) as derivatives in the rows' weights (n, P)."""
-        return np.asarray(
-            sum(by_mass[index] * share[:, None] for index, share in zip(self.index.T, self.shares.T, strict=True))
-        )
+        spread = np.empty((len(self.index), by_mass.shape[1]))
+        for rows in chunks(len(spread), 1024):
+            spread[rows] = (self.shares[rows, None] @ by_mass[self.index[rows]])[:, 0]
+        return spread
 
 
 def ranks(values: Array, weights: Array) -> Array:
@@ -80,8 +81,10 @@ def _gauss_rules(values: Array, weights: Array, panels: Array, points: int) -> t
         polynomials[degree + 1] = rest / np.where(length > 0, length, np.inf)[panels]
     nodes, vectors = np.linalg.eigh(jacobi)
     lagrange = vectors * np.where(nodes > 0.5, vectors[:, 0], 0.0)[:, None]
-    shares = sum(polynomials[degree][:, None] * lagrange[panels, degree] for degree in range(points))
-    return low[:, None] + np.clip(nodes - 1.0, 0.0, 1.0) * (high - low)[:, None], np.asarray(shares)
+    shares = np.empty((len(values), points))
+    for rows in chunks(len(values), 1024):
+        shares[rows] = (polynomials.T[rows, None] @ lagrange[panels[rows]])[:, 0]
+    return low[:, None] + np.clip(nodes - 1.0, 0.0, 1.0) * (high - low)[:, None], shares
 
 
 def _steps(design: Design, name: str) -> Table:
