@@ -65,11 +65,11 @@ class Solution:
         return Solution(*(getattr(self, field.name)[index : index + 1] for field in fields(self)))
 
 
-def restrict(objective: Objective, basis: Array, anchor: Array | float = 0.0) -> Objective:
-    """The objective on the points anchor + basis · x."""
+def restrict(objective: Objective, basis: Array, anchors: Array | None = None) -> Objective:
+    """The objective on the points basis · x, plus each replicate's anchor (B, P) if there are any."""
 
     def restricted(point: Array, members: Array) -> Derivatives:
-        full = objective(anchor + point @ basis.T, members)
+        full = objective(point @ basis.T + (0.0 if anchors is None else anchors[members]), members)
         return Derivatives(full.value, full.gradient @ basis, basis.T @ full.hessian @ basis)
 
     return restricted

@@ -40,12 +40,16 @@ class MomentsAt(Protocol):
 System: TypeAlias = Callable[[Array], MomentsAt]
 
 
-def ridged_inverse(matrix: Array) -> Array:
-    """The inverse of covariances of moments, (..., m, m). One that is not finite gives NaN."""
+def _ridged(matrix: Array) -> Array:
+    """Covariances of moments (..., m, m), made safe to invert. The identity stands in for one that is not finite."""
     identity = np.eye(matrix.shape[-1])
     size = np.trace(matrix, axis1=-2, axis2=-1)[..., None, None]
-    inverse = np.linalg.inv(np.where(np.isfinite(size), matrix + (RIDGE + 1e-15 * size) * identity, identity))
-    return np.where(np.isfinite(size), inverse, np.nan)
+    return np.where(np.isfinite(size), matrix + (RIDGE + 1e-14 * size) * identity, identity)
+
+
+def inverse_root(matrix: Array) -> Array:
+    """R with RᵀR = S⁻¹. Where a moment vanishes, the rounding in S⁻¹ itself would hide that a direction is flat."""
+    return np.linalg.inv(np.linalg.cholesky(_ridged(matrix)))
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,7 @@ class Inner:
     first: Array
     second: Array
     slope: Array
-    inverse: Array
+    curvature: Array
     solved: Array
 
 
@@ -76,7 +80,7 @@ class Criterion:
         multipliers, step = np.zeros_like(start), start.copy()
         total, decrement = np.full(count, float(self.logged) + 1e-9), np.full(count, np.inf)
         first, second, slope = np.zeros_like(weights), np.zeros_like(weights), np.zeros_like(start)
-        inverse = np.zeros((*start.shape, start.shape[1]))
+        curvature = np.zeros((*start.shape, start.shape[1]))
         lowest = np.exp(_OUTSIDE_HULL) if self.logged else _OUTSIDE_HULL
         active = np.arange(count)
         for iteration in range(_MAX_STEPS):
@@ -93,17 +97,15 @@ class Criterion:
                 multipliers[moved], total[moved] = trial[keep], value[keep]
                 first[moved], second[moved] = terms[1][keep], terms[2][keep]
                 slope[moved] = (terms[1][keep][:, None] @ moments)[:, 0] + RIDGE * trial[keep]
-                inverse[moved] = ridged_inverse(gram(moments, terms[2][keep], moments))
-                step[moved] = -apply(inverse[moved], slope[moved])
+                curvature[moved] = gram(moments, terms[2][keep], moments)
+                step[moved] = -np.linalg.solve(_ridged(curvature[moved]), slope[moved, :, None])[..., 0]
                 decrement[moved] = -dot(slope[moved], step[moved])
-            active = active[
-                (decrement[active] > 1e-14) & (total[active] > lowest) & step[active].any(axis=1)
-                | ~better & (iteration == 0)
-            ]
+            unfinished = (decrement[active] > 1e-14) & (total[active] > lowest) & step[active].any(axis=1)
+            active = active[unfinished | (~better & (iteration == 0))]
             if not active.size:
                 break
         solved = (decrement < 1e-11) & (total > lowest)
-        return Inner(multipliers, total - decrement / 2, first, second, slope, inverse, solved)
+        return Inner(multipliers, total - decrement / 2, first, second, slope, curvature, solved)
 
     @np.errstate(all="ignore")
     def profile(self, at: MomentsAt, inner: Inner) -> tuple[Derivatives, Array, Array]:
@@ -111,10 +113,12 @@ class Criterion:
         directional = at.directional(inner.multipliers)
         rows = slice(0, directional.shape[1])
         cross = at.jacobian(inner.first) + gram(at.values[:, rows], inner.second[:, rows], directional)
-        response = inner.inverse @ cross
+        root = inverse_root(inner.curvature)
+        half = root @ cross
+        response = root.mT @ half
         # The second term corrects for what is left of the inner gradient.
         gradient = (inner.first[:, None, rows] @ directional)[:, 0] - apply(response.mT, inner.slope)
-        hessian = gram(directional, inner.second[:, rows], directional) - cross.mT @ response
+        hessian = gram(directional, inner.second[:, rows], directional) - half.mT @ half
         hessian += at.curvature(inner.multipliers, inner.first)
         value = inner.total
         if self.logged:
@@ -151,26 +155,26 @@ class Tilted:
 
 @dataclass(frozen=True)
 class Quadratic:
-    """ℓ(θ) = -½ Ḡᵀ A Ḡ, for a fixed metric A, (m, m) or (B, m, m)."""
+    """ℓ(θ) = -½ Ḡᵀ A Ḡ, for a fixed metric A = RᵀR. Its `root` R is (k, m) or (B, k, m)."""
 
     system: System
     weights: Array
-    metric: Array
+    root: Array
 
     @np.errstate(all="ignore")
     def __call__(self, point: Array, members: Array) -> Derivatives:
         """ℓ with its derivatives."""
         at, weights = self.system(point), self.weights[members]
-        metric = self.metric if self.metric.ndim == 2 else self.metric[members]
-        mean, jacobian = at.mean(weights), at.jacobian(weights)
-        multipliers = -apply(metric, mean)
-        hessian = at.curvature(multipliers, weights) - jacobian.mT @ metric @ jacobian
-        return Derivatives(dot(multipliers, mean) / 2, apply(jacobian.mT, multipliers), hessian)
+        root = self.root if self.root.ndim == 2 else self.root[members]
+        mean, jacobian = apply(root, at.mean(weights)), root @ at.jacobian(weights)
+        hessian = at.curvature(-apply(root.mT, mean), weights) - jacobian.mT @ jacobian
+        return Derivatives(-dot(mean, mean) / 2, -apply(jacobian.mT, mean), hessian)
 
     def sensitivities(self, point: Array) -> tuple[Array, Array, Array, Array]:
         """For one replicate: the Hessian, the derivative in each row's weight with A held fixed, λ, and AJ."""
-        at, metric = self.system(point[None]), self.metric.reshape(self.metric.shape[-2:])
-        multipliers, response = -apply(metric, at.mean(self.weights)), metric @ at.jacobian(self.weights)[0]
+        at, root = self.system(point[None]), self.root.reshape(self.root.shape[-2:])
+        multipliers = -apply(root, at.mean(self.weights)) @ root
+        response = root.T @ (root @ at.jacobian(self.weights)[0])
         directional = at.directional(multipliers)[0]
         scores = at.values[0] @ -response
         scores[: len(directional)] += directional

@@ -1,14 +1,12 @@
-"""What the tilting weights do: balance, effective sample size, and which calibration no weights could meet."""
+"""What the tilting weights do: balance, effective sample size and extreme propensities."""
 
 import numpy as np
 import pandas as pd
 
 from modelspec.backends.arrays import Array
-from modelspec.backends.saddle import Criterion
 from modelspec.estimators.base import Weighting
 from modelspec.estimators.equations import Equations
 from modelspec.estimators.propensity import SMALL_CHANCE
-from modelspec.graphs.moments import exponential_tilt
 
 
 @np.errstate(all="ignore")
@@ -40,18 +38,3 @@ def weighting(equations: Equations, point: Array) -> Weighting:
         float(effective_sizes(equations, point[None])[0]),
         float(counts @ (inverse > 1 / SMALL_CHANCE) / counts.sum()),
     )
-
-
-def unmet_calibration(equations: Equations, weights: Array) -> str | None:
-    """The first calibration column at which the missing rows' mean leaves the convex hull of the observed rows."""
-    seen, shares = len(equations.propensity.rows), weights[equations.order]
-    gaps = equations.calibration[:seen] - shares[seen:] @ equations.calibration[seen:] / shares[seen:].sum()
-    criterion, observed = Criterion(exponential_tilt(), logged=True), shares[None, :seen] / shares[:seen].sum()
-
-    def reachable(count: int) -> bool:
-        return bool(criterion.inner(gaps[None, :, :count], observed, np.zeros((1, count))).solved[0])
-
-    labels = np.array(equations.columns.encoder.labels)[equations.columns.live]
-    if reachable(len(labels)):
-        return None
-    return next(str(label) for count, label in enumerate(labels, 1) if not reachable(count))

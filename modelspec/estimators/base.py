@@ -190,6 +190,10 @@ class Estimator(ABC):
         size = len(self.neutral)
         return np.asarray(self.neutral + np.random.default_rng(0).uniform(0.3, 0.9, size) / np.sqrt(size))
 
+    def best_value(self, solution: Solution) -> float:
+        """The maximum of the objective with no penalty on it, for tests of fit and for AIC."""
+        return float(solution.value[0])
+
     def residual_moments(self, point: Array) -> Array:
         """Each row's part in the test of the spare `conditions`, with unit covariance under the weights, (n, k)."""
         return np.zeros((len(self.weights), 0))

@@ -100,11 +100,11 @@ class Equations:
         """D in the data's own units, (n, columns)."""
         return self.columns.encoder.matrix(self.design.table)[self.order]
 
-    def standard_metric(self) -> Array:
-        """The metric that is the identity on standardized columns."""
+    def standard(self) -> Array:
+        """The matrix that turns G into the moments on standardized columns."""
         raw = self.raw_calibration()
         calibration = standardizer(self.columns, raw, raw, row_weights(self.design)[self.order])
-        return block_diagonal([each @ each.T for each in (self.score.standard(), calibration)])
+        return block_diagonal([self.score.standard(), calibration]).T
 
     def graph(self, point: Tensor) -> Any:
         """G in the data's own units, (n, m)."""

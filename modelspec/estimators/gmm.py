@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 
 from modelspec.backends.arrays import Array, gram, symmetric_inverse
 from modelspec.backends.newton import Objective, Solution
-from modelspec.backends.saddle import Quadratic, covariance, ridged_inverse
+from modelspec.backends.saddle import Quadratic, covariance, inverse_root
 from modelspec.backends.summand import Tensor
 from modelspec.estimators.base import Graph
 from modelspec.estimators.tilting import Tilting
@@ -18,10 +18,10 @@ class Gmm(Tilting):
     """ℓ(θ) = -½ Ḡᵀ S⁻¹ Ḡ, with S taken at the first step's estimate."""
 
     def _first_step(self, weights: Array, start: Array) -> tuple[Solution, Array]:
-        """Its solution, and the second step's metric (B, m, m)."""
-        first = self._least_squares(weights, start, self.equations.standard_metric())
+        """Its solution, and the root of the second step's metric (B, m, m)."""
+        first = self._least_squares(weights, start, self.equations.standard())
         with np.errstate(all="ignore"):
-            return first, ridged_inverse(covariance(self.equations(first.point), weights[:, self.equations.order]))
+            return first, inverse_root(covariance(self.equations(first.point), weights[:, self.equations.order]))
 
     @cached_property
     def _own_first_step(self) -> tuple[Solution, Array]:
@@ -35,24 +35,27 @@ class Gmm(Tilting):
     def objective(self, weights: Array) -> Objective:
         """The second step, after repeating the first."""
         if (weights == self.weights).all():
-            metric = self._own_first_step[1][0]
+            root = self._own_first_step[1][0]
         else:
-            metric = self._first_step(weights, np.tile(self.start, (len(weights), 1)))[1]
-        return Quadratic(self.equations, weights[:, self.equations.order], metric)
+            root = self._first_step(weights, np.tile(self.start, (len(weights), 1)))[1]
+        return Quadratic(self.equations, weights[:, self.equations.order], root)
 
     def _optimum(self, weights: Array, start: Array) -> Solution:
-        first, metric = self._first_step(weights, start)
-        second = self._least_squares(weights, first.point, metric)
+        first, root = self._first_step(weights, start)
+        second = self._least_squares(weights, first.point, root)
         second.converged[:] &= first.converged
         return second
 
+    def _require_inside(self, point: Array) -> None:
+        """It needs no convex hull."""
+
     def _sensitivities(self, point: Array) -> tuple[Array, Array]:
         """A row's weight also acts on S, both directly and through the first step."""
-        first, metric = self._own_first_step
-        hessian, scores, multipliers, response = Quadratic(self.equations, self._own, metric).sensitivities(point)
+        first, root = self._own_first_step
+        hessian, scores, multipliers, response = Quadratic(self.equations, self._own, root).sensitivities(point)
         if not self.conditions:
             return hessian, scores
-        earlier = Quadratic(self.equations, self._own, self.equations.standard_metric()).sensitivities(first.point[0])
+        earlier = Quadratic(self.equations, self._own, self.equations.standard()).sensitivities(first.point[0])
         at = self.equations(first.point)
         centred = at.values[0] - at.mean(self._own)
         tilts, slopes = centred @ multipliers[0], at.directional(multipliers)[0]

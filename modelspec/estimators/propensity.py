@@ -69,7 +69,11 @@ class Propensity:
         first = self._first_fit
         solution = first if (weights == self.weights).all() else self._likelihood(weights, first.point[0])
         moves = apply(solution.flat, solution.point) @ self.visible[self.rows].T
-        return self.columns.project(moves) - self.columns.project(np.zeros(len(self.rows)))
+        return np.broadcast_to(self._direction(moves), (len(weights), self.columns.size))
+
+    def _direction(self, moves: Array) -> Array:
+        """The change in γ that moves the predictor by this much on the observed rows."""
+        return np.asarray(self.columns.project(moves) - self.columns.project(np.zeros(len(self.rows))))
 
     def check_overlap(self) -> None:
         """Refuse data in which many people had almost no chance of being observed."""
@@ -103,7 +107,7 @@ class Propensity:
         with np.errstate(all="ignore"):
             level = np.log(np.exp(-np.outer(_SCAN, matrix[seen, -1]) - offset[seen]) @ weights[seen])
             level -= np.log(weights[~seen].sum())
-            constant = self.columns.project(np.ones(len(self.rows))) - self.columns.project(np.zeros(len(self.rows)))
+            constant = self._direction(np.ones(len(self.rows)))
             solution = maximize(objective, np.outer(np.nan_to_num(level), constant[:known]), tolerance=1e-2)
             points = np.where(solution.converged[:, None], np.column_stack([solution.point, _SCAN]), np.nan)
             excess = np.where(seen, np.exp(-points @ matrix.T - offset), -1.0)

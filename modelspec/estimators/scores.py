@@ -66,7 +66,7 @@ def standardizer(columns: Columns, raw: Array, everyone: Array, weights: Array) 
     spread = np.sqrt(weights @ (everyone - mean) ** 2)
     varies = np.ptp(everyone, axis=0) > 0
     scaled = (raw - mean * varies * columns.terms.intercept) / np.where(varies, spread, np.abs(mean) + (mean == 0))
-    return gram(columns.matrix[:, columns.live], columns.weights / columns.weights.sum(), scaled)
+    return gram(columns.matrix[:, columns.live], columns.weights / columns.weights.sum(), scaled[:, columns.live])
 
 
 @dataclass(frozen=True)

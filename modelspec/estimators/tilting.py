@@ -10,13 +10,14 @@ import pytensor.tensor as pt
 
 from modelspec.backends.arrays import Array, gram
 from modelspec.backends.newton import Objective, Solution, maximize
-from modelspec.backends.saddle import Criterion, Quadratic, Tilted, covariance, ridged_inverse
+from modelspec.backends.saddle import Criterion, Quadratic, Tilted, covariance, inverse_root
 from modelspec.backends.summand import Tensor
 from modelspec.design import Design
 from modelspec.errors import FitError
-from modelspec.estimators.balance import effective_sizes, unmet_calibration, weighting
+from modelspec.estimators.balance import effective_sizes, weighting
 from modelspec.estimators.base import Departure, Estimator, Graph, Linearization, Refit, Settled, Weighting, row_weights
 from modelspec.estimators.equations import Equations
+from modelspec.estimators.hull import require_inside, require_reachable, require_seen
 from modelspec.estimators.layout import Layout
 from modelspec.estimators.narrowing import narrow, stand_ins
 from modelspec.estimators.propensity import Propensity
@@ -87,9 +88,9 @@ class Tilting(Estimator):
         """ℓ, which is -inf where zero is outside the convex hull of the moments."""
         return Tilted(self.criterion, self.equations, weights[:, self.equations.order], self.equations.size)
 
-    def _least_squares(self, weights: Array, start: Array, metric: Array | None = None) -> Solution:
-        metric = np.eye(self.equations.size) if metric is None else metric
-        return maximize(Quadratic(self.equations, weights[:, self.equations.order], metric), start)
+    def _least_squares(self, weights: Array, start: Array, root: Array | None = None) -> Solution:
+        root = np.eye(self.equations.size) if root is None else root
+        return maximize(Quadratic(self.equations, weights[:, self.equations.order], root), start)
 
     def _optimum(self, weights: Array, start: Array) -> Solution:
         """With more moments than parameters. Least squares brings back a start that is outside the hull."""
@@ -111,15 +112,16 @@ class Tilting(Estimator):
 
     def _check_size(self) -> None:
         people = int(self.design.counts[self.design.observed].sum())
+        if max(self.equations.score.size, self.equations.calibration.shape[1]) >= people:
+            raise FitError(
+                f"There are {self.equations.size} moments and only {people} observed outcomes. Use fewer terms, or "
+                "add a penalty()."
+            )
+        require_seen(self.equations)
         if self.conditions < 0:
             raise FitError(
                 f"There are too few moments: {self.independent} independent ones for {self.rank} parameters. Add "
                 "terms to calibrate() or instruments(), or remove some from the regression or the propensity."
-            )
-        if self.conditions and self.equations.score.size >= people:
-            raise FitError(
-                f"There are {self.equations.size} moments and only {people} observed outcomes. Use fewer terms, or "
-                "add a penalty()."
             )
 
     def settle(self) -> Settled:
@@ -133,12 +135,18 @@ class Tilting(Estimator):
         sizes = effective_sizes(self.equations, solution.point)
         order = ranked(solution, self.design.counts.sum(), sizes)
         if not order:
+            require_reachable(self.equations, self.weights)
             raise FitError(self._no_solution())
+        self._require_inside(solution.point[order[0]])
         settled = Settled(self._from(solution.point[order[0]]), solution.take(order[0]))
         if len(order) == 1:
             return settled
         doubt = f"the equations have {len(order)} roots, and this one has the largest effective sample size"
         return replace(settled, doubt=doubt, roots=tuple(solution.point[order]))
+
+    def _require_inside(self, point: Array) -> None:
+        if self.conditions:
+            require_inside(self.equations, self.criterion, self.weights, point)
 
     def _from(self, start: Array) -> Self:
         other = copy.copy(self)
@@ -146,13 +154,6 @@ class Tilting(Estimator):
         return other
 
     def _no_solution(self) -> str:
-        unmet = unmet_calibration(self.equations, self.weights)
-        if unmet:
-            return (
-                f"The calibration of {unmet} cannot be met: no weighting of the observed rows matches the rows whose "
-                "outcome is missing, so the two do not overlap there. Remove or coarsen that term, in calibrate() "
-                "and the propensity, or restrict the data to where outcomes are seen."
-            )
         if self.equations.propensity.nonignorable:
             return (
                 f"The equations have no root: no effect of the outcome on being observed balances the shadow "
@@ -178,7 +179,8 @@ class Tilting(Estimator):
         scores = np.empty_like(ordered)
         scores[self.equations.order] = ordered
         _, jacobian, spread = self._information(point)
-        return Linearization(hessian, scores, jacobian.T @ ridged_inverse(spread) @ jacobian)
+        half = inverse_root(spread) @ jacobian
+        return Linearization(hessian, scores, half.T @ half)
 
     def residual_moments(self, point: Array) -> Array:
         """The whitened moments that the parameters cannot absorb."""

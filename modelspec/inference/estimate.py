@@ -10,19 +10,26 @@ from modelspec.backends.newton import Solution
 from modelspec.errors import UsageError
 from modelspec.estimators.base import Estimator, Settled
 from modelspec.estimators.sampling import Sampling
-from modelspec.inference.identification import Directions, other_peaks, polished, runs_off, structural_null
+from modelspec.inference.identification import (
+    Directions,
+    other_peaks,
+    polished,
+    runs_off,
+    short_of_infinity,
+    structural_null,
+)
 
 _RIVAL = 2.0  # a ratio statistic below which the data cannot tell two peaks apart
-_AGREEMENT = 0.05  # standard errors
+_AGREEMENT = 0.25  # standard errors; a bias of this size leaves a 95% interval with 94% coverage
 _WEAK = 1.0  # a standard error, for a column with unit variance
 
 REASONS = {
-    "ridge": ("not identified", "the objective is the same along a ridge of its values"),
-    "infinite": ("unbounded", "the objective keeps rising as it runs to infinity"),
-    "limits": ("not identified", "other coefficients run to infinity, and it differs between equally good limits"),
+    "ridge": ("not identified", "the objective is flat along a ridge"),
+    "infinite": ("unbounded", "the objective keeps rising on the way to infinity"),
+    "limits": ("not identified", "others run to infinity, and fits that are as good disagree here"),
     "zeroed": ("zeroed", "set to 0 by the penalty"),
     "peaks": ("weak", "the objective has another peak that is nearly as high"),
-    "wide": ("weak", "the data say little about it, so its Wald interval may mislead"),
+    "wide": ("weak", "the data are nearly silent here, so a Wald interval may mislead"),
     "ok": ("ok", ""),
 }
 
@@ -184,13 +191,13 @@ def _with_rivals(estimate: Estimate) -> Estimate:
     best = max(peaks, key=lambda peak: peak.value[0])
     if scale * (best.value[0] - estimate.solution.value[0]) > 1e-4:
         estimate = replace(estimate, solution=polished(estimator, best))
+    if estimate.diverged:
+        peaks = [*(polished(estimator, peak) for peak in peaks), *short_of_infinity(estimator, estimate.solution)]
     rivals = [peak for peak in peaks if scale * (best.value[0] - peak.value[0]) < _RIVAL]
     if not estimate.diverged:
         # Beside a finite maximum, a limit at infinity is no second peak: it shows in the ratio interval.
         rivals = [peak for peak in rivals if np.trace(peak.flat[0]) < np.trace(estimate.solution.flat[0]) + 0.5]
-    found = replace(
-        estimate, rivals=tuple(polished(estimator, peak) for peak in rivals) if estimate.diverged else tuple(rivals)
-    )
+    found = replace(estimate, rivals=tuple(rivals))
     vars(found)["_sandwich"] = estimate._sandwich  # the same point, so the same derivatives
     return found
 

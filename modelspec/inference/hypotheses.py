@@ -50,5 +50,5 @@ def overidentification(estimate: Estimate) -> Test | None:
     sampling = estimate.sampling
     spread = sampling.covariance(sampling.centred(estimate.estimator.residual_moments(estimate.point)))
     factors = np.linalg.eigvalsh(estimate.people * spread)
-    statistic = -2 * estimate.people * float(estimate.solution.value[0])
+    statistic = -2 * estimate.people * estimate.estimator.best_value(estimate.solution)
     return rescaled(statistic, factors, sampling.degrees_of_freedom, "overidentification")

@@ -1,16 +1,17 @@
 """Which coefficients the data determine, found from the objective's flat directions and from other starts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from modelspec.backends.arrays import Array, apply, chunks
-from modelspec.backends.newton import Solution
+from modelspec.backends.newton import Solution, maximize, restrict
 from modelspec.estimators.base import Estimator
 from modelspec.estimators.layout import Layout
 
 _MOVED = 1e-5  # of a coefficient's own direction, the share that lies in the flat space
 _NEARLY_FLAT = 1e-4
+_WAY_BACK = (0.5, 0.25, 0.1, 0.05)  # shares of the distance run
 _STARTS, _TERMS_TO_SEARCH = 16, 2_000_000
 
 
@@ -78,6 +79,18 @@ def runs_off(estimator: Estimator, solution: Solution, null: Array) -> bool:
     back = solution.point - apply(solution.flat, solution.point - estimator.neutral)
     objective, first = estimator.objective(estimator.weights[None]), np.zeros(1, int)
     return not objective(back, first).value[0] > objective(solution.point, first).value[0] - 1e-9
+
+
+def short_of_infinity(estimator: Estimator, solution: Solution) -> list[Solution]:
+    """The best θ with what ran off held at points on the way back. Data often cannot tell these from the limit."""
+    sizes, axes = np.linalg.eigh(solution.flat[0])
+    live, back = axes[:, sizes < 0.5], apply(solution.flat, solution.point - estimator.neutral)
+    objective, point, found = estimator.objective(estimator.weights[None]), solution.point, []
+    for step in _WAY_BACK if live.size else ():
+        held = maximize(restrict(objective, live, point - step * back), np.zeros((1, live.shape[1])), tolerance=1e-3)
+        point = point - step * back + held.point @ live.T
+        found.append(replace(solution, point=point, value=held.value))
+    return found
 
 
 def other_peaks(estimator: Estimator, *, needed: bool) -> list[Solution]:

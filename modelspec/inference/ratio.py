@@ -1,16 +1,17 @@
 """The objective's fall when linear functions of the coefficients are held fixed, and the regions that it bounds."""
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from modelspec.backends.arrays import Array, chunks
-from modelspec.backends.newton import Derivatives, maximize
+from modelspec.backends.newton import maximize, restrict
 from modelspec.errors import FitError
 from modelspec.inference.distributions import critical_statistic, effective_df
 from modelspec.inference.estimate import Estimate
 
-_STRIDE = 3.0  # standard errors that one solve may move, or as far again as it has come
+_STRIDE = 3.0  # standard errors that one solve may move, or half as far as the walk has come
 _FARTHEST = 1e3  # standard errors, beyond which a limit is infinite
 
 
@@ -43,39 +44,37 @@ class Slice:
         """The ratio statistic is a sum of chi-squares with these factors, which are 1 for a true likelihood."""
         return self._geometry[2] if self.estimate.vcov_kind == "robust" else np.ones(len(self.along))
 
-    def _solve(self, shifts: Array, starts: Array) -> tuple[Array, Array]:
-        """The plain ratio statistics (B,) at these shifts (B, k), infinite where there is no solution, and θ."""
+    def solve(self, shifts: Array, starts: Array) -> tuple[Array, Array]:
+        """The plain ratio statistics (B,) at these shifts (B, k), infinite where there is no solution, and θ (B, P)."""
         estimate, estimator = self.estimate, self.estimate.estimator
         move, free, _ = self._geometry
-        anchors = starts + (shifts - (starts - estimate.point) @ self.along.T) @ move.T
+        points = starts + (shifts - (starts - estimate.point) @ self.along.T) @ move.T
         statistics = np.empty(len(shifts))
         for part in chunks(len(shifts), estimator.batch):
-            here = anchors[part]
-            whole = estimator.objective(np.broadcast_to(estimator.weights, (len(here), len(estimator.weights))))
-
-            def objective(point: Array, members: Array) -> Derivatives:
-                at = whole(here[members] + point @ free.T, members)  # noqa: B023
-                return Derivatives(at.value, at.gradient @ free, free.T @ at.hessian @ free)
-
-            solution = maximize(objective, np.zeros((len(here), free.shape[1])), tolerance=1e-4)
+            count = part.stop - part.start
+            whole = estimator.objective(np.broadcast_to(estimator.weights, (count, len(estimator.weights))))
+            solution = maximize(restrict(whole, free, points[part]), np.zeros((count, free.shape[1])), tolerance=1e-4)
             statistics[part] = np.maximum(2 * estimate.people * (self._top - solution.value), 0.0)
-            anchors[part] += solution.point @ free.T
-        return statistics, np.where(np.isfinite(statistics)[:, None], anchors, starts)
+            points[part] += solution.point @ free.T
+        return statistics, points
 
     @cached_property
     def _top(self) -> float:
         estimator = self.estimate.estimator
         return float(estimator.objective(estimator.weights[None])(self.estimate.point[None], np.zeros(1, int)).value[0])
 
+    def _walk(self, rays: Array) -> "_Walk":
+        starts = np.tile(self.estimate.point, (len(rays), 1))
+        return _Walk(self, rays, np.zeros(len(rays)), starts, rays @ self._geometry[0].T)
+
     def statistics(self, shifts: Array) -> Array:
         """The plain ratio statistic at each shift (B, k), reached in strides so that each solve starts near."""
         lengths = np.linalg.norm(shifts, axis=1)
-        points, statistics = np.tile(self.estimate.point, (len(shifts), 1)), np.zeros(len(shifts))
+        walk, statistics = self._walk(shifts / np.where(lengths > 0, lengths, 1.0)[:, None]), np.zeros(len(shifts))
         reached, active = 0.0, np.flatnonzero(lengths > 0)
         while len(active):
             reached += max(_STRIDE, reached / 2)
-            part = np.minimum(reached / lengths[active], 1.0)[:, None]
-            statistics[active], points[active] = self._solve(shifts[active] * part, points[active])
+            statistics[active] = walk.to(active, np.minimum(reached, lengths[active]))
             active = active[(lengths[active] > reached) & np.isfinite(statistics[active])]
         return statistics
 
@@ -83,30 +82,48 @@ class Slice:
         """The shifts of the functions (B, k), along unit `rays`, at which the ratio test begins to reject."""
         df = effective_df(self.factors)
         limit = critical_statistic(level, df, self.estimate.sampling.degrees_of_freedom) * self.factors.sum() / df
-        goal, count = np.sqrt(limit), len(rays)
+        goal, count, walk = np.sqrt(limit), len(rays), self._walk(rays)
         # The statistic's root is nearly linear in the distance, so secant steps inside a bracket find it quickly.
         low, high = np.zeros(count), np.full(count, np.inf)
         last, last_root = np.zeros(count), np.zeros(count)
-        distance = np.full(count, goal / np.sqrt(self.factors.mean()))
-        points, active = np.tile(self.estimate.point, (count, 1)), np.arange(count)
+        distance, active = np.full(count, goal / np.sqrt(self.factors.mean())), np.arange(count)
         for _ in range(60):
             here = distance[active]
-            statistics, found = self._solve(rays[active] * here[:, None], points[active])
-            root = np.sqrt(statistics)
+            root = np.sqrt(walk.to(active, here))
             inside = root < goal
             low[active[inside]], high[active[~inside]] = here[inside], here[~inside]
-            points[active[inside]] = found[inside]
-            with np.errstate(all="ignore"):
-                step = here + (goal - root) * (here - last[active]) / (root - last_root[active])
+            rise = root - last_root[active]
+            step = here + (goal - root) * (here - last[active]) / rise
             lower, upper = low[active], np.minimum(high[active], 2 * low[active] + _STRIDE)
-            fallback = np.where(np.isinf(high[active]), upper, (lower + upper) / 2)
-            usable = (step >= lower) & (step <= upper) & np.isfinite(root)
-            distance[active] = np.where(usable, step, fallback)
+            unbracketed = np.isinf(high[active])
+            usable = (step >= lower) & (step <= upper) & np.isfinite(rise)
+            endless = unbracketed & ((lower > _FARTHEST) | ((np.abs(rise) < 1e-6) & (here > 1.5 * last[active])))
+            fallback = np.where(unbracketed, upper, (lower + upper) / 2)
+            distance[active] = np.where(endless, np.inf, np.where(usable, step, fallback))
             last[active], last_root[active] = here, root
-            distance[low > _FARTHEST] = np.inf
-            done = (usable & (np.abs(root - goal) < 1e-3)) | (upper - lower < 1e-6) | (lower > _FARTHEST)
-            active = active[~done]
+            active = active[~((usable & (np.abs(root - goal) < 1e-3)) | (upper - lower < 1e-6) | endless)]
             if not len(active):
                 break
-        with np.errstate(invalid="ignore"):
-            return np.asarray((rays @ self.root.T) * distance[:, None])
+        return np.asarray((rays @ self.root.T) * distance[:, None])
+
+
+@dataclass(frozen=True)
+class _Walk:
+    """The constrained maxima along rays. Each solve starts on the line through the last two."""
+
+    piece: Slice
+    rays: Array
+    distances: Array
+    points: Array
+    tangents: Array
+
+    def to(self, active: Array, distances: Array) -> Array:
+        """The plain ratio statistics of these rays at these distances."""
+        strides = (distances - self.distances[active])[:, None]
+        starts = self.points[active] + strides * self.tangents[active]
+        statistics, points = self.piece.solve(self.rays[active] * distances[:, None], starts)
+        moved = np.isfinite(statistics) & (np.abs(strides[:, 0]) > 0.1)
+        active = active[moved]
+        self.tangents[active] = (points[moved] - self.points[active]) / strides[moved]
+        self.points[active], self.distances[active] = points[moved], distances[moved]
+        return statistics

@@ -12,20 +12,25 @@ from modelspec.inference.distributions import critical_value
 from modelspec.inference.estimate import Estimate
 
 MAX_VALUES = 1_000
+_STEPS = 8  # on each side of zero
 _COLUMNS = ["value", "estimate", "se", "lower", "upper"]
 
 
 @dataclass(frozen=True)
 class _Point:
     value: float
-    estimate: float
-    se: float
-    half: float
     theta: Array
+    estimate: float = np.nan
+    se: float = np.nan
+    half: float = np.nan
+
+    @property
+    def found(self) -> bool:
+        return bool(np.isfinite(self.estimate))
 
     @property
     def conclusion(self) -> float:
-        """1 or -1 if the interval lies on that side of zero, else 0; NaN with no estimate."""
+        """1 or -1 if the interval lies on that side of zero, else 0."""
         return float(np.sign(self.estimate) * (abs(self.estimate) > self.half))
 
     def margin(self, side: float) -> float:
@@ -40,29 +45,55 @@ class Tracer:
         self.estimate, self.row = estimate, row
         self.critical = critical_value(level, estimate.sampling.degrees_of_freedom)
         self.departure = estimate.estimator.departure()
-        self.origin = self._read(0.0, estimate)
 
     def _read(self, value: float, estimate: Estimate) -> _Point:
-        shown = 1.0 if estimate.determined(np.eye(len(estimate.values))[[self.row]])[0] else np.nan
-        se = float(estimate.errors(estimate.jacobian[[self.row]])[0]) * shown
-        return _Point(value, float(estimate.values[self.row]) * shown, se, self.critical * se, estimate.point)
+        se = float(estimate.errors(estimate.jacobian[[self.row]])[0])
+        return _Point(value, estimate.point, float(estimate.values[self.row]), se, self.critical * se)
 
     def _at(self, value: float, near: _Point) -> _Point:
-        estimator = self.estimate.estimator.shifted(value)
-        if value == 0 or estimator is self.estimate.estimator:
-            return self._read(value, self.estimate)
-        if abs(value - near.value) > self.departure.unit and abs(value) < 100 * self.departure.unit:
+        """There is no estimate where the solution is lost, or where more of θ runs off than at the estimate."""
+        base, unit = self.estimate, self.departure.unit
+        estimator = base.estimator.shifted(value)
+        if value == 0 or estimator is base.estimator:
+            return self._read(value, base)
+        if unit < abs(value - near.value) < 16 * unit:
             near = self._at((value + near.value) / 2, near)
         solution = estimator.solve(near.theta[None])
-        if not solution.converged[0]:
-            return _Point(value, np.nan, np.nan, np.nan, near.theta)
-        point = self._read(value, Estimate(estimator, solution, self.estimate.sampling, self.estimate.vcov_kind))
-        return point if np.isfinite(point.estimate) else _Point(value, np.nan, np.nan, np.nan, near.theta)
+        if not solution.converged[0] or np.trace(solution.flat[0] - base.solution.flat[0]) > 0.5:
+            return _Point(value, near.theta)
+        return self._read(value, Estimate(estimator, solution, base.sampling, base.vcov_kind))
 
-    def _crossing(self, inside: _Point, outside: _Point) -> float:
-        """Where the conclusion changes between two points, by false position."""
+    def _follow(self, values: Array, *, stop: bool = False) -> list[_Point]:
+        points, last = [], self._read(0.0, self.estimate)
+        for value in values.tolist():
+            points.append(self._at(value, last))
+            if points[-1].found:
+                last = points[-1]
+            elif stop:
+                break
+        return points
+
+    def _default(self, sign: float) -> list[_Point]:
+        """Out to twice a plausible departure, or in finer steps where the solution is lost well before that."""
+        reach = sign * 2 * self.departure.unit
+        for _ in range(3):
+            points = self._follow(np.linspace(0, reach, _STEPS + 1)[1:], stop=True)
+            if len(points) > _STEPS / 2:
+                break
+            reach = points[-1].value
+        return points
+
+    def _tipping_point(self, points: list[_Point]) -> float | None:
+        """Where the conclusion first changes along these points, by false position."""
+        inside = self._read(0.0, self.estimate)
+        for outside in (point for point in points if point.found):
+            if outside.conclusion != inside.conclusion:
+                break
+            inside = outside
+        else:
+            return None
         side = inside.conclusion or outside.conclusion
-        for _ in range(4):
+        for _ in range(6):
             share = inside.margin(side) / (inside.margin(side) - outside.margin(side))
             middle = self._at(inside.value + share * (outside.value - inside.value), inside)
             if not abs(middle.margin(side)) > 1e-3 * middle.se:
@@ -72,24 +103,17 @@ class Tracer:
 
     def trace(self, values: Sequence[float] | None) -> tuple[pd.DataFrame, float | None]:
         """The curve, and the departure nearest zero at which the interval's verdict on the sign changes."""
-        try:
-            grid = np.unique(
-                np.linspace(-2, 2, 17) * self.departure.unit if values is None else np.array(values, float)
-            )
-        except (TypeError, ValueError) as error:
-            raise UsageError(f"values must be numbers, not {values!r}.") from error
-        if not 0 < len(grid) <= MAX_VALUES or not np.isfinite(grid).all():
-            raise UsageError(f"values must be from 1 to {MAX_VALUES:,} finite numbers.")
-        points, tips = [], []
-        for side in (grid[grid < 0][::-1], grid[grid >= 0]):
-            last, tipped = self.origin, False
-            for value in side.tolist():
-                point = self._at(value, last)
-                points.append(point)
-                if np.isfinite(point.estimate):
-                    if not tipped and np.isfinite(last.estimate) and point.conclusion != last.conclusion:
-                        tips.append(self._crossing(last, point))
-                        tipped = True
-                    last = point
-        rows = sorted((p.value, p.estimate, p.se, p.estimate - p.half, p.estimate + p.half) for p in points)
+        if values is None:
+            sides = [self._default(-1), [self._read(0.0, self.estimate), *self._default(1)]]
+        else:
+            try:
+                grid = np.unique(np.array(values, float))
+            except (TypeError, ValueError) as error:
+                raise UsageError(f"values must be numbers, not {values!r}.") from error
+            if not 0 < len(grid) <= MAX_VALUES or not np.isfinite(grid).all():
+                raise UsageError(f"values must be from 1 to {MAX_VALUES:,} finite numbers.")
+            sides = [self._follow(grid[grid < 0][::-1]), self._follow(grid[grid >= 0])]
+        points = [*reversed(sides[0]), *sides[1]]
+        rows = [(p.value, p.estimate, p.se, p.estimate - p.half, p.estimate + p.half) for p in points]
+        tips = [tip for tip in map(self._tipping_point, sides) if tip is not None]
         return pd.DataFrame(rows, columns=_COLUMNS), min(tips, key=abs, default=None)

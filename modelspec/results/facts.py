@@ -54,7 +54,7 @@ class Criteria:
         design = estimator.design
         if estimator.likelihood is None or design.spec.sampling.keys() - {"counts"}:
             return None
-        loglik = estimate.people * float(estimate.solution.value[0])
+        loglik = estimate.people * estimate.estimator.best_value(estimate.solution)
         size = estimator.layout.size - round(np.trace(estimate.null))
         rows = float(design.counts @ estimator.used)
         # A density and a probability are not on one scale.

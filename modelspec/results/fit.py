@@ -263,7 +263,7 @@ class Fit:
         from modelspec.checks.run import run_checks
 
         with busy("Checking"):
-            return run_checks(self._estimate, self.model.registry)
+            return run_checks(self._estimate, self.model.registry, self._settled.roots)
 
     def check(self) -> Checks:
         """Diagnostics of the assumptions, each with a verdict in plain words."""

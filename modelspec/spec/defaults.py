@@ -15,7 +15,7 @@ def with_weighting(spec: Spec, vocabulary: Vocabulary) -> Spec:
     if "propensity" not in METHODS[spec.method or "complete_case"]:
         return spec
     propensity = spec.propensity or _propensity(spec)
-    calibrate = (spec.calibrate or _calibration(spec, propensity)) if spec.method in TILTING_METHODS else None
+    calibrate = (spec.calibrate or default_calibration(spec, propensity)) if spec.method in TILTING_METHODS else None
     for clause, terms in (("propensity", propensity), ("calibrate", calibrate)):
         if terms and len(terms.terms) > MAX_TERMS:
             raise FormulaError(f"The default {clause}() has more than {MAX_TERMS:,} terms. Write a shorter one.")
@@ -29,7 +29,8 @@ def _propensity(spec: Spec) -> Terms:
     return Terms(in_order([*outcomes, *spec.outcome.terms.without(spec.shadows).terms]))
 
 
-def _calibration(spec: Spec, propensity: Terms) -> Terms:
+def default_calibration(spec: Spec, propensity: Terms) -> Terms:
+    """Every always-observed term of the model."""
     lists = (spec.outcome.terms, propensity.without(spec.outcome_columns), spec.instruments or Terms())
     terms = [term for terms in lists for term in terms.terms]
     # The levels of C(z) already span z.
