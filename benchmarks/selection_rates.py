@@ -1,4 +1,4 @@
-"""How often `penalty(scad)` finds exactly the true terms on the tilting designs."""
+"""How often a penalty finds exactly the true terms on the tilting designs: `penalty(scad)` unless stated."""
 
 from functools import partial
 
@@ -7,9 +7,9 @@ from goals import Part, main, report
 from modelspec.study.designs import TiltingExperiment
 
 
-def selection(design, run, **goals):
+def selection(design, run, clauses="penalty(scad)", **goals):
     """Report the share of samples with exactly the true terms, in each block."""
-    study = run.simulate(design, f"{design.formula} | penalty(scad)")
+    study = run.simulate(design, f"{design.formula} | {clauses}")
     for (_, block), row in study.selection().iterrows():
         report(f"exactly the true {block} terms", row["exact"], row["exact_mcse"], low=goals.get(block))
         for kind, words in (("extra", "kept an inert term"), ("missed", "lost a true term")):
@@ -25,6 +25,10 @@ PARTS = {
     "untuned-logistic": Part(partial(selection, TiltingExperiment(rows=1000, family="binomial")), 300),
     "untuned-correlated": Part(partial(selection, TiltingExperiment(correlation=0.9, coupling=1.0)), 300),
     "untuned-weak": Part(partial(selection, TiltingExperiment(signal=0.4)), 300),
+    **{
+        f"other-{name}": Part(partial(selection, TiltingExperiment(), clauses=clauses), 300)
+        for name, clauses in (("lasso", "penalty(lasso)"), ("gmm", "penalty(scad) | method(gmm)"))
+    },
 }
 
 if __name__ == "__main__":

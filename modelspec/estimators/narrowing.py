@@ -6,14 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from modelspec.backends.arrays import Array
-from modelspec.design import Column, Design
+from modelspec.design import Design
 from modelspec.estimators.base import Estimator
 from modelspec.estimators.regression import Glm
+from modelspec.estimators.responding import response_model
 from modelspec.graphs.registry import Registry
-from modelspec.spec import Factor, Regression, Spec, Terms
+from modelspec.spec import Spec, Terms
 from modelspec.spec.defaults import default_calibration
-
-_OBSERVED = "`observed`"  # the backticks keep it apart from the data's columns
 
 
 def shortened(spec: Spec, kept: set[tuple[str, str]]) -> Spec:
@@ -51,11 +50,13 @@ def narrow(estimator: Estimator, present: Array, build: Callable[[Design], Estim
     return short
 
 
-def stand_ins(outcome: Glm, registry: Registry) -> tuple[Glm, Glm]:
-    """Two likelihoods to screen terms by: the complete cases', and that of who responds given what is always seen."""
+def stand_ins(outcome: Glm, registry: Registry) -> tuple[Glm, ...]:
+    """Likelihoods to screen terms by: of who responds given what is always seen, and of the complete cases.
+
+    Instruments say that the complete cases' regression is not the one that is wanted, so then it screens nothing.
+    """
     design, spec = outcome.design, outcome.design.spec
     assert spec.propensity is not None
     visible = spec.propensity.without(spec.outcome_columns)
-    model = Regression(Factor.of(_OBSERVED), visible, "binomial", spec.propensity_link)
-    extended = replace(design, table=design.table | {_OBSERVED: Column(design.observed.astype(float), discrete=True)})
-    return outcome, Glm(extended, model, registry, np.arange(len(design.counts)), block="propensity")
+    responding = response_model(design, registry, visible, np.arange(len(design.counts)))
+    return (responding,) if spec.instruments else (responding, outcome)

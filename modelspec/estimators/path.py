@@ -87,10 +87,8 @@ class Landscape:
     def under(self, weights: Array) -> "Landscape":
         """The same coordinates and strengths under other row weights (n,)."""
         other = copy.copy(self)
-        other.objective, other._submodels = (
-            restrict(self.estimator.objective(weights[None]), self.grouping.directions),
-            {},
-        )
+        other.objective = restrict(self.estimator.objective(weights[None]), self.grouping.directions)
+        other._submodels = {}
         return other
 
     def _steadied(self, point: Array, members: Array) -> Derivatives:
