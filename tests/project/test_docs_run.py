@@ -1,4 +1,4 @@
-"""Every python and sh block of the manual runs, in order, and so does every example."""
+"""Every python and sh block of the README and the manual runs, in order, and so does every example."""
 
 import os
 import re
@@ -14,8 +14,9 @@ import pytest
 from matplotlib import pyplot as plt
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-PAGES = sorted((CHECKOUT / "docs").rglob("*.md"))
+PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+SETUP = re.compile(r"-m venv|pip install|pytest|git clone|\.ci/run|bin/activate")
 SMALL_STUDIES = ["table3", "table4", "small", "experiment1-200x17-M2", "experiment2-200x17", "experiment3-117x2"]
 
 pytestmark = pytest.mark.filterwarnings("ignore::modelspec.errors.ModelspecWarning")
@@ -30,10 +31,17 @@ def _as_a_user(tmp_path, monkeypatch):
     plt.close("all")
 
 
+def without_setup(script):
+    """Leave out the steps that install the package or start these tests, and use this environment's programs."""
+    lines = [" && ".join(step for step in line.split(" && ") if not SETUP.search(step)) for line in script.splitlines()]
+    return "\n".join(lines).replace(".venv/bin/", "")
+
+
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.name
 )
 def test_page(page):
+    shutil.copytree(CHECKOUT / "examples", "examples")
     text, names = page.read_text("utf-8"), {"__name__": "__main__"}
     for block in BLOCK.finditer(text):
         language, code = block.groups()
@@ -41,11 +49,11 @@ def test_page(page):
             # Padding makes a traceback point at the page's own lines.
             exec(compile("\n" * text.count("\n", 0, block.start(2)) + code, page, "exec"), names)
         else:
-            ran = subprocess.run(["bash", "-ec", code], capture_output=True, text=True, check=False)
+            ran = subprocess.run(["bash", "-ec", without_setup(code)], capture_output=True, text=True, check=False)
             assert ran.returncode == 0, f"{code}\n{ran.stderr}"
 
 
-@pytest.mark.parametrize("page", [CHECKOUT / "README.md", *PAGES], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_files(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
