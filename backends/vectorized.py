@@ -9,8 +9,10 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from pytensor.compile.mode import Mode
-from pytensor.gradient import jacobian
+from pytensor.configdefaults import config
+from pytensor.gradient import grad, jacobian
 from pytensor.graph import rewrite_graph, vectorize_graph
+from pytensor.tensor.shape import specify_shape
 
 from modelspec.backends.arrays import Array
 from modelspec.errors import UsageError
@@ -45,7 +47,7 @@ def _expression(function: Callable[[Any, Any, Any], Any], theta: Any, y: Any, x:
 def compile_rows(function: Callable[[Any, Any, Any], Any], parameters: int, outcomes: int, columns: int) -> RowFunction:
     """Compile for these lengths of θ, y and x."""
     theta, y, x = (pt.tensor(shape=(size,)) for size in (parameters, outcomes, columns))
-    rows = {each: pt.tensor(shape=(None, *each.type.shape)) for each in (y, x)}
+    rows: dict[Any, Any] = {each: pt.tensor(shape=(None, *each.type.shape)) for each in (y, x)}
     # Whole-array NumPy calls: no compiler, and nothing fused into a Python loop over elements.
     mode = Mode(linker="py", optimizer="fast_run").excluding("fusion", "inplace", "cxx_only", "BlasOpt")
 
@@ -53,9 +55,11 @@ def compile_rows(function: Callable[[Any, Any, Any], Any], parameters: int, outc
         # Rewriting first removes ties to the data that are only about shape, so what is the same for all rows stays so.
         batched: Any = vectorize_graph(rewrite_graph(expression, include=("ShapeOpt", "canonicalize")), rows)
         batched = batched if batched.ndim > expression.ndim else batched[None]
-        return pytensor.function([theta, *rows.values(), *extra], batched, mode=mode, on_unused_input="ignore")
+        inputs = [theta, *rows.values(), *extra]
+        compiled: Callable[..., Array] = pytensor.compile.function(inputs, batched, mode=mode, on_unused_input="ignore")
+        return compiled
 
-    with pytensor.config.change_flags(cxx=""):
+    with config.change_flags(cxx=""):
         moments = _expression(function, theta, y, x)
         values = build(moments)
         try:
@@ -63,8 +67,8 @@ def compile_rows(function: Callable[[Any, Any, Any], Any], parameters: int, outc
                 size = values(np.ones(parameters), np.ones((1, outcomes)), np.ones((1, columns))).shape[1]
         except (ValueError, IndexError, AssertionError) as error:
             raise UsageError(f"The moments could not be computed: {str(error).splitlines()[0]}") from error
-        moments, multipliers = pt.specify_shape(moments, size), pt.tensor(shape=(size,))
-        slope = pytensor.grad(pt.sum(moments * multipliers), theta, disconnected_inputs="ignore")
+        moments, multipliers = specify_shape(moments, size), pt.tensor(shape=(size,))
+        slope = grad(pt.sum(moments * multipliers), theta, disconnected_inputs="ignore")
         first, second = (
             jacobian(each, theta, vectorize=True, disconnected_inputs="ignore") for each in (moments, slope)
         )

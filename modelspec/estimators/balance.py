@@ -14,7 +14,7 @@ def effective_sizes(equations: Equations, points: Array) -> Array:
     """Kish's effective number of observed people at each θ, (B,)."""
     design, rows = equations.design, equations.propensity.rows
     weights = design.unit_weights[rows] * (1 + equations.propensity.odds(points[:, equations.split :])[0])
-    return np.nan_to_num((weights @ design.counts[rows]) ** 2 / (weights**2 @ design.counts[rows]))
+    return np.asarray(np.nan_to_num((weights @ design.counts[rows]) ** 2 / (weights**2 @ design.counts[rows])))
 
 
 def weighting(equations: Equations, point: Array) -> Weighting:

@@ -27,7 +27,7 @@ def whiten(matrix: Array, weights: Array) -> tuple[Array, Array]:
     size = matrix.shape[1]
     roots, factor = np.sqrt(weights / weights.sum()), np.zeros((size, size))
     for rows in chunks(len(matrix)):
-        factor = np.linalg.qr(np.concatenate([factor, matrix[rows] * roots[rows, None]]), mode="r")
+        factor = np.asarray(np.linalg.qr(np.concatenate([factor, matrix[rows] * roots[rows, None]]), mode="r"))
     spread, length = np.linalg.norm(factor[1:], axis=0), np.linalg.norm(factor, axis=0)
     floor = _COLLINEAR * spread + 1e-13 * length
     if (np.abs(np.diag(factor)) > floor).all():
@@ -58,7 +58,9 @@ def with_constant(*columns: Array) -> Array:
 
 
 def _group(term: Term | None) -> Group | None:
-    return term and Group(term.label, frozenset(factor.label for factor in term.factors), frozenset(term.columns))
+    if term is None:
+        return None
+    return Group(term.label, frozenset(factor.label for factor in term.factors), frozenset(term.columns))
 
 
 class Columns:

@@ -1,4 +1,4 @@
-"""The chance of being observed: its columns, a first fit that tests overlap, and a scan of the outcome's coefficient."""
+"""The chance of being observed: its columns, a first fit for overlap, and a scan of the outcome's coefficient."""
 
 from functools import cached_property
 

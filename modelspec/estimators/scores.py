@@ -163,11 +163,11 @@ class _CustomAt:
     @cached_property
     def values(self) -> Array:
         rows = (len(self.score.data[0]), self.score.size)
-        return np.array([np.broadcast_to(each, rows) for each in self._each("values")]) / self.score.scales
+        return np.asarray([np.broadcast_to(each, rows) / self.score.scales for each in self._each("values")])
 
     @cached_property
     def _slopes(self) -> Array:
-        return np.array(self._each("jacobian")) * (self.score.units / self.score.scales[:, None])
+        return np.asarray([each * (self.score.units / self.score.scales[:, None]) for each in self._each("jacobian")])
 
     @staticmethod
     def _sum(weights: Array, terms: Array) -> Array:

@@ -34,7 +34,7 @@ def _quantiles(draws: Array, shares: Array) -> Array:
     below, above = ordered[np.floor(positions).astype(int)], ordered[np.ceil(positions).astype(int)]
     with np.errstate(invalid="ignore"):
         between = below + positions % 1 * (above - below)
-    return np.where(np.isinf(below), below, np.where(np.isinf(above), above, between))
+    return np.asarray(np.where(np.isinf(below), below, np.where(np.isinf(above), above, between)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,7 +20,7 @@ from modelspec.inference.identification import (
 )
 
 _RIVAL = 2.0  # a ratio statistic below which the data cannot tell two peaks apart
-_AGREEMENT = 0.25  # standard errors; a bias of this size leaves a 95% interval with 94% coverage
+_CLOSE, _APART = 0.05, 0.15  # standard errors between rivals: past the first is weak, past the second no estimate
 _WEAK = 1.0  # a standard error, for a column with unit variance
 
 REASONS = {
@@ -28,7 +28,7 @@ REASONS = {
     "infinite": ("unbounded", "the objective keeps rising on the way to infinity"),
     "limits": ("not identified", "others run to infinity, and fits that are as good disagree here"),
     "zeroed": ("zeroed", "set to 0 by the penalty"),
-    "peaks": ("weak", "the objective has another peak that is nearly as high"),
+    "peaks": ("weak", "another fit is nearly as good and differs here"),
     "wide": ("weak", "the data are nearly silent here, so a Wald interval may mislead"),
     "ok": ("ok", ""),
 }
@@ -102,7 +102,7 @@ class Estimate:
 
     def errors(self, rows: Array) -> Array:
         """The standard errors of linear functions of θ, (k, P) -> (k,)."""
-        return np.sqrt(np.maximum(np.vecdot(rows @ self.covariance, rows), 0.0))
+        return np.asarray(np.sqrt(np.maximum(np.vecdot(rows @ self.covariance, rows), 0.0)))
 
     @cached_property
     def directions(self) -> Directions:
@@ -129,16 +129,16 @@ class Estimate:
         parts = np.abs(rows) @ np.linalg.norm(moves, axis=1)
         return np.asarray((size <= 1e-5 * np.minimum(parts, whole)) | (size <= 1e-8 * whole))
 
-    def _agree(self, rows: Array, rival: Solution) -> Array:
+    def _agree(self, rows: Array, rival: Solution, within: float) -> Array:
         along = rows @ self.estimator.layout.basis
-        return np.asarray(np.abs(along @ (rival.point[0] - self.point)) <= _AGREEMENT * self.errors(along))
+        return np.asarray(np.abs(along @ (rival.point[0] - self.point)) <= within * self.errors(along))
 
     def determined(self, gradients: Array) -> Array:
         """Whether the data determine functions of the coefficients that have these gradients, (k, p) -> (k,)."""
         rows = gradients * np.where(self.estimator.layout.logged, self.values, 1.0)
         verdicts = self._fixed(rows, self.solution)
         for rival in self.rivals if self.diverged else ():
-            verdicts &= self._fixed(rows, rival) & self._agree(rows, rival)
+            verdicts &= self._fixed(rows, rival) & self._agree(rows, rival, _APART)
         return verdicts
 
     @cached_property
@@ -154,14 +154,14 @@ class Estimate:
         """Each coefficient's status, and the reason for it."""
         layout = self.estimator.layout
         each = np.eye(len(self.values))
-        moved, structural = self.directions.moves(np.stack([self.solution.flat[0], self.null])).any(axis=2)
+        moved, structural = np.asarray(self.directions.moves(np.stack([self.solution.flat[0], self.null])).any(axis=2))
         cases = {
             "zeroed": ~layout.present,
             "ridge": moved & (structural | (not self.diverged)),
             "infinite": moved,
             "limits": ~self.determined(each),
             "doubt": np.full(len(each), self.doubt is not None),
-            "peaks": ~np.all([layout.present, *(self._agree(each, rival) for rival in self.rivals)], axis=0),
+            "peaks": ~np.all([layout.present, *(self._agree(each, rival, _CLOSE) for rival in self.rivals)], axis=0),
             "wide": self.wide,
             "ok": layout.present,
         }

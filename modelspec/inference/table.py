@@ -67,7 +67,7 @@ class Parameters:
         """(block, term), with levels in the order of the rows, so that pandas can look up a block without sorting."""
         levels = [list(dict.fromkeys(each)) for each in zip(*self.labels, strict=True)]
         codes = [
-            list(map({name: code for code, name in enumerate(level)}.get, each))
+            list(map({name: code for code, name in enumerate(level)}.__getitem__, each))
             for level, each in zip(levels, zip(*self.labels, strict=True), strict=True)
         ]
         return pd.MultiIndex(levels, codes, names=["block", "term"], verify_integrity=False)

@@ -244,7 +244,7 @@ class Fit:
         return pd.DataFrame(points, columns=[first, second])
 
     def difference(self, other: "Fit", level: float = 0.95) -> pd.DataFrame:
-        """This fit's coefficients less those of another on the same rows, with the standard errors of the differences."""
+        """This fit's coefficients less another's on the same rows, with the standard errors of the differences."""
         if not isinstance(other, Fit) or any(
             getattr(self, n) != getattr(other, n) for n in ("response", "link", "event")
         ):

@@ -15,7 +15,7 @@ def test_new_data_is_encoded_as_the_fit_learned():
     everyone = fit.predict()
     one_row = DATA.loc[[17], ["z", "g", "u"]]
     pd.testing.assert_frame_equal(fit.predict(one_row), everyone.loc[[17]])
-    with pytest.raises(ms.DataError, match="`g`.*'d'"):
+    with pytest.raises(ms.DataError, match=r"`g`.*'d'"):
         fit.predict(one_row.assign(g="d"))
 
 
