@@ -191,10 +191,10 @@ def raw_units(_):
 
 
 PARTS = {
-    **{f"pair-{name}": Part(partial(one_pair, name), 40) for name in PAIRS},
-    "pooled": Part(pooled, 40),
-    "covariate-only": Part(partial(other_rule, "covariate only"), 40),
-    "shadow-only": Part(partial(other_rule, "shadow only"), 40),
+    **{f"pair-{name}": Part(partial(one_pair, name), 20) for name in PAIRS},
+    "pooled": Part(pooled, 20),
+    "covariate-only": Part(partial(other_rule, "covariate only"), 20),
+    "shadow-only": Part(partial(other_rule, "shadow only"), 20),
     "objections": Part(objections, 1),
     "raw-units": Part(raw_units, 1),
 }

@@ -34,8 +34,8 @@ def _pseudo(subject: Subject) -> Spec:
     if subject.regression.columns.size > _MOST_COLUMNS:
         raise FitError("With so many columns pseudo is slow. Fit it yourself, and use fit.difference().")
     nuisance = Nuisance("cells" if cells_are_well_filled(design) else "auto")
-    weighting = dict.fromkeys(["propensity", "propensity_link", "calibrate", "instruments"])
-    return replace(spec, method="pseudo", nuisance=nuisance, **weighting)
+    spec = replace(spec, propensity=None, propensity_link=None, calibrate=None, instruments=None)
+    return replace(spec, method="pseudo", nuisance=nuisance)
 
 
 def _fitted(subject: Subject, spec: Spec) -> Subject:
@@ -53,9 +53,12 @@ def _compare(subject: Subject, other: Subject, point: Array) -> tuple[float, str
     if point is not theirs.point:
         theirs = replace(theirs, solution=theirs.estimator.solve(point[None]))
     size, sampling = subject.regression.columns.size, subject.sampling
-    shared = np.flatnonzero(mine.reportable[:size] & theirs.reportable[:size])
+    # A wide coefficient is far from linear in its influence. Without every slope, the intercept has no natural origin.
+    firm = np.all([(each.reportable & ~each.wide)[:size] for each in (mine, theirs)], axis=0)
+    slopes = [row for row in np.flatnonzero(firm) if layout.coefficients[row].group]
+    shared = np.flatnonzero(firm) if firm.all() else np.array(slopes, dtype=int)
     if not len(shared):
-        raise FitError("The two methods determine no coefficient in common.")
+        raise FitError("There is no coefficient that both methods determine well.")
     # From the last coefficient to the first, so that the intercept is centred whatever the columns' origins.
     axes = np.linalg.qr(layout.basis[shared[::-1], :size].T)[0]
     (one, along), (two, across) = (subject.on_scale(each, each.point, size) for each in (mine, theirs))
@@ -66,9 +69,9 @@ def _compare(subject: Subject, other: Subject, point: Array) -> tuple[float, str
     covariance = sum(independent_covariance(sampling, part) for part in parts)
     spread = axes.T @ covariance @ axes
     pvalue = joint_pvalue(sampling, gaps @ axes, parts[0] @ axes, spread, 1e-12 * np.trace(spread))
-    slopes = [row for row in shared if layout.coefficients[row].group] or shared
-    rows = layout.basis[slopes, :size]
-    widest = slopes[int(np.argmax((rows @ gaps) ** 2 / np.vecdot(rows @ covariance, rows)))]
+    named = slopes or list(shared)
+    rows = layout.basis[named, :size]
+    widest = named[int(np.argmax((rows @ gaps) ** 2 / np.vecdot(rows @ covariance, rows)))]
     label, values = layout.coefficients[widest].label, [each.values[widest] for each in (mine, theirs)]
     return 1.0 if pvalue is None else pvalue, f"{label} is {values[0]:.3g} here and {values[1]:.3g} there"
 

@@ -19,7 +19,7 @@ PEOPLE_PER_FEATURE = 20
 def _scores(column: Column, weights: Array) -> Array:
     """The rank, from -1 to 1, or indicators of the commonest levels."""
     if column.levels is None:
-        return 2 * ranks(column.values, weights)[:, None] - 1
+        return np.asarray(2 * ranks(column.values, weights)[:, None] - 1)
     shares = np.bincount(column.values.astype(int), weights)
     return np.asarray(column.values[:, None] == np.argsort(-shares, kind="stable")[:_MOST_LEVELS], dtype=float)
 

@@ -111,7 +111,7 @@ def nuisance_fits(subject: Subject) -> Finding | None:
     if nuisance is None:
         return None
     if nuisance.kind == "auto" and subject.spec.outcome.terms.columns - set(subject.spec.shadows):
-        return Finding("ok", "It is the best by AIC of several flexible models, and takes its shape from the data.")
+        return Finding("ok", "It takes its shape from the data, and AIC preferred it to the other models on offer.")
     models = [each for each in subject.estimate.estimator.sides if isinstance(each, Glm | Multinomial)]
     if not all(np.isfinite(model.solution.point).all() for model in models):
         raise FitError("The nuisance model has no finite estimate.")

@@ -41,8 +41,8 @@ def missing_at_random(subject: Subject) -> Finding | None:
         raise FitError("The other covariates determine the shadow, or who responds.")
     given = " given the other covariates" * (columns.shape[1] > 1)
     if pvalue >= LEVEL:
-        message = f"Responding shows no clear link to {subject.shadows}{given} ({show(pvalue)})"
-        return Finding("ok", f"{message}, so the data do not contradict it.", pvalue=pvalue)
+        message = f"At the {LEVEL:.0%} level, responding shows no link to {subject.shadows}{given} ({show(pvalue)})."
+        return Finding("ok", f"{message} That does not prove it.", pvalue=pvalue)
     message = f"Responding is linked to {subject.shadows}{given} ({show(pvalue)})"
     if not subject.ignorable:
         return Finding(

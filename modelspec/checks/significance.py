@@ -55,4 +55,4 @@ def finite(value: float) -> float:
 
 def show(pvalue: float) -> str:
     """A p-value in a message."""
-    return "p < 0.0001" if pvalue < 1e-4 else f"p = {pvalue:.2g}"
+    return "p < 0.0001" if pvalue < 1e-4 else "p > 0.99" if pvalue > 0.99 else f"p = {pvalue:.2g}"

@@ -35,7 +35,7 @@ def _test(design: Design, registry: Registry, model: Regression) -> Test:
 
 
 def shadow_test(design: Design, registry: Registry) -> Test:
-    """The Wald test of the shadows' terms among the complete cases; under custom moments, on the outcome they predict best."""
+    """The Wald test of the shadows' terms among the complete cases; of several outcomes, on the best predicted."""
     outcome = design.spec.outcome
     if outcome.family is not None:
         return _test(design, registry, outcome)

@@ -7,6 +7,7 @@ import numpy as np
 
 from modelspec.backends.arrays import Array
 from modelspec.checks.laws import Law
+from modelspec.checks.significance import independent_covariance, joint_pvalue
 from modelspec.design import Design
 from modelspec.errors import FitError
 from modelspec.estimators.base import Weighting, row_weights
@@ -57,6 +58,16 @@ class Subject:
     def weighting(self) -> Weighting | None:
         """The weights that the method gives to observed rows, if any."""
         return self.estimate.estimator.diagnostics(self.estimate.point)
+
+    @cached_property
+    def spare_pvalue(self) -> float | None:
+        """That the moments which the parameters cannot absorb have mean zero; None if there are none."""
+        estimator, sampling = self.estimate.estimator, self.estimate.sampling
+        if estimator.conditions <= 0:
+            return None
+        moments = estimator.residual_moments(self.estimate.point)
+        covariance = independent_covariance(sampling, moments)
+        return joint_pvalue(sampling, estimator.weights @ moments, moments, covariance, 1e-9 * np.trace(covariance))
 
     @cached_property
     def _sample(self) -> tuple[Design, Array]:

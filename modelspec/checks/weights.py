@@ -8,7 +8,6 @@ from modelspec.checks.subject import Subject
 from modelspec.checks.verdicts import Finding
 from modelspec.estimators.columns import take
 from modelspec.estimators.propensity import SMALL_CHANCE
-from modelspec.inference.hypotheses import overidentification
 
 _IMBALANCE = 0.1  # standard deviations: the usual bar in weighting studies
 _EFFECTIVE_SHARE = 0.1
@@ -18,11 +17,12 @@ _SIMPLER = "Use fewer terms in the propensity, or restrict the data to where out
 
 
 def spare_moments(subject: Subject) -> Finding | None:
-    """The over-identification test."""
-    test = overidentification(subject.estimate)
-    if test is None:
+    """The over-identification test in its score form, which keeps its level with many moments as the ratio does not."""
+    pvalue = subject.spare_pvalue
+    if pvalue is None:
         return None
-    pvalue, moments = finite(test.pvalue), f"{test.df} spare moment{'s' * (test.df != 1)}"
+    count = subject.estimate.estimator.conditions
+    moments = f"{count} spare moment{'s' * (count != 1)}"
     if pvalue >= LEVEL:
         return Finding("ok", f"The data agree with the {moments} ({show(pvalue)}).", pvalue=pvalue)
     return Finding(
@@ -47,8 +47,7 @@ def balance(subject: Subject) -> Finding | None:
     )
     if after <= _IMBALANCE:
         return Finding("ok", f"{message}.")
-    spare = spare_moments(subject)
-    if spare is not None and spare.verdict == "ok":
+    if subject.spare_pvalue is not None and subject.spare_pvalue >= LEVEL:
         return Finding("note", f"{message}, in {worst}. That is large, but within chance for so few rows.")
     return Finding("objection", f"{message}, in {worst}.", f"Add {worst} to the propensity, unless it is a shadow.")
 
