@@ -64,6 +64,10 @@ def _read(
     if not layouts:
         raise DataError(f"{name} is empty.")
     layout = max(layouts, key=lambda layout: (*layout.header.merit, len(layout.header.names)))
+    # Titles and names hold spaces too, so spaces separate only if that alone finds every wanted column.
+    if separator is None and layout.header.hits < len(wanted):
+        spaced = _layout(lines, " ", wanted)
+        layout = spaced if spaced and spaced.header.hits == len(wanted) else layout
     header = layout.header
     decimal = decimal or decimal_mark(islice(layout.cells, _SAMPLE_CELLS), name, either=layout.separator == ";")
     _check_widths(file, name, layout)
@@ -117,7 +121,8 @@ def _data_lines(file: IO[str], layout: _Layout) -> IO[str]:
 def _check_widths(file: IO[str], name: str, layout: _Layout) -> None:
     """Refuse a row that is longer or shorter than the header, since its values may be in the wrong columns."""
     width, needed = len(layout.header.names), layout.header.named[-1] + 1
-    if {line.count(layout.separator) for line in _data_lines(file, layout)} <= {width - 1}:
+    # A run of spaces is one separator, so their count proves nothing.
+    if layout.separator != " " and {line.count(layout.separator) for line in _data_lines(file, layout)} <= {width - 1}:
         return
     for line, row in _rows(_data_lines(file, layout), layout.separator):
         if (len(row) < needed and "".join(row).strip()) or "".join(row[width:]).strip():
@@ -126,6 +131,8 @@ def _check_widths(file: IO[str], name: str, layout: _Layout) -> None:
                 if len(row) < needed
                 else f"Put values that hold {layout.separator!r} in quotes, and give every column a name."
             )
+            if line == 1 and len(row) == width + 1 and row[0] == "1":
+                advice = "If R's write.table numbered the rows, save it again with row.names = FALSE."
             raise DataError(
                 f"Line {layout.lines_above + line} of {name} has {len(row)} field{'s' * (len(row) > 1)}, but the "
                 f"header on line {layout.lines_above} has {needed}: {layout.separator.join(row)[:60]!r}. {advice}"

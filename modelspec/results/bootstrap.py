@@ -9,6 +9,7 @@ import pandas as pd
 
 from modelspec.errors import ModelspecWarning, UsageError
 from modelspec.results.document import Table, number, percent
+from modelspec.results.record import regression
 from modelspec.results.render import render
 
 if TYPE_CHECKING:
@@ -54,14 +55,15 @@ class Bootstrap:
         return pd.DataFrame(self.replicates.interval(level, kind).loc["outcome"])
 
     def spread(self, level: float = 0.95) -> pd.DataFrame:
-        """By (block, term): mean and sd of the finite draws, percentile limits of all, and how many are not finite."""
+        """By (block, term): estimate, the finite draws' mean and sd, limits from all, and counts of the rest."""
         draws = self.replicates.draws
         finite = draws.where(np.isfinite(draws))
         moments = pd.DataFrame({"mean": finite.mean(), "sd": finite.std()})
         limits = self.replicates.interval(level, "percentile")
-        return pd.concat([moments, limits], axis="columns").assign(
-            unbounded=np.isinf(draws).sum(), lost=draws.isna().sum()
-        )
+        table = pd.concat([self.replicates.estimate.rename("estimate"), moments, limits], axis="columns")
+        if not self.replicates.reselected:  # a term that a penalty removed was held at 0, which says nothing about it
+            table.loc[(draws.fillna(0) == 0).all(), ["mean", "sd", "lower", "upper"]] = np.nan
+        return table.assign(unbounded=np.isinf(draws).sum(), lost=draws.isna().sum())
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """Every parameter in arviz's layout, with percentile intervals. Replicates are independent: no R-hat or ESS."""
@@ -84,10 +86,9 @@ class Bootstrap:
         """The regression's rows, as a part of a document."""
         account, spread, tail = self.account(), self.spread(level), (1 - level) / 2
         header = ("", "estimate", "mean", "sd", percent(tail), percent(1 - tail))
-        shown = spread.assign(estimate=self.replicates.estimate).loc[spread.index.isin(["outcome", "derived"], level=0)]
         rows = tuple(
             (row["term"], *(number(row[key], row["sd"]) or "-" for key in ("estimate", "mean", "sd", "lower", "upper")))
-            for row in shown.rename_axis(["block", "term"]).reset_index().to_dict("records")
+            for row in regression(spread.reset_index()).reset_index().to_dict("records")
         )
         notes = []
         if faults := self.faults():

@@ -14,7 +14,7 @@ from modelspec.results import tables
 from modelspec.results.analysis import ModelResult
 from modelspec.results.bootstrap import Bootstrap
 from modelspec.results.provenance import Provenance
-from modelspec.results.record import FitRecord
+from modelspec.results.record import FitRecord, regression
 from modelspec.results.render import render, to_csv, to_json
 from modelspec.results.summary import summary_blocks, with_bootstrap
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
     from modelspec.results.fit import Fit
 
-TABLES = ("estimates", "differences", "effects", "sensitivity", "criteria", "checks")
+TABLES = ("estimates", "bootstrap", "differences", "effects", "sensitivity", "criteria", "checks")
 
 
 def _stack(frames: Mapping[str, pd.DataFrame], columns: Sequence[str]) -> pd.DataFrame:
@@ -87,6 +87,16 @@ class Comparison:
         table = _stack(frames, ())
         order = ["model", "block", "term", "estimate", "se", "statistic", "pvalue", "lower", "upper", "status"]
         return table.reindex(columns=[*order, "reason", *table.filter(like="bootstrap_")])
+
+    @property
+    def bootstrap(self) -> pd.DataFrame:
+        """A row for each coefficient of each bootstrapped model, with the draws' `se` and percentile limits."""
+        frames = {
+            name: regression(run.spread(self.level).reset_index()).reset_index()
+            for name, run in self.bootstraps.items()
+        }
+        columns = ["term", "estimate", "mean", "sd", "lower", "upper", "unbounded", "lost"]
+        return _stack(frames, columns)[["model", *columns]].rename(columns={"sd": "se"})
 
     @property
     def differences(self) -> pd.DataFrame:

@@ -45,6 +45,12 @@ class Table:
     title: str = ""
     notes: tuple[str, ...] = ()
 
+    @property
+    def width(self) -> int:
+        """Characters across a terminal, where columns are two apart and headings are padded by two more."""
+        rows = ([heading + "  " for heading in self.header], *self.rows, *self.footer)
+        return sum(max(map(len, column)) + 2 for column in zip(*rows, strict=True)) - 2
+
 
 Block = Heading | Paragraph | Items | Table
 
@@ -57,7 +63,7 @@ def number(value: float, scale: float = math.nan, decimals: int = 4) -> str:
         return "inf" if value > 0 else "-inf"
     size = scale if 0 < scale < math.inf else abs(value) or 1.0
     magnitude = math.floor(math.log10(size))
-    places = max(decimals, 1 - magnitude) if magnitude < 1 else max(decimals - 1 - magnitude, 0)
+    places = max(decimals, 1 - magnitude) if magnitude < 0 else max(decimals - 1 - magnitude, 0)
     if places > 6 or abs(value) >= 1e9:
         return f"{value:.{decimals - 1}e}"
     return f"{value:z.{places}f}"

@@ -11,8 +11,9 @@ from matplotlib.ticker import MaxNLocator
 
 from modelspec.results import canvas
 from modelspec.results.canvas import ALERT, FAINT, MAIN, MUTED, label
-from modelspec.results.document import percent
+from modelspec.results.document import interval, number, percent
 
+_MOST_SPREAD = 30
 _VERDICT: dict[str, Any] = {
     "ha": "center", "va": "center", "color": MUTED, "fontsize": 8.5, "style": "italic",
     "bbox": {"color": "white", "pad": 1},
@@ -103,13 +104,28 @@ def across_models(rows: pd.DataFrame, names: Sequence[str], level: float, terms:
 
 
 def across_terms(rows: pd.DataFrame, level: float, title: str) -> Figure:
-    """One panel with a line for each row, which are indexed by term."""
-    names = list(rows.index)
-    figure, (axes,) = canvas.panels(1, 4.8, _row_height(names) * len(names) + 0.9, margin=_margin(names))
-    ends = np.append(rows[["estimate", "lower", "upper"]].to_numpy(float), 0.0)
+    """One panel with a line for each row, which are indexed by term, and the numbers beside it."""
+    names, numbers = list(rows.index), ["estimate", "lower", "upper"]
+    figure, (axes,) = canvas.panels(1, 6.4, _row_height(names) * len(names) + 0.9, margin=_margin(names))
+    printed = [
+        f"{number(row['estimate'], row['se'], 3)} {interval(row['lower'], row['upper'], row['se'], 3)}"
+        for row in rows.to_dict("records")
+    ]
+    # On a shared axis, a coefficient in small units would look like a precise zero.
+    sizes = rows[numbers].abs().max(axis="columns").replace(0, np.nan)
+    apart = bool(sizes.max() > _MOST_SPREAD * sizes.min())
+    if apart:
+        rows = rows.assign(**{name: rows[name] / sizes.fillna(1) for name in numbers})
+    ends = np.append(rows[numbers].to_numpy(float), 0.0)
     low, high = ends[np.isfinite(ends)].min(), ends[np.isfinite(ends)].max()
     pad = 0.06 * (high - low) or 1.0
     _panel(axes, rows, names, (low - pad, high + pad))
+    if apart:
+        axes.set_xticks([0])
+    beside = axes.secondary_yaxis("right")
+    beside.set_yticks(range(len(names)), printed)
+    beside.tick_params(length=0, labelsize=9)
+    beside.spines[:].set_visible(False)
     axes.set_title(label(title, 60), fontsize=10.5, fontweight="bold")
-    canvas.caption(figure, _key(rows, level))
+    canvas.caption(figure, _key(rows, level) + " Each line has its own scale." * apart)
     return figure

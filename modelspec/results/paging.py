@@ -1,6 +1,7 @@
 """Lay out cells by model and quantity as the fewest tables that each fit across a page."""
 
 import itertools
+import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -9,14 +10,14 @@ from modelspec.results.render import WIDTH
 
 Cells = Mapping[str, Mapping[str, tuple[str, ...]]]  # by model and then quantity: a cell, which may take two lines
 
-# Characters across a page. LaTeX's is that of the article class at its default size.
-_ROOM = {"text": WIDTH, "markdown": 120, "html": 125, "latex": 78}
+# Characters across a page. LaTeX's is that of the article class in small type.
+_ROOM = {"text": WIDTH, "markdown": 120, "html": 125, "latex": 91}
 
 
-def _width(table: Table) -> int:
-    # A terminal's table pads each heading by two more.
-    rows = ([heading + "  " for heading in table.header], *table.rows, *table.footer)
-    return sum(max(map(len, column)) + 2 for column in zip(*rows, strict=True)) - 2
+def _parts(items: Sequence[str], count: int) -> list[Sequence[str]]:
+    """Consecutive parts of nearly equal lengths."""
+    ends = [math.ceil(len(items) * part / count) for part in range(count + 1)]
+    return [items[start:end] for start, end in itertools.pairwise(ends) if end > start]
 
 
 def _labels(cells: Cells, names: Iterable[str]) -> list[str]:
@@ -43,13 +44,13 @@ class Grid:
         )
         return Table(("", *names), body, footer=footer)
 
-    def _down(self, names: Sequence[str]) -> Iterator[Table]:
+    def _down(self, names: Sequence[str], labels: Sequence[str]) -> Iterator[Table]:
         """A row for each model, from the widest form to the narrowest. Facts that all of them share become a note."""
         facts = {label: {self.facts[n].get(label) for n in names} - {None} for label in _labels(self.facts, names)}
         shared = {label: cell[0] for label, (cell, *others) in facts.items() if cell and not others}
         note = ("; ".join(f"{label}: {value}" for label, value in shared.items()) + ".",) if shared else ()
-        labels, varied = _labels(self.cells, names), [label for label in facts if label not in shared]
-        for columns, joined in itertools.product([labels + varied, labels], [True, False]):
+        varied = [label for label in facts if label not in shared]
+        for columns, joined in itertools.product([[*labels, *varied], labels], [True, False]):
             rows = {n: [{**self.facts.get(n, {}), **self.cells[n]}.get(c, ()) for c in columns] for n in names}
             if joined:
                 rows = {name: [(" ".join(cell),) for cell in row] for name, row in rows.items()}
@@ -64,14 +65,18 @@ class Grid:
         # Models that each have their own regression are a sequence of adjustments, and belong side by side.
         return list(groups.values()) if min(map(len, groups.values())) > 1 else [list(self.cells)]
 
-    def _pages(self, names: list[str], room: int) -> list[tuple[list[str], Table]]:
-        for table in itertools.chain([self._across(names)], self._down(names)):
-            if _width(table) <= room:
-                return [(names, table)]
-        size = len(names)
-        while size > 1 and any(_width(self._across(names[at : at + size])) > room for at in range(0, len(names), size)):
-            size = min(size - 1, room // 6)
-        return [(part, self._across(part)) for at in range(0, len(names), size) for part in [names[at : at + size]]]
+    def _pages(self, names: Sequence[str], room: int) -> list[tuple[Sequence[str], Table]]:
+        """Tables, each with the models whose notes go under it."""
+        labels = _labels(self.cells, names)
+        for count in range(1, len(names) + 1):
+            pages = [(part, self._across(part)) for part in _parts(names, count)]
+            if all(table.width <= room for _, table in pages):
+                break
+            # Models go down the side when they are the many; then the notes follow the last of their columns.
+            fitting = (next((t for t in self._down(names, p) if t.width <= room), None) for p in _parts(labels, count))
+            if (count == 1 or len(names) > len(labels)) and (down := list(fitting)) and all(down):
+                return [(names if table is down[-1] else (), table) for table in down if table]
+        return pages
 
     def tables(
         self,
@@ -83,7 +88,9 @@ class Grid:
         """Each table has the `notes` of its own models under it, and the final one has `last` too."""
         room, names = _ROOM[style], list(self.cells)
         whole = self._across(names)
-        pages = [(names, whole)] if _width(whole) <= room else [p for g in self._groups() for p in self._pages(g, room)]
+        pages: Sequence[tuple[Sequence[str], Table]] = (
+            [(names, whole)] if whole.width <= room else [p for g in self._groups() for p in self._pages(g, room)]
+        )
         return [
             replace(
                 table,

@@ -15,6 +15,7 @@ from tabulate import tabulate
 from modelspec.results.document import Block, Heading, Item, Items, Paragraph, Table
 
 WIDTH = 100
+_LATEX_WIDTH = 68  # what the article class holds at its normal size
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _NUMERIC = re.compile(r"[-+<()., \d]*(?:(?:e[-+]|inf)[-+()., \d]*)*")
 
@@ -143,16 +144,17 @@ def _latex(block: Block) -> str:
         case Items(items):
             return "\n".join(rf"\noindent\textbf{{{escape(item.label)}}} {escape(item.text)}\par" for item in items)
         case Table(header, rows, labels, footer, title, notes):
+            size = r"\footnotesize\setlength{\tabcolsep}{3pt}" if block.width > _LATEX_WIDTH else ""
             lines = [
                 *([rf"\noindent\textbf{{{escape(title)}}}\par\nopagebreak\smallskip"] if title else []),
-                rf"\noindent\begin{{tabular}}{{{'l' * labels}{'r' * (len(header) - labels)}}}",
+                rf"{{{size}\noindent\begin{{tabular}}{{{'l' * labels}{'r' * (len(header) - labels)}}}",
                 r"\toprule",
                 *_latex_rows([header], len(header)),
                 r"\midrule",
                 *_latex_rows(rows, labels),
                 *([r"\midrule", *_latex_rows(footer, labels)] if footer else []),
                 r"\bottomrule",
-                r"\end{tabular}\par\smallskip",
+                r"\end{tabular}\par}\smallskip",
                 *(rf"{{\footnotesize\noindent {escape(note)}\par}}" for note in notes),
                 r"\medskip",
             ]

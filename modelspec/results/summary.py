@@ -1,12 +1,14 @@
 """The summary of one fit: what it assumes, the rows it used, its estimates, and what cannot be trusted."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from modelspec.grammar.mistakes import listing
 from modelspec.results import document
 from modelspec.results.document import Block, Heading, Item, Items, Paragraph, Table, number, percent, sentence
 from modelspec.results.facts import Rows
@@ -62,23 +64,24 @@ def _description(record: FitRecord) -> Items:
 def reasons(params: pd.DataFrame) -> list[str]:
     """One sentence for each reason why some of these parameters (columns term, status, reason) are not plainly ok."""
     flagged = params[~params["status"].isin(["ok", "zeroed"])]
-    return [
-        sentence(f"{', '.join(group['term'])}: {status}" + (f". {str(why)[0].upper()}{str(why)[1:]}" if why else ""))
-        for (status, why), group in flagged.groupby(["status", "reason"], sort=False)
-    ]
+    sentences = []
+    for (status, why), group in flagged.groupby(["status", "reason"], sort=False):
+        terms = "All terms" if len(group) == len(params) > 1 else listing(group["term"])
+        sentences.append(sentence(f"{terms}: {status}" + (f", because {why}" if why else "")))
+    return sentences
 
 
 def _estimates(record: FitRecord, block: str) -> Table:
     params = record.params[record.params["block"] == block]
     tail = (1 - record.level) / 2
     statistic = "t" if math.isfinite(record.degrees_of_freedom) else "z"
-    header = ("", "estimate", "se", statistic, "p", percent(tail), percent(1 - tail), "status")
+    header: tuple[str, ...] = ("", "estimate", "se", statistic, "p", percent(tail), percent(1 - tail), "status")
     rows = [
         (
             row["term"],
             "0" if row["status"] == "zeroed" else number(row["estimate"], row["se"]) or "-",
             number(row["se"], row["se"]),
-            number(row["statistic"], 1, decimals=2),
+            "" if math.isnan(row["statistic"]) else f"{row['statistic']:z.2f}",
             document.pvalue(row["pvalue"]),
             number(row["lower"], row["se"]),
             number(row["upper"], row["se"]),
@@ -86,9 +89,9 @@ def _estimates(record: FitRecord, block: str) -> Table:
         )
         for row in params.to_dict("records")
     ]
-    width = None if any(row[-1] for row in rows) else -1
-    title = _TITLES.get(block, block)
-    return Table(header[:width], tuple(row[:width] for row in rows), title=title, notes=tuple(reasons(params)))
+    used = [any(column) for column in zip(*rows, strict=True)]
+    header, *cells = (tuple(itertools.compress(row, used)) for row in (header, *rows))
+    return Table(header, tuple(cells), title=_TITLES.get(block, block), notes=tuple(reasons(params)))
 
 
 def _parameters(record: FitRecord, bootstrap: "Bootstrap | None") -> Iterator[Block]:
@@ -114,9 +117,6 @@ def _diagnostics(record: FitRecord) -> Iterator[Item]:
         for block, terms in selection.selected.items():
             strength = f" (strength {selection.strengths[block]:.3g})" if block in selection.strengths else ""
             yield Item("Selected", f"{block}{strength}: {', '.join(terms) or 'no term'}")
-    if weighting := record.weighting:
-        size = f"effective sample size {weighting.effective_size:,.0f} of {record.rows.observed:,} observed"
-        yield Item("Weights", f"{size}; {weighting.extreme_share:.1%} had a chance below 0.01")
     if test := record.overidentification:
         p = document.pvalue(test.pvalue)
         yield Item("Moments", f"over-identification statistic {test.statistic:.2f} on {test.df:g} df, p-value {p}")

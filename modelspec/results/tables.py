@@ -15,13 +15,17 @@ if TYPE_CHECKING:
     from modelspec.results.comparison import Comparison
 
 
+def _joined(names: Sequence[str]) -> str:
+    return ("; " if any("," in name for name in names) else ", ").join(names)
+
+
 def grouped(notes: Mapping[str, Iterable[str]]) -> tuple[str, ...]:
     """Say each note once, after the names of the models that it applies to."""
     names: dict[str, list[str]] = {}
     for name, sentences in notes.items():
         for text in sentences:
             names.setdefault(text, []).append(name)
-    return tuple(f"[{', '.join(who)}] {text}" for text, who in names.items())
+    return tuple(f"[{_joined(who)}] {text}" for text, who in names.items())
 
 
 def _cells(frame: pd.DataFrame, label: str, cell: Callable[[Any, float], tuple[str, ...]]) -> Cells:
@@ -57,7 +61,7 @@ def _facts(comparison: "Comparison") -> Cells:
             "Method": (record.method,),
             "Rows": (f"{record.rows.total:,}",),
             "Observed": (f"{record.rows.observed:,}",),
-            "Objections": (str(len(objections(record)) or "none"),),
+            "Objections": (str(len(objections(record)) or "none") if record.checks else "no checks",),
         }
     return facts
 
@@ -93,6 +97,27 @@ def estimates(comparison: "Comparison", style: str) -> list[Block]:
     return grid.tables(style, "Estimates (standard errors)", notes, (*scales(comparison), *comparison.notes))
 
 
+def bootstrap(comparison: "Comparison", style: str) -> list[Block]:
+    """Coefficients with their percentile intervals."""
+    if not (runs := comparison.bootstraps):
+        return [Paragraph(note) for note in unanswered(comparison, "Bootstrap")]
+
+    def notes(names: Sequence[str]) -> tuple[str, ...]:
+        said = {name: _doubts(comparison, name) for name in names}
+        for name in names:
+            if faults := runs[name].faults():
+                said[name].append(f"Replicates with no finite estimate: {faults}.")
+            if comparison.records[name].selection and not runs[name].replicates.reselected:
+                said[name].append("The intervals take the selected terms as given.")
+        return grouped(said)
+
+    title = (
+        f"Estimates ({percent(comparison.level)} percentile intervals, {comparison.provenance.replicates:,} replicates)"
+    )
+    grid = Grid(_cells(comparison.bootstrap, "term", _with_interval), _regressions(comparison))
+    return grid.tables(style, title, notes, unanswered(comparison, "Bootstrap"))
+
+
 def differences(comparison: "Comparison", style: str) -> list[Block]:
     """A table for each reference model."""
     return [
@@ -119,7 +144,7 @@ def unanswered(comparison: "Comparison", *kinds: str) -> tuple[str, ...]:
 def _doubts(comparison: "Comparison", name: str) -> list[str]:
     """Why to distrust whatever is worked out from one model's coefficients."""
     record = comparison.records[name]
-    weak = ["It rests on weakly determined coefficients."] if record.weak else []
+    weak = ["Some of its coefficients are only weakly determined."] if record.weak else []
     return [*weak, *(["A check objects to the model."] if objections(record) else [])]
 
 
@@ -200,15 +225,15 @@ def assumptions(comparison: "Comparison") -> list[Block]:
     names: dict[str, list[str]] = {}
     for name, record in comparison.records.items():
         names.setdefault(record.assumption, []).append(name)
-    return [Items(tuple(Item(", ".join(who), text) for text, who in names.items()))] if names else []
+    return [Items(tuple(Item(_joined(who), text) for text, who in names.items()))] if names else []
 
 
 BUILDERS: Mapping[str, Callable[["Comparison", str], list[Block]]] = {
-    builder.__name__: builder for builder in (estimates, differences, effects, sensitivity, criteria, checks)
+    builder.__name__: builder for builder in (estimates, bootstrap, differences, effects, sensitivity, criteria, checks)
 }
 
 
 def overview(comparison: "Comparison", style: str) -> list[Block]:
     """What printing a comparison shows."""
-    builders = (estimates, differences, effects, sensitivity, criteria)
+    builders = (estimates, bootstrap, differences, effects, sensitivity, criteria)
     return [block for build in builders for block in build(comparison, style)]

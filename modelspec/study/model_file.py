@@ -68,7 +68,9 @@ def _schema_mistake(error: Mapping[str, Any]) -> Mistake:
     if error["type"] == "extra_forbidden":
         return Mistake(key, _unknown_key(section, key[-1]))
     absent = "This key is required. " if error["type"] == "missing" else ""
-    return Mistake(key, f"{absent}It must be {SECTIONS[section].model_fields[key[-1]].description}.")
+    quoted = isinstance(error["input"], str) and error["type"] in ("int_type", "float_type", "bool_type")
+    bare = ", with no quotes" if quoted else ""
+    return Mistake(key, f"{absent}It must be {SECTIONS[section].model_fields[key[-1]].description}{bare}.")
 
 
 def _has_regression(formula: str) -> bool:

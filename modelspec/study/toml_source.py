@@ -18,6 +18,7 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _ADVICE = (
+    (r"^\s*```", "Remove the lines of backticks that came with a copy from a web page."),
     (r"[\u201c\u201d\u2018\u2019\u201e]", 'Use straight quotes ("), not the curly ones of a word processor.'),
     (r"[\xa0\u200b\u202f\u3000\ufeff]", "The line holds an invisible or non-breaking space. Type it again."),
     (r'=\s*"[^"]*\\', "A backslash between double quotes is an escape. Write the path with / or in single quotes."),

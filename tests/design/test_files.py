@@ -47,6 +47,15 @@ def test_ways_of_saving_text(tmp_path, text, columns):
     assert_true(read_table(tmp_path / "a.csv", columns=columns))
 
 
+def test_spaces_separate_only_where_nothing_else_finds_the_columns(tmp_path):
+    (tmp_path / "a.txt").write_text(
+        '"y" "x" "g"\n  2.5 1200 None\n   NA    3 "Zürich, ZH"\n-0.75    4 None \n', "utf-8"
+    )
+    assert_true(read_table(tmp_path / "a.txt", columns=["y", "x"]))
+    (tmp_path / "a.txt").write_text("Study of y\ny\n1\n2\n")
+    assert read_table(tmp_path / "a.txt", columns=["y"])["y"].tolist() == [1, 2]
+
+
 def test_options_settle_what_is_not_guessed(tmp_path):
     text = GERMAN.replace("\n;", "\n-99,0;").replace("1200", "1.200").replace(";", "!")
     (tmp_path / "a.txt").write_bytes(text.encode("cp1252"))
@@ -117,6 +126,8 @@ FAULTS = [
     ("windows.csv", PLAIN.encode("cp1252"), {}),
     ("wide.csv", "y,x\n1,2\n".encode("utf-16-le"), {}),
     ("long.csv", "y,x\n1,2\n2,5,3\n", {}),
+    ("gap.txt", "y x g\n1 2 3\n1  3\n", {}),
+    ("numbered.txt", '"y" "x"\n"1" 5 6\n"2" 7 8\n', {}),
     ("short.csv", PLAIN + "Source: a survey\n", {}),
     ("doubtful.csv", "y;x\n1;1.200\n2;980\n", {}),
     ("doubtful.tsv", "y\tx\n1\t1,200\n2\t980\n", {}),

@@ -81,11 +81,18 @@ def test_a_question_that_does_not_apply_is_explained(trial):
     assert "[without] Effect of g" in comparison.to_text("effects")
 
 
-def test_many_models_are_split_to_fit_a_page(trial):
-    comparison = ms.compare({f"model number {count}": "y ~ x" for count in range(9)}, trial, workers=1)
-    lines = comparison.to_text().splitlines()
-    assert max(map(len, lines)) <= 100
-    assert all(any(name in line for line in lines) for name in comparison.names)
+def test_the_bootstraps_table_holds_its_intervals(rich):
+    lower, upper = rich.bootstraps["weighted"].interval().loc["x"]
+    assert f"({lower:.3f}, {upper:.3f})" in rich.to_text("bootstrap")
+    removed = rich.bootstrap.query("model == 'selected' and term == 'noise'").iloc[0]
+    assert removed["estimate"] == 0
+    assert removed[["se", "lower", "upper"]].isna().all()
+
+
+def test_effects_take_options_and_a_question_that_no_model_answers_warns(trial):
+    with pytest.warns(ms.ModelspecWarning, match=r"\[a\] Effect of xx.*Did you mean `x`"):
+        comparison = ms.compare({"a": "y ~ x + g"}, trial, effects=[{"column": "g", "kind": "ratio"}, "xx"])
+    assert list(comparison.effects["estimate"]) == list(comparison.fits["a"].effect("g", "ratio")["estimate"])
 
 
 def test_a_comparison_is_picklable_and_its_json_is_strict(rich):
@@ -101,7 +108,9 @@ def test_a_comparison_is_picklable_and_its_json_is_strict(rich):
         (lambda data, _: ms.compare({"a": "y ~ x"}, data, reference="b"), "'b' is not one of the models: a"),
         (lambda data, _: ms.compare({"a": "y ~ x"}, data, level=95), "such as 0.95, not 95"),
         (lambda data, _: ms.compare({"a": "y ~ x"}, data).to_latex("effects"), "has no effects"),
-        (lambda _, rich: rich.to_csv("coef"), "Use one of estimates, differences"),
+        (lambda data, _: ms.compare({"a": "y ~ x"}, data, bootstrap=True), "number of replicates, must be a whole"),
+        (lambda data, _: ms.compare({"a": "y ~ x"}, data, effects=[{"name": "x"}]), "An effect is a column's name"),
+        (lambda _, rich: rich.to_csv("coef"), "Use one of estimates, bootstrap"),
         (lambda _, rich: rich.summary("nave"), "The models are naive, weighted"),
     ],
 )

@@ -20,6 +20,14 @@ def test_one_fits_forest(rich):
     assert [x for x, _ in points(fit.plot().axes[0])] == list(fit.coef)
 
 
+def test_a_coefficient_in_small_units_does_not_look_like_zero(trial):
+    fit = ms.fit("y ~ x", trial.assign(x=1000 * trial["x"]))
+    (axes,) = fit.plot().axes
+    assert [x for x, _ in points(axes)] == pytest.approx(list(fit.coef / fit.interval()["upper"]))
+    assert list(axes.get_xticks()) == [0]
+    assert axes.child_axes[0].get_yticklabels()[1].get_text().startswith(f"{fit.coef['x']:.6f} (")
+
+
 def test_convergence_ends_at_the_bootstraps_standard_error(rich):
     boot = rich.bootstraps["naive"]
     (line,) = boot.plot("convergence", ["x"]).axes[0].lines

@@ -24,6 +24,7 @@ def words(text):
         (-0.00001, 0.16, "0.0000"),
         (0.00123, 0.00012, "0.00123"),
         (5.4e-7, 1.6e-7, "5.400e-07"),
+        (33.2178, 8.2, "33.218"),
         (33.2178, 12.0, "33.22"),
         (540940.3, 160000.0, "540940"),
         (-math.inf, 1.0, "-inf"),
@@ -68,7 +69,7 @@ def test_csv_and_json_hold_statsmodels_intervals_at_any_level(trial):
 
 
 def test_the_summary_shows_weights_selection_and_the_design(rich, trial):
-    assert f"effective sample size {rich.fits['weighted'].weighting.effective_size:.0f}" in rich.summary("weighted")
+    assert f"count as {rich.fits['weighted'].weighting.effective_size:.0f}" in words(rich.summary("weighted"))
     assert "zeroed" in rich.summary("selected")
     clustered = ms.fit("y ~ x | cluster(id) | strata(s)", trial.assign(id=trial.index // 10, s=trial.index // 200))
     assert "40 clusters, 2 strata; t with 38 degrees of freedom" in words(str(clustered))

@@ -47,6 +47,7 @@ MISTAKES = {
     "open quote": (MODELS, 'naive = "y ~ z'),
     "quotes in quotes": (MODELS, 'naive = "y ~ cols("u*")"'),
     "python's True": (TOP, "mean = True"),
+    "copied fence": ("base =", "```toml\nbase ="),
     "decimal comma": (TOP, "level = 0,9"),
     "name with a space": (MODELS, 'complete case = ""'),
     "name with a dot": (MODELS, 'model.1 = ""'),
