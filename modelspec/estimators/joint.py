@@ -4,6 +4,7 @@
 is whether y is observed (a selection model) or a proxy of y (an auxiliary model).
 """
 
+from abc import abstractmethod
 from dataclasses import replace
 from functools import cached_property
 
@@ -30,6 +31,9 @@ from modelspec.spec import Factor, Regression
 # Columns of our own. The backticks are part of their names, which keeps them apart from the data's.
 _OBSERVED, _OFFSET = "`observed`", "`offset`"
 
+_SCOUT_ROWS = 5_000
+_CLEAR_LEAD = 30.0  # a ratio statistic on that many rows
+
 
 class Joint(Estimator):
     """θ is the outcome's parameters, then those of `second`, which is a regression on the observed rows."""
@@ -37,17 +41,25 @@ class Joint(Estimator):
     many_peaks = True
     level = 0
 
-    def __init__(self, design: Design, registry: Registry, second: Glm) -> None:
-        self.design, self.weights = design, row_weights(design)
-        self.outcome, self.second = complete_case(design, registry), second
-        (self.name,) = design.spec.outcome_columns
-        self.missing = np.flatnonzero(~design.observed)
-        self.layout = Layout.join([self.outcome.layout, second.layout])
-        self.binary = self.outcome.density.family.support == "binary"
-
-    def _begin(self, neutral: Array, start: Array) -> None:
+    def __init__(self, design: Design, registry: Registry) -> None:
+        if design.observed.all():
+            raise DataError(
+                f"`{design.spec.outcome.response.label}` is never missing, so the {design.spec.method} method has "
+                "nothing to sum over. Declare its code for missing, if it has one; otherwise fit the regression alone."
+            )
+        self.design, self.registry, self.weights = design, registry, row_weights(design)
+        self.outcome = complete_case(design, registry)
+        self.second, neutral, start = self._second()
         self.neutral = np.concatenate([self.outcome.neutral, neutral])
         self.start = np.concatenate([self.outcome.safe_start, start])
+        (self.name,) = design.spec.outcome_columns
+        self.missing = np.flatnonzero(~design.observed)
+        self.layout = Layout.join([self.outcome.layout, self.second.layout])
+        self.binary = self.outcome.density.family.support == "binary"
+
+    @abstractmethod
+    def _second(self) -> tuple[Glm, Array, Array]:
+        """The second variable's model, with its parts of `neutral` and `start`."""
 
     @cached_property
     def _spreads(self) -> tuple[float, float]:
@@ -123,34 +135,33 @@ class Joint(Estimator):
     def _at_level(self, level: int) -> tuple["Joint", bool]:
         return altered(self, "values", "unseen", level=level), self.binary
 
+    def _scouted(self) -> "Joint":
+        """Search from scattered starts on a subsample. If one peak stands out there, all rows need climb only that."""
+        # The rows are sorted, so an even stride is a balanced sample of them.
+        kept = np.arange(len(self.weights)) % (len(self.weights) // _SCOUT_ROWS) == 0
+        try:
+            scout = type(self)(self.design.reweighted(kept.astype(float)), self.registry)
+        except DataError:
+            return self
+        size = self.layout.size
+        offsets = np.random.default_rng(0).normal(0, 2.5 / np.sqrt(size), (2, size))
+        peaks = scout.solve(scout.start + np.concatenate([np.zeros((1, size)), offsets, -offsets]))
+        best = int(np.argmax(peaks.value))
+        others = np.abs(peaks.point - peaks.point[best]).max(axis=1) > 1e-3
+        close = 2 * kept.sum() * (peaks.value[best] - peaks.value) < _CLEAR_LEAD
+        if not peaks.converged[best] or peaks.flat[best].any() or (others & close).any():
+            return self
+        coefficients = scout.layout.shift + scout.layout.basis @ peaks.point[best]
+        return altered(self, start=self.layout.inverse() @ (coefficients - self.layout.shift), many_peaks=False)
+
     def settle(self) -> Settled:
         """Make the grid finer and wider until the estimate stops moving."""
-        return refine(self._at_level)
+        return refine((self._scouted() if len(self.weights) > 6 * _SCOUT_ROWS else self)._at_level)
 
     def graph(self, point: Tensor) -> Graph:
         """The weighted log-likelihood."""
         unseen = self.unseen.graph(point, self.weights[self.missing], self._masses)
         return Graph(sum((part.graph(point, self.outcome.columns.weights) for part in self._seen), unseen))
-
-
-def _observed_rows(design: Design) -> Array:
-    if design.observed.all():
-        raise DataError(
-            f"`{design.spec.outcome.response.label}` is never missing, so the {design.spec.method} method has nothing "
-            "to sum over. Declare its code for missing, if it has one; otherwise fit the regression alone."
-        )
-    return np.flatnonzero(design.observed)
-
-
-def _response_model(design: Design, registry: Registry, offset: Array | None = None) -> Glm:
-    """The regression of being observed, on a design that holds that as a column."""
-    terms, added = design.spec.propensity, {_OBSERVED: Column(design.observed.astype(float), discrete=True)}
-    assert terms is not None
-    if offset is not None:
-        terms, added[_OFFSET] = replace(terms, offsets=(*terms.offsets, Factor.of(_OFFSET))), Column(offset)
-    model = Regression(Factor.of(_OBSERVED), terms, "binomial", design.spec.propensity_link)
-    extended = replace(design, table=design.table | added)
-    return Glm(extended, model, registry, _observed_rows(design), block="propensity")
 
 
 class SelectionModel(Joint):
@@ -160,11 +171,7 @@ class SelectionModel(Joint):
     shift = 0.0
 
     def __init__(self, design: Design, registry: Registry) -> None:
-        super().__init__(design, registry, _response_model(design, registry))
-        self.registry = registry
-        (level,) = link_summand(self.second.density.link)(((),), self.weights[self.outcome.rows].sum())
-        even = self.second.columns.project(np.full(len(self.outcome.rows), level))
-        self._begin(even, even)
+        super().__init__(design, registry)
         self.ignorable = self.name not in self.second.model.terms.columns
         self.assumption = f"The chance that {self.name} is observed follows the propensity model, " + (
             f"and so does not depend on {self.name} itself."
@@ -173,6 +180,24 @@ class SelectionModel(Joint):
         )
         if design.spec.shadows:
             self.assumption += f" {shadow_assumption(design)}"
+
+    def _propensity(self, offset: Array | None = None) -> Glm:
+        """The regression of being observed, on a design that holds that as a column."""
+        design, terms = self.design, self.design.spec.propensity
+        assert terms is not None
+        added = {_OBSERVED: Column(design.observed.astype(float), discrete=True)}
+        if offset is not None:
+            terms, added[_OFFSET] = replace(terms, offsets=(Factor.of(_OFFSET),)), Column(offset)
+        model = Regression(Factor.of(_OBSERVED), terms, "binomial", design.spec.propensity_link)
+        extended = replace(design, table=design.table | added)
+        return Glm(extended, model, self.registry, self.outcome.rows, block="propensity")
+
+    def _second(self) -> tuple[Glm, Array, Array]:
+        """The search starts where everyone has the same chance."""
+        propensity = self._propensity()
+        (level,) = link_summand(propensity.density.link)(((),), self.weights[self.outcome.rows].sum())
+        even = propensity.columns.project(np.full(len(self.outcome.rows), level))
+        return propensity, even, even
 
     def protected(self) -> frozenset[tuple[str, str]]:
         """The outcome in the propensity, and the shadows that identify its effect."""
@@ -206,7 +231,7 @@ class SelectionModel(Joint):
 
     def shifted(self, value: float) -> "SelectionModel":
         """With κ or δ = value."""
-        second = _response_model(self.design, self.registry, value * self._departure()[1])
+        second = self._propensity(value * self._departure()[1])
         return altered(self, "unseen", shift=value, second=second)
 
 
@@ -214,17 +239,19 @@ class Auxiliary(Joint):
     """The likelihood of the outcome and of a proxy that is always observed."""
 
     def __init__(self, design: Design, registry: Registry) -> None:
-        model, name = design.spec.auxiliary, design.spec.outcome.response.label
-        assert model is not None
-        proxy = model.response.label
-        second = Glm(design, model, registry, _observed_rows(design), block="auxiliary")
-        super().__init__(design, registry, second)
-        self._begin(second.neutral, second.safe_start)
+        super().__init__(design, registry)
+        name, proxy = self.name, self.second.model.response.label
         self.likelihood = f"observed outcomes and {proxy}"
         self.assumption = (
             f"Whether {name} is observed may depend on {proxy} and on the covariates, but given those it does not "
             f"depend on {name} itself; and {proxy} follows the auxiliary model."
         )
+
+    def _second(self) -> tuple[Glm, Array, Array]:
+        model = self.design.spec.auxiliary
+        assert model is not None
+        proxy = Glm(self.design, model, self.registry, self.outcome.rows, block="auxiliary")
+        return proxy, proxy.neutral, proxy.safe_start
 
     def protected(self) -> frozenset[tuple[str, str]]:
         """Without the outcome, the proxy's model says nothing about it."""

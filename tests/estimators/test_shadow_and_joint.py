@@ -12,7 +12,7 @@ from scipy.special import expit
 
 import modelspec as ms
 from modelspec.backends import tuning
-from modelspec.estimators import conditional, quadrature
+from modelspec.estimators import conditional, joint, quadrature
 from modelspec.estimators.methods import build
 
 pytestmark = pytest.mark.filterwarnings("ignore::modelspec.errors.ModelspecWarning")
@@ -165,6 +165,19 @@ def test_nodes_leave_an_error_far_below_the_standard_error(formula, finer):
     assert exact.terms > 2 * settled.estimator.terms
     at = derivatives(exact, settled.solution.point[0])
     assert len(data) * at.gradient[0] @ np.linalg.solve(-at.hessian[0], at.gradient[0]) < 1e-3**2
+
+
+@pytest.mark.parametrize(
+    ("formula", "clear"),
+    [("y ~ u + z | auxiliary(proxy ~ y)", True), ("binary ~ b | propensity(binary * b) | method(selection)", False)],
+)
+def test_a_subsample_scouts_for_other_peaks(formula, clear, monkeypatch):
+    data = sample(1500).assign(id=range(1500))
+    plain = estimator_of(f"{formula} | cluster(id)", data).settle()
+    monkeypatch.setattr(joint, "_SCOUT_ROWS", 200)
+    scouted = estimator_of(f"{formula} | cluster(id)", data).settle()
+    assert (plain.estimator.many_peaks, scouted.estimator.many_peaks) == (True, not clear)
+    assert_close(scouted.solution.point, plain.solution.point, 1e-7)
 
 
 def test_a_sum_stays_in_range_when_every_term_underflows():
