@@ -6,12 +6,13 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import pytensor
 import pytensor.tensor as pt
+from pytensor.compile.maker import function as compile_graph
 from pytensor.compile.mode import Mode
 from pytensor.configdefaults import config
 from pytensor.gradient import grad, jacobian
-from pytensor.graph import rewrite_graph, vectorize_graph
+from pytensor.graph.replace import vectorize_graph
+from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.tensor.shape import specify_shape
 
 from modelspec.backends.arrays import Array
@@ -53,10 +54,11 @@ def compile_rows(function: Callable[[Any, Any, Any], Any], parameters: int, outc
 
     def build(expression: Any, *extra: Any) -> Callable[..., Array]:
         # Rewriting first removes ties to the data that are only about shape, so what is the same for all rows stays so.
-        batched: Any = vectorize_graph(rewrite_graph(expression, include=("ShapeOpt", "canonicalize")), rows)
+        plain: Any = rewrite_graph(expression, include=("ShapeOpt", "canonicalize"))
+        batched: Any = vectorize_graph(plain, rows)
         batched = batched if batched.ndim > expression.ndim else batched[None]
         inputs = [theta, *rows.values(), *extra]
-        compiled: Callable[..., Array] = pytensor.compile.function(inputs, batched, mode=mode, on_unused_input="ignore")
+        compiled: Callable[..., Array] = compile_graph(inputs, batched, mode=mode, on_unused_input="ignore")
         return compiled
 
     with config.change_flags(cxx=""):
