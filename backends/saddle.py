@@ -133,6 +133,8 @@ class Criterion:
         derivatives, directional, response = self.profile(at, inner)
         scores = at.values[0] @ -response[0]
         scores[: directional.shape[1]] += directional[0]
+        if self.logged:  # the quotient rule, which matters only where a penalty keeps the gradient from zero
+            scores -= derivatives.gradient[0]
         scores *= (inner.first[0] / weights / (inner.total[0] if self.logged else 1.0))[:, None]
         return derivatives.hessian[0], scores
 

@@ -54,7 +54,7 @@ def compile_rows(function: Callable[[Any, Any, Any], Any], parameters: int, outc
 
     def build(expression: Any, *extra: Any) -> Callable[..., Array]:
         # Rewriting first removes ties to the data that are only about shape, so what is the same for all rows stays so.
-        plain: Any = rewrite_graph(expression, include=("ShapeOpt", "canonicalize"))
+        plain: Any = rewrite_graph(expression, include=("ShapeOpt", "canonicalize", "specialize"))
         batched: Any = vectorize_graph(plain, rows)
         batched = batched if batched.ndim > expression.ndim else batched[None]
         inputs = [theta, *rows.values(), *extra]
