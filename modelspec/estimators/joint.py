@@ -23,14 +23,13 @@ from modelspec.estimators.layout import Layout
 from modelspec.estimators.nodes import trapezoid
 from modelspec.estimators.quadrature import altered, check_size, log_sum, refine
 from modelspec.estimators.regression import Glm, complete_case
+from modelspec.estimators.responding import response_model
 from modelspec.estimators.shadow import shadow_assumption, shadow_departure
 from modelspec.graphs.densities import link_summand
 from modelspec.graphs.registry import Registry
-from modelspec.spec import Factor, Regression
+from modelspec.spec import Factor
 
-# Columns of our own. The backticks are part of their names, which keeps them apart from the data's.
-_OBSERVED, _OFFSET = "`observed`", "`offset`"
-
+_OFFSET = "`offset`"  # the backticks are part of the name, which keeps it apart from the data's columns
 _SCOUT_ROWS = 5_000
 _CLEAR_LEAD = 30.0  # a ratio statistic on that many rows
 
@@ -182,15 +181,13 @@ class SelectionModel(Joint):
             self.assumption += f" {shadow_assumption(design)}"
 
     def _propensity(self, offset: Array | None = None) -> Glm:
-        """The regression of being observed, on a design that holds that as a column."""
+        """The regression of being observed, with this added to its predictor."""
         design, terms = self.design, self.design.spec.propensity
         assert terms is not None
-        added = {_OBSERVED: Column(design.observed.astype(float), discrete=True)}
         if offset is not None:
-            terms, added[_OFFSET] = replace(terms, offsets=(Factor.of(_OFFSET),)), Column(offset)
-        model = Regression(Factor.of(_OBSERVED), terms, "binomial", design.spec.propensity_link)
-        extended = replace(design, table=design.table | added)
-        return Glm(extended, model, self.registry, self.outcome.rows, block="propensity")
+            terms = replace(terms, offsets=(Factor.of(_OFFSET),))
+            design = replace(design, table=design.table | {_OFFSET: Column(offset)})
+        return response_model(design, self.registry, terms, self.outcome.rows)
 
     def _second(self) -> tuple[Glm, Array, Array]:
         """The search starts where everyone has the same chance."""
