@@ -34,7 +34,10 @@ def _bins(design: Design, name: str, count: int) -> Array:
     column = design.table[name]
     if column.discrete:
         return cell_codes(design.table, [name])
-    codes = cut(column.values, design.counts, count)
+    # Bins are merged toward the longer tail, so that reversing the shadow's scale gives the same ones.
+    centred = column.values - np.average(column.values, weights=design.counts)
+    skew = design.counts @ (centred / np.abs(centred).max()) ** 3
+    codes = cut(column.values if skew >= 0 else -column.values, design.counts, count)
     merged, current, held = np.zeros(count, dtype=int), 0, 0.0
     for code, people in enumerate(np.bincount(codes, design.counts, count)):
         merged[code], held = current, held + people

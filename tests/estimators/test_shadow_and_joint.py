@@ -115,6 +115,17 @@ def test_a_batch_with_zero_weights_equals_fits_to_the_resamples(formula):
     assert_close(estimator.layout.values(batch.point[1]), alone.estimator.layout.values(alone.solution.point[0]), 1e-4)
 
 
+@pytest.mark.parametrize(
+    "clauses", ["shadow(z) | nuisance(auto)", "shadow(z) | nuisance(z ~ u)", "auxiliary(proxy ~ y + u)"]
+)
+def test_units_origins_and_directions_change_nothing(clauses):
+    data = sample(300)
+    moved = data.assign(u=1e6 * data["u"], z=1e6 - data["z"], y=data["y"] + 1e6, proxy=1e-6 * data["proxy"])
+    plain, other = (ms.fit(f"y ~ u + z | {clauses}", each) for each in (data, moved))
+    np.testing.assert_allclose(other.coef[["u", "z"]] * [1e6, -1], plain.coef[["u", "z"]], rtol=1e-6)
+    np.testing.assert_allclose(other.se[["u", "z"]] * [1e6, 1], plain.se[["u", "z"]], rtol=1e-5)
+
+
 def test_the_threaded_loop_equals_numpy(monkeypatch):
     monkeypatch.setenv("MODELSPEC_THREADS", "2")
     monkeypatch.setattr(conditional, "EXACT_ROWS", 800)
