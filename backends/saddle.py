@@ -127,9 +127,9 @@ class Criterion:
             value = np.log(value)
         return Derivatives(np.where(inner.solved, value, -np.inf), gradient, hessian), directional, response
 
-    def sensitivities(self, at: MomentsAt, weights: Array) -> tuple[Array, Array]:
+    def sensitivities(self, at: MomentsAt, weights: Array, start: Array) -> tuple[Array, Array]:
         """The Hessian of ℓ (P, P), and its gradient's derivative in each row's weight (n, P), for one replicate."""
-        inner = self.inner(at.values, weights[None], np.zeros((1, at.values.shape[2])))
+        inner = self.inner(at.values, weights[None], start[None])
         derivatives, directional, response = self.profile(at, inner)
         scores = at.values[0] @ -response[0]
         scores[: directional.shape[1]] += directional[0]
@@ -140,11 +140,11 @@ class Criterion:
 
 
 class Tilted:
-    """A criterion as an objective in θ. Each replicate's λ starts from where it last ended."""
+    """A criterion as an objective in θ. Each replicate's λ begins at `start`, and then where it last ended."""
 
-    def __init__(self, criterion: Criterion, system: System, weights: Array, moments: int) -> None:
+    def __init__(self, criterion: Criterion, system: System, weights: Array, start: Array) -> None:
         self.criterion, self.system, self.weights = criterion, system, weights
-        self.multipliers = np.zeros((len(weights), moments))
+        self.multipliers = np.tile(start, (len(weights), 1))
 
     @np.errstate(all="ignore")
     def __call__(self, point: Array, members: Array) -> Derivatives:

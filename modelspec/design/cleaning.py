@@ -71,6 +71,11 @@ def without_codes(frame: pd.DataFrame, codes: Sequence[str]) -> pd.DataFrame:
 
 
 def _cleaned_text(column: pd.Series, missing: set[str], decimal: str | None) -> Any:
+    if isinstance(column.dtype, pd.StringDtype):  # words, such as a million identifiers, need no loop
+        text = column.str.strip()
+        text = text.mask(text.isin(missing))
+        if text.notna().any() and not text.str.match("[-+\u2212.,0-9]", na=False).any():
+            return text.array
     rows, uniques = pd.factorize(column)
     values = [value.strip() if isinstance(value, str) else value for value in uniques.tolist()]
     values = [np.nan if value in missing else value for value in values]

@@ -108,7 +108,7 @@ def _refuse_stray_text(index: pd.Index, name: str, codes: Indices, names: list[s
     faulty = words[codes] & (codes >= 0)
     value = names[codes[np.argmax(faulty)]]
     if _DRESSED_NUMERAL.fullmatch(value):
-        advice = 'Write plain numbers such as -1234.5; for a file with decimal commas, set decimal to ",".'
+        advice = 'Write plain numbers such as -1234.5; for a file, set decimal to the mark it uses, "." or ",".'
     else:
         advice = "Correct it, or declare it as a code for missing."
     raise DataError(
@@ -131,6 +131,8 @@ def _spread(codes: Any, values: list[Any]) -> Floats:
 
 def value_name(value: object) -> str:
     """One value as text; 1.0 is "1"."""
-    if isinstance(value, str | int | np.integer) or not isinstance(value, Real | Decimal):
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", value)  # an accent may be stored as part of its letter, or after it
+    if isinstance(value, int | np.integer) or not isinstance(value, Real | Decimal):
         return str(value)
     return show_number(float(value))

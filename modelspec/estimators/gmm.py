@@ -46,8 +46,9 @@ class Gmm(Tilting):
         second.converged[:] &= first.converged
         return second
 
-    def _require_inside(self, point: Array) -> None:
-        """It needs no convex hull."""
+    def _multipliers(self, point: Array) -> Array:
+        """It has no inner search, and needs no convex hull."""
+        return self.multipliers
 
     def _sensitivities(self, point: Array) -> tuple[Array, Array]:
         """A row's weight also acts on S, both directly and through the first step."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from modelspec.backends.arrays import Array, gram
-from modelspec.backends.saddle import Criterion, inverse_root
+from modelspec.backends.saddle import Criterion, Inner, inverse_root
 from modelspec.errors import FitError
 from modelspec.estimators.columns import whiten
 from modelspec.estimators.equations import Equations
@@ -27,9 +27,9 @@ def require_seen(equations: Equations) -> None:
         raise _no_overlap(equations, int(np.argmin(whiten(columns, weights)[1])))
 
 
-def require_reachable(equations: Equations, weights: Array) -> None:
+def require_reachable(equations: Equations) -> None:
     """Refuse the first column at which the missing rows' mean leaves the convex hull of the observed rows."""
-    seen, shares = len(equations.propensity.rows), weights[equations.order]
+    seen, shares = len(equations.propensity.rows), equations.columns.weights
     gaps = equations.calibration[:seen] - shares[seen:] @ equations.calibration[seen:] / shares[seen:].sum()
     criterion, observed = Criterion(exponential_tilt(), logged=True), shares[None, :seen] / shares[:seen].sum()
 
@@ -40,10 +40,9 @@ def require_reachable(equations: Equations, weights: Array) -> None:
         raise _no_overlap(equations, next(index for index in range(gaps.shape[1]) if not reachable(index + 1)))
 
 
-def require_inside(equations: Equations, criterion: Criterion, weights: Array, point: Array) -> None:
+def require_inside(equations: Equations, values: Array, inner: Inner) -> None:
     """Refuse a solution on the edge of the hull, where a moment is met only by giving all its rows no weight."""
-    values, shares = equations(point[None]).values, weights[equations.order]
-    inner = criterion.inner(values, shares[None], np.zeros((1, values.shape[2])))
+    shares = equations.columns.weights
     dropped = inner.first[0] < 1e-3 * shares
     if not dropped.any():
         return

@@ -49,7 +49,7 @@ class Tilting(Estimator):
         self.equations = Equations(design, score, propensity)
         self.layout = Layout.join([score.layout, propensity.layout])
         self.neutral = np.concatenate([score.neutral, propensity.neutral])
-        self.start = self._starts(propensity.start[None])[0]
+        self.multipliers = np.zeros(self.equations.size)
         self.rank = score.rank + int(propensity.columns.live.sum())
         spreads = np.linalg.eigvalsh(covariance(self.equations(self.generic_point()[None]), self._own))
         self.independent = int((spreads > 1e-11 * spreads.max()).sum())
@@ -73,8 +73,13 @@ class Tilting(Estimator):
     def _own(self) -> Array:
         return self.weights[None, self.equations.order]
 
+    @cached_property
+    def start(self) -> Array:  # type: ignore[override]
+        """From the propensity's always-observed terms."""
+        return np.asarray(self._starts(self.equations.propensity.start[None])[0])
+
     def _starts(self, propensities: Array) -> Array:
-        """θ from each γ (A, q): the regression under its weights, and past any separation."""
+        """θ from each γ (A, q): the regression under its weights."""
         propensity = self.equations.propensity
         weights = np.zeros((len(propensities), len(self.weights)))
         weights[:, propensity.rows] = self.weights[propensity.rows] * (1 + propensity.odds(propensities)[0])
@@ -86,7 +91,7 @@ class Tilting(Estimator):
 
     def objective(self, weights: Array) -> Objective:
         """ℓ, which is -inf where zero is outside the convex hull of the moments."""
-        return Tilted(self.criterion, self.equations, weights[:, self.equations.order], self.equations.size)
+        return Tilted(self.criterion, self.equations, weights[:, self.equations.order], self.multipliers)
 
     def _least_squares(self, weights: Array, start: Array, root: Array | None = None) -> Solution:
         root = np.eye(self.equations.size) if root is None else root
@@ -135,18 +140,24 @@ class Tilting(Estimator):
         sizes = effective_sizes(self.equations, solution.point)
         order = ranked(solution, self.design.counts.sum(), sizes)
         if not order:
-            require_reachable(self.equations, self.weights)
+            require_reachable(self.equations)
             raise FitError(self._no_solution())
-        self._require_inside(solution.point[order[0]])
-        settled = Settled(self._from(solution.point[order[0]]), solution.take(order[0]))
+        estimator = self._from(solution.point[order[0]])
+        estimator.multipliers = self._multipliers(estimator.start)
+        settled = Settled(estimator, solution.take(order[0]))
         if len(order) == 1:
             return settled
         doubt = f"the equations have {len(order)} roots, and this one has the largest effective sample size"
         return replace(settled, doubt=doubt, roots=tuple(solution.point[order]))
 
-    def _require_inside(self, point: Array) -> None:
-        if self.conditions:
-            require_inside(self.equations, self.criterion, self.weights, point)
+    def _multipliers(self, point: Array) -> Array:
+        """λ at a solution, from which every later inner search starts."""
+        if not self.conditions:
+            return self.multipliers
+        values = self.equations(point[None]).values
+        inner = self.criterion.inner(values, self._own, self.multipliers[None])
+        require_inside(self.equations, values, inner)
+        return np.asarray(inner.multipliers[0])
 
     def _from(self, start: Array) -> Self:
         other = copy.copy(self)
@@ -171,7 +182,7 @@ class Tilting(Estimator):
         return at.values[0], at.jacobian(self._own)[0], covariance(at, self._own)[0]
 
     def _sensitivities(self, point: Array) -> tuple[Array, Array]:
-        return self.criterion.sensitivities(self.equations(point[None]), self._own[0])
+        return self.criterion.sensitivities(self.equations(point[None]), self._own[0], self.multipliers)
 
     def linearize(self, point: Array) -> Linearization:
         """It counts λ, so it holds when the moments are wrong."""

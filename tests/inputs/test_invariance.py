@@ -99,3 +99,8 @@ def test_a_fit_pickles_and_cannot_be_changed(method):
     copy = pickle.loads(pickle.dumps(fit))
     pd.testing.assert_frame_equal(copy.params, expected)
     assert copy.test("z = 1", kind="ratio") == fit.test("z = 1", kind="ratio")
+
+
+def test_an_accent_is_one_level_however_it_is_stored():
+    spelt = DATA["g"].map({"a": "\u00e9", "b": "e\u0301", "c": "a"})
+    assert list(ms.fit("y ~ g", DATA.assign(g=spelt)).coef.index) == ["Intercept", "g[T.\u00e9]"]
