@@ -95,7 +95,7 @@ def test_the_blocks_have_separate_strengths(data):
     assert fit.selection.tune is None
 
 
-@pytest.mark.parametrize("clause", ["", " | propensity(u1 + u2) | method(el)"])
+@pytest.mark.parametrize("clause", ["", " | propensity(u1 + u2)", " | propensity(u1 + u2) | method(el)"])
 def test_the_shrunk_sandwich_is_the_derivative_in_the_row_weights(data, clause):
     # SCAD's middle piece, where the penalty bends. The standardization is held fixed, as a resample holds it.
     fit = ms.fit(f"y ~ u1 + u2 + z1{clause} | penalty(scad, outcome=0.16{', propensity=0' * bool(clause)})", data)
@@ -168,3 +168,28 @@ def test_the_adaptive_lasso_shrinks_by_the_inverse_of_the_first_estimate(data):
     size = plain.coef["u1"] * data.dropna()["u1"].std(ddof=0) / plain.params.loc[("dispersion", "sigma"), "estimate"]
     adaptive = ms.fit("y ~ u1 | penalty(alasso, outcome=0.1)", data)
     np.testing.assert_allclose(adaptive.coef, ms.fit(f"y ~ u1 | penalty(lasso, outcome={0.1 / size})", data).coef)
+
+
+def test_a_faint_penalty_passes_on_all_that_the_method_offers(data):
+    plain, faint = (
+        ms.fit(SMALL.formula + end, data, vcov="model") for end in ("", " | penalty(lasso, outcome=1e-9, propensity=0)")
+    )
+    np.testing.assert_allclose(faint.se, plain.se, rtol=1e-5)
+    assert faint.weighting.effective_size == pytest.approx(plain.weighting.effective_size, rel=1e-5)
+    assert faint._estimate.estimator.departure() == plain._estimate.estimator.departure()
+    ours, theirs = (each._estimate.estimator.shifted(0.3) for each in (faint, plain))
+    moved = ours.layout.values(ours.solution.point)[0]
+    np.testing.assert_allclose(moved, theirs.layout.values(theirs.solution.point)[0], atol=1e-5)
+    assert abs(moved[0] - plain.coef["Intercept"]) > 0.02
+
+
+def test_custom_moments_stay_when_their_parameters_leave(data):
+    def residual(theta, y, x):
+        return (y[0] - x @ theta) * x
+
+    moments = ms.Moments(residual, start=dict.fromkeys(["c", "a", "b", "d"], 0.0), keep=("c",))
+    fit = ms.fit("y ~ u1 + u2 + z1 | propensity(u1 + u2) | penalty(scad)", data, moments=moments)
+    same = ms.fit("y ~ u1 + u2 | instruments(u1 + u2 + z1) | propensity(u1 + u2)", data)
+    np.testing.assert_allclose(fit.coef, [*same.coef, 0], atol=1e-6)
+    assert fit.overidentification.df == same.overidentification.df == 2
+    assert fit.overidentification.pvalue == pytest.approx(same.overidentification.pvalue, abs=0.01)
