@@ -27,7 +27,7 @@ REASONS = {
     "ridge": ("not identified", "the objective is flat along a ridge"),
     "infinite": ("unbounded", "the objective keeps rising on the way to infinity"),
     "limits": ("not identified", "others run to infinity, and fits that are as good disagree here"),
-    "zeroed": ("zeroed", "set to 0 by the penalty"),
+    "zeroed": ("zeroed", "the penalty set it to 0"),
     "peaks": ("weak", "another fit is nearly as good and differs here"),
     "wide": ("weak", "the data are nearly silent here, so a Wald interval may mislead"),
     "ok": ("ok", ""),

@@ -103,9 +103,13 @@ class Margins:
         else:
             both = estimate.sampling.covariance(np.column_stack([estimate.influence @ along, average.by_row]))
             variance = along @ estimate.covariance @ along + 2 * both[0, 1] + both[1, 1]
+        # The variance is zero only for a term that a penalty removed, and that is no claim of certainty.
         shown = np.where(estimate.determined(average.gradient[None]), 1.0, np.nan)
         columns = wald_columns(
-            average.value * shown, np.sqrt(variance) * shown, level, estimate.sampling.degrees_of_freedom
+            average.value * shown,
+            np.sqrt(variance if variance > 0 else np.nan) * shown,
+            level,
+            estimate.sampling.degrees_of_freedom,
         )
         return {name: float(columns[name][0]) for name in (*_COLUMNS, "pvalue")}
 

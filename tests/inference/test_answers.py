@@ -98,3 +98,9 @@ FIT = ms.fit("y ~ u + g + z | propensity(u)", DATA)
 def test_refusals(call, message):
     with pytest.raises(ms.UsageError, match=message):
         call()
+
+
+def test_a_removed_term_has_no_effect_and_no_interval():
+    effect = ms.fit("y ~ u + g + z | penalty(scad)", DATA).effect("g")
+    assert (effect["estimate"] == 0).all()
+    assert effect.drop(columns="estimate").isna().all(axis=None)
