@@ -52,7 +52,7 @@ def bind_all(formulas: Mapping[str, str], frame: pd.DataFrame, extensions: Itera
     if (kept == kept[:1]).all():
         return first
     shared = kept.all(axis=0)
-    second = _bind_each({name: formulas[name] for name in first.models}, frame[shared], extensions)
+    second = _bind_each({name: formulas[name] for name in first.models}, frame.iloc[np.flatnonzero(shared)], extensions)
     columns = sorted({c for model in first.models.values() for c, count in model.design.dropped.items() if count})
     note = (
         f"All models use the same {shared.sum():,} of {len(frame):,} rows, because some of them need columns that "

@@ -106,7 +106,7 @@ class Bootstrap:
         import xarray
 
         draws = self.replicates.draws.loc[:, np.isfinite(self.replicates.estimate)]
-        finite = np.isfinite(draws)
+        finite = draws.abs() < np.inf
         main = finite.columns.isin(["outcome", "derived"], level=0)
         usable = finite.loc[:, main].all(axis="columns")
         # A secondary parameter that is often unbounded must not cost the regression its draws, so it is omitted.
@@ -119,13 +119,14 @@ class Bootstrap:
             for block in draws.columns[complete].unique(0)
             for part in [draws.loc[usable, complete][block]]
         }
+        omitted: list[Any] = list(draws.columns[~complete])
         attributes = {
             "inference_library": "modelspec",
             "method": "bootstrap",
             "seed": str(self.seed),
             "replicates": len(draws),
             "left_out": int((~usable).sum()),
-            "left_out_parameters": ", ".join(f"{block}[{term}]" for block, term in draws.columns[~complete]),
+            "left_out_parameters": ", ".join(f"{block}[{term}]" for block, term in omitted),
         }
         return xarray.DataTree.from_dict(
             {"/": xarray.Dataset(attrs=attributes), "posterior": xarray.Dataset(variables, attrs=attributes)}

@@ -1,6 +1,8 @@
 """Plots of bootstrap draws."""
 
 from collections.abc import Mapping, Sequence
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from modelspec.results import canvas
 from modelspec.results.bootstrap import Bootstrap
 from modelspec.results.canvas import INK, MAIN, label
 from modelspec.results.document import percent
+from modelspec.results.record import regression
 
 
 def finite_draws(bootstrap: Bootstrap) -> pd.DataFrame:
@@ -23,12 +26,11 @@ def finite_draws(bootstrap: Bootstrap) -> pd.DataFrame:
 
 def distribution(bootstrap: Bootstrap, terms: Sequence[str] | None = None, level: float = 0.95) -> Figure:
     """A histogram (by arviz) of each term's finite draws, over the estimate and the interval of all the draws."""
-    import arviz_plots
-
+    arviz_plots: Any = import_module("arviz_plots")  # it takes two seconds, and only this plot needs it
     draws = finite_draws(bootstrap)
-    chosen = canvas.choose_terms(list(draws), terms)
+    chosen = canvas.choose_terms(list(draws.columns), terms)
     figure, grid = canvas.panels(len(chosen), max(2.4, 4.5 / len(chosen)), 2.1, margin=0.2)
-    limits, estimates = bootstrap.interval(level), bootstrap.replicates.estimate["outcome"]
+    spread = regression(bootstrap.spread(level).reset_index())
     for axes, term in zip(grid, chosen, strict=True):
         # One call for each panel, so that a replicate lost to one coefficient still counts for the others.
         values = xarray.Dataset({"draws": (("chain", "draw"), draws[term].dropna().to_numpy()[np.newaxis])})
@@ -44,9 +46,9 @@ def distribution(bootstrap: Bootstrap, terms: Sequence[str] | None = None, level
         )
         left, right = axes.get_xlim()
         under = -0.06 * axes.get_ylim()[1]
-        ends = limits.loc[term].to_numpy(float)
+        ends = spread[["lower", "upper"]].loc[term].to_numpy(float)
         axes.plot(np.clip(ends, left, right), [under, under], color=INK, linewidth=2, solid_capstyle="butt")
-        axes.plot(estimates[term], under, "o", color=INK, markersize=5)
+        axes.plot(spread["estimate"][term], under, "o", color=INK, markersize=5)
         for end, edge, marker in zip(ends, (left, right), "<>", strict=True):
             if np.isinf(end):
                 axes.plot(edge, under, marker, color=INK, markersize=5, clip_on=False)
@@ -56,14 +58,14 @@ def distribution(bootstrap: Bootstrap, terms: Sequence[str] | None = None, level
         if missing := int(draws[term].isna().sum()):
             axes.set_xlabel(f"{missing:,} not finite", fontsize=8.5, color=canvas.ALERT)
     words = f"{len(draws):,} bootstrap replicates, the estimate and its {percent(level)} percentile interval."
-    canvas.caption(figure, words + canvas.omitted(list(draws), chosen))
+    canvas.caption(figure, words + canvas.omitted(list(draws.columns), chosen))
     return figure
 
 
 def convergence(bootstraps: Mapping[str, Bootstrap], terms: Sequence[str] | None = None) -> Figure:
     """The standard error from the first B replicates against B: a panel for each term, a line for each model."""
     draws = {name: finite_draws(bootstrap) for name, bootstrap in bootstraps.items()}
-    available = list(dict.fromkeys(term for frame in draws.values() for term in frame))
+    available = list(dict.fromkeys(term for frame in draws.values() for term in frame.columns))
     chosen = canvas.choose_terms(available, terms)
     several = len(draws) > 1
     height = max(2.5, 0.2 * len(draws))

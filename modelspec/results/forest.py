@@ -87,10 +87,15 @@ def _row_height(names: Sequence[str]) -> float:
     return 0.14 + 0.16 * max(label(name).count("\n") + 1 for name in names)
 
 
-def across_models(rows: pd.DataFrame, names: Sequence[str], level: float, terms: Sequence[str] | None) -> Figure:
+def across_models(
+    rows: pd.DataFrame, names: Sequence[str], level: float, terms: Sequence[str] | None, remark: str = ""
+) -> Figure:
     """A panel for each term and a line for each model. A model of `names` with no rows is marked as failed."""
     available = list(rows["term"].unique())
-    chosen = canvas.choose_terms(available, terms)
+    # When not all fit, those that most models share come first, and then those that are not a factor's levels.
+    shares = rows["term"].value_counts()
+    first = sorted(available, key=lambda term: (-shares[term], "[" in term))[: canvas.MOST_PANELS]
+    chosen = canvas.choose_terms(available, [term for term in available if term in first] if terms is None else terms)
     width = max(2.3, 4.5 / len(chosen))
     figure, grid = canvas.panels(len(chosen), width, _row_height(names) * len(names) + 0.9, margin=_margin(names))
     failed = [name for name in names if name not in set(rows["model"])]
@@ -99,7 +104,9 @@ def across_models(rows: pd.DataFrame, names: Sequence[str], level: float, terms:
         shown = shown.reindex([*shown.index, *failed]).fillna({"status": "failed"})
         _panel(axes, shown, names, limits(shown))
         axes.set_title(label(term.replace(" (", "\n("), 26), fontsize=10.5, fontweight="bold")
-    canvas.caption(figure, _key(rows[rows["term"].isin(chosen)], level) + canvas.omitted(available, chosen))
+    canvas.caption(
+        figure, _key(rows[rows["term"].isin(chosen)], level) + canvas.omitted(available, chosen) + f" {remark}".rstrip()
+    )
     return figure
 
 
@@ -108,7 +115,9 @@ def across_terms(rows: pd.DataFrame, level: float, title: str) -> Figure:
     names, numbers = list(rows.index), ["estimate", "lower", "upper"]
     figure, (axes,) = canvas.panels(1, 6.4, _row_height(names) * len(names) + 0.9, margin=_margin(names))
     printed = [
-        f"{number(row['estimate'], row['se'], 3)} {interval(row['lower'], row['upper'], row['se'], 3)}"
+        "0"
+        if row["status"] == "zeroed"
+        else f"{number(row['estimate'], row['se'], 3)} {interval(row['lower'], row['upper'], row['se'], 3)}"
         for row in rows.to_dict("records")
     ]
     # On a shared axis, a coefficient in small units would look like a precise zero.

@@ -11,6 +11,7 @@ from modelspec.errors import UsageError
 from modelspec.results import bootstrap_plots, canvas, forest, plots
 from modelspec.results.analysis import ModelResult
 from modelspec.results.summary import objections
+from modelspec.results.tables import scales
 
 if TYPE_CHECKING:
     from modelspec.results.comparison import Comparison
@@ -25,7 +26,7 @@ def _objected(comparison: "Comparison") -> list[str]:
 def _forest(comparison: "Comparison", terms: Sequence[str] | None) -> Figure:
     rows = comparison.estimates.query("block in ['outcome', 'derived']")
     rows = rows.assign(objection=rows["model"].isin(_objected(comparison)))
-    return forest.across_models(rows, comparison.names, comparison.level, terms)
+    return forest.across_models(rows, comparison.names, comparison.level, terms, " ".join(scales(comparison)))
 
 
 def _effects(comparison: "Comparison", terms: Sequence[str] | None) -> Figure:

@@ -32,7 +32,7 @@ def path(selection: SelectionRecord | None, zeroed: pd.DataFrame) -> Figure:
     figure, grid = canvas.panels(len(blocks), 5.2, 3.3, most=2)
     for axes, (block, rows) in zip(grid, blocks, strict=True):
         gone = set(zeroed.loc[zeroed["block"] == block, "term"])
-        named = {}
+        named: dict[str, Any] = {}
         for term, steps in rows.query("term != 'Intercept' and strength > 0").groupby("term", sort=False):
             style = {"color": "#c4c4c4", "zorder": 1} if term in gone else canvas.line_style(len(named))
             (line,) = axes.plot(
@@ -109,7 +109,7 @@ def profiles(curves: Mapping[str, pd.DataFrame], level: float, degrees_of_freedo
 
 
 def _region(fit: "Fit", terms: Sequence[str]) -> Figure:
-    boundary = fit.region(*terms).to_numpy()
+    boundary = fit.region(terms[0], terms[1]).to_numpy()
     figure, (axes,) = canvas.panels(1, 4.2, 3.6)
     axes.fill(*boundary.T, facecolor=(MAIN, 0.2), edgecolor=MAIN, linewidth=1.5)
     axes.plot(*fit.coef[list(terms)], "o", color=INK)

@@ -36,7 +36,7 @@ def _cells(rows: Iterable[Iterable[str]], escape: Callable[[str], str]) -> list[
 def _tabulate(table: Table, escape: Callable[[str], str], style: str) -> str:
     header, *rows = _cells((table.header, *table.rows, *table.footer), escape)
     align = ["left" if column < table.labels else "right" for column in range(len(header))]
-    return tabulate(rows, header, tablefmt=style, disable_numparse=True, colalign=align if rows else None)
+    return str(tabulate(rows, header, tablefmt=style, disable_numparse=True, colalign=align if rows else None))
 
 
 def _wrap(text: str, first: str = "", rest: str = "") -> str:

@@ -31,8 +31,8 @@ _MOST_NUISANCE_ROWS = 12
 
 
 def _rows_in_words(rows: Rows) -> Iterator[Item]:
-    used = f"{rows.total:,} used: {rows.observed:,} with the outcome, {rows.missing:,} without"
-    yield Item("Rows", f"{used} ({rows.missing / rows.total:.1%} missing)")
+    lacking = f"{rows.missing:,} ({rows.missing / rows.total:.1%}) lack it"
+    yield Item("Rows", f"{rows.total:,}, of which {rows.observed:,} have the outcome and {lacking}")
     if rows.dropped_total:
         causes = ", ".join(f"{column}: {count:,}" for column, count in rows.dropped.items() if count)
         yield Item("Dropped", f"{rows.dropped_total:,} for a missing value in another column ({causes})", "alert")

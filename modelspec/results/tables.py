@@ -9,6 +9,7 @@ import pandas as pd
 from modelspec.results import document
 from modelspec.results.document import Block, Item, Items, Paragraph, Table, number, percent, sentence
 from modelspec.results.paging import Cells, Grid
+from modelspec.results.record import FitRecord
 from modelspec.results.summary import objections, reasons
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def _cells(frame: pd.DataFrame, label: str, cell: Callable[[Any, float], tuple[s
 
 def _with_error(row: Any, scale: float) -> tuple[str, ...]:
     status = row.get("status")
-    if status == "zeroed":
+    if status == "zeroed" or row["estimate"] == row["se"] == 0:
         return ("0",)
     if math.isnan(row["estimate"]):
         return (status or "-",)
@@ -51,7 +52,14 @@ def _with_error(row: Any, scale: float) -> tuple[str, ...]:
 def _with_interval(row: Any, scale: float) -> tuple[str, ...]:
     if math.isnan(row["estimate"]):
         return ("-",)
+    if row["se"] == 0:  # a penalty removed the term, and an interval of no width would claim certainty
+        return (f"{row['estimate']:g}",)
     return (number(row["estimate"], scale, 3), document.interval(row["lower"], row["upper"], scale, 3))
+
+
+def _dashes(rows: pd.DataFrame) -> list[str]:
+    lacking = rows["estimate"].isna().any()
+    return ["A dash stands for what depends on a coefficient that cannot be reported."] if lacking else []
 
 
 def _facts(comparison: "Comparison") -> Cells:
@@ -66,12 +74,15 @@ def _facts(comparison: "Comparison") -> Cells:
     return facts
 
 
+def _selected(record: FitRecord) -> list[str]:
+    return ["Standard errors and intervals take the selected terms as given."] if record.selection else []
+
+
 def _cautions(comparison: "Comparison", name: str) -> list[str]:
     if name in comparison.errors:
         return [f"Failed: {comparison.errors[name].splitlines()[0]}"]
     record = comparison.records[name]
-    selected = ["Standard errors take the selected terms as given."] if record.selection else []
-    return [*reasons(record.regression.reset_index()), *selected, *objections(record)]
+    return [*reasons(record.regression.reset_index()), *_selected(record), *objections(record)]
 
 
 def _regressions(comparison: "Comparison") -> dict[str, frozenset[str]]:
@@ -107,15 +118,16 @@ def bootstrap(comparison: "Comparison", style: str) -> list[Block]:
         for name in names:
             if faults := runs[name].faults():
                 said[name].append(f"Replicates with no finite estimate: {faults}.")
-            if comparison.records[name].selection and not runs[name].replicates.reselected:
-                said[name].append("The intervals take the selected terms as given.")
+            if not runs[name].replicates.reselected:
+                said[name] += _selected(comparison.records[name])
         return grouped(said)
 
     title = (
         f"Estimates ({percent(comparison.level)} percentile intervals, {comparison.provenance.replicates:,} replicates)"
     )
-    grid = Grid(_cells(comparison.bootstrap, "term", _with_interval), _regressions(comparison))
-    return grid.tables(style, title, notes, unanswered(comparison, "Bootstrap"))
+    rows = comparison.bootstrap
+    grid = Grid(_cells(rows, "term", _with_interval), _regressions(comparison))
+    return grid.tables(style, title, notes, [*_dashes(rows), *unanswered(comparison, "Bootstrap")])
 
 
 def differences(comparison: "Comparison", style: str) -> list[Block]:
@@ -124,7 +136,7 @@ def differences(comparison: "Comparison", style: str) -> list[Block]:
         table
         for reference, rows in comparison.differences.groupby("reference", sort=False)
         for table in Grid(_cells(rows, "term", _with_error), _regressions(comparison)).tables(
-            style, f"Differences from {reference} (standard errors of the differences)"
+            style, f"Differences from {reference} (standard errors of the differences)", last=_dashes(rows)
         )
     ]
 
@@ -154,14 +166,13 @@ def effects(comparison: "Comparison", style: str) -> list[Block]:
     last = list(unanswered(comparison, "Mean", "Effect"))
     if table.empty:
         return [Paragraph(note) for note in last]
-    if table["estimate"].isna().any():
-        last.append("A dash marks a quantity that depends on a coefficient which the model cannot report.")
+    last += _dashes(table)
     if any(comparison.records[name].method == "complete_case" for name in table["model"]):
         last.append("A complete-case model averages over the rows with an outcome; the others over all rows.")
     return Grid(_cells(table, "quantity", _with_interval), _regressions(comparison)).tables(
         style,
         f"Average effects ({percent(comparison.level)} intervals)",
-        lambda names: grouped({name: _doubts(comparison, name) for name in names}),
+        lambda names: grouped({n: [*_doubts(comparison, n), *_selected(comparison.records[n])] for n in names}),
         last,
     )
 
@@ -215,7 +226,8 @@ def checks(comparison: "Comparison", style: str) -> list[Block]:
     cells = {name: {c.name: (c.verdict,) for c in record.checks} for name, record in records.items() if record.checks}
 
     def notes(names: Sequence[str]) -> tuple[str, ...]:
-        return grouped({name: objections(records[name]) for name in names})
+        said = ("objection", "note")
+        return grouped({n: [f"{c.name}: {c.message}" for c in records[n].checks if c.verdict in said] for n in names})
 
     return Grid(cells).tables(style, "Verdicts of the checks", notes) if cells else []
 

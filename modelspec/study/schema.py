@@ -28,23 +28,27 @@ def _listed(key: str | None = None) -> BeforeValidator:
 class Data(Section):
     """[data]: the source, and how to read it."""
 
-    path: str | None = Field(None, min_length=1, description='a file name in quotes, such as "children.csv"')
-    example: str | None = Field(None, description='the name of a built-in data set, such as "shadow"')
+    path: str | None = Field(default=None, min_length=1, description='a file name in quotes, such as "children.csv"')
+    example: str | None = Field(default=None, description='the name of a built-in data set, such as "shadow"')
     missing: Annotated[list[str | int | FiniteFloat], _listed()] = Field(
-        [], description='a list of the codes for a missing value, such as ["-99", "refused"]'
+        default=[], description='a list of the codes for a missing value, such as ["-99", "refused"]'
     )
-    sheet: str | None = Field(None, description='the name of a sheet, in quotes, such as "2024"')
-    separator: str | None = Field(None, min_length=1, max_length=1, description='one character, such as ";" or "\\t"')
-    decimal: Literal[".", ","] | None = Field(None, description='"." or ","')
-    encoding: str | None = Field(None, description='the name of an encoding, such as "cp1252"')
+    sheet: str | None = Field(default=None, description='the name of a sheet, in quotes, such as "2024"')
+    separator: str | None = Field(
+        default=None, min_length=1, max_length=1, description='one character, such as ";" or "\\t"'
+    )
+    decimal: Literal[".", ","] | None = Field(default=None, description='"." or ","')
+    encoding: str | None = Field(default=None, description='the name of an encoding, such as "cp1252"')
 
 
 class Resampling(Section):
     """[bootstrap]."""
 
-    replicates: int = Field(1000, ge=2, le=MOST_REPLICATES, description=f"a whole number from 2 to {MOST_REPLICATES}")
-    seed: int | None = Field(None, ge=0, lt=2**63, description="a whole number, 0 or more")
-    reselect: bool = Field(False, description="true or false")
+    replicates: int = Field(
+        default=1000, ge=2, le=MOST_REPLICATES, description=f"a whole number from 2 to {MOST_REPLICATES}"
+    )
+    seed: int | None = Field(default=None, ge=0, lt=2**63, description="a whole number, 0 or more")
+    reselect: bool = Field(default=False, description="true or false")
 
 
 class EffectEntry(Section):
@@ -52,10 +56,10 @@ class EffectEntry(Section):
 
     column: str = Field(description="the name of a column, in quotes")
     kind: Literal["difference", "ratio", "odds_ratio"] = Field(
-        "difference", description='"difference", "ratio" or "odds_ratio"'
+        default="difference", description='"difference", "ratio" or "odds_ratio"'
     )
     values: list[bool | int | FiniteFloat | str] | None = Field(
-        None, min_length=2, max_length=2, description="the two values to compare, such as [30, 40]"
+        default=None, min_length=2, max_length=2, description="the two values to compare, such as [30, 40]"
     )
 
 
@@ -64,28 +68,33 @@ class SensitivityEntry(Section):
 
     term: str = Field(description="the name of a coefficient, in quotes")
     values: list[FiniteFloat] | None = Field(
-        None, min_length=2, max_length=MOST_VALUES, description=f"2 to {MOST_VALUES} numbers, such as [-1, 0, 1]"
+        default=None,
+        min_length=2,
+        max_length=MOST_VALUES,
+        description=f"2 to {MOST_VALUES} numbers, such as [-1, 0, 1]",
     )
 
 
 class Content(Section):
     """The whole file."""
 
-    title: str | None = Field(None, description="text in quotes")
-    base: str | None = Field(None, description='a formula in quotes, such as "y ~ age + treatment"')
-    reference: str | None = Field(None, description="the name of a model, in quotes")
-    level: float = Field(0.95, gt=0, lt=1, description="a number between 0 and 1, such as 0.95")
-    vcov: Literal["robust", "model"] = Field("robust", description='"robust" or "model"')
-    mean: bool = Field(False, description="true or false")
+    title: str | None = Field(default=None, description="text in quotes")
+    base: str | None = Field(default=None, description='a formula in quotes, such as "y ~ age + treatment"')
+    reference: str | None = Field(default=None, description="the name of a model, in quotes")
+    level: float = Field(default=0.95, gt=0, lt=1, description="a number between 0 and 1, such as 0.95")
+    vcov: Literal["robust", "model"] = Field(default="robust", description='"robust" or "model"')
+    mean: bool = Field(default=False, description="true or false")
     effects: Annotated[list[EffectEntry], _listed("column")] = Field(
-        [], description='a list of columns, such as ["age", { column = "treatment", kind = "ratio" }]'
+        default=[], description='a list of columns, such as ["age", { column = "treatment", kind = "ratio" }]'
     )
     sensitivity: Annotated[list[SensitivityEntry], _listed("term")] = Field(
-        [], description='a list of coefficients, such as ["age", { term = "treatment", values = [-1, 0, 1] }]'
+        default=[], description='a list of coefficients, such as ["age", { term = "treatment", values = [-1, 0, 1] }]'
     )
-    profiles: Annotated[list[str], _listed()] = Field([], description='a list of coefficients, such as ["age"]')
-    data: Data = Field(Data(), description='a section: [data], and under it path = "children.csv"')
-    bootstrap: Resampling | None = Field(None, description="a section: [bootstrap], and under it replicates = 1000")
+    profiles: Annotated[list[str], _listed()] = Field(default=[], description='a list of coefficients, such as ["age"]')
+    data: Data = Field(default=Data(), description='a section: [data], and under it path = "children.csv"')
+    bootstrap: Resampling | None = Field(
+        default=None, description="a section: [bootstrap], and under it replicates = 1000"
+    )
     models: dict[str, str] = Field(
         min_length=1,
         max_length=MOST_MODELS,

@@ -69,6 +69,7 @@ def test_a_bootstrap_is_picklable_and_cannot_be_changed(fragile):
     pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(fragile)).draws, fragile.draws)
 
 
+@pytest.mark.filterwarnings("ignore:Dataset.to_array is deprecated")  # arviz_plots 1.3 calls it
 def test_arviz_summarizes_and_plots_the_connecticut_study(shared):
     boot = quiet_bootstrap(TABLE_1, shared / "data/connecticut.csv", 1000)
     with pytest.warns(ms.ModelspecWarning, match="left out"):

@@ -15,6 +15,13 @@ def test_the_forest_has_each_estimate_or_its_verdict(rich):
     assert [text.get_text() for text in noise.texts] == ["not identified", "failed"]
 
 
+def test_a_crowded_forest_keeps_the_shared_term_and_says_when_scales_differ(trial):
+    data = trial.assign(k=trial.index % 15, count=trial["y"].abs().round())
+    figure = ms.compare({"a": "y ~ C(k) + x", "b": "count ~ x | family(poisson)"}, data).plot()
+    assert figure.axes[-1].get_title() == "x"
+    assert "12 of 16 terms are shown. The models differ" in " ".join(figure.get_supxlabel().split())
+
+
 def test_one_fits_forest(rich):
     fit = rich.fits["naive"]
     assert [x for x, _ in points(fit.plot().axes[0])] == list(fit.coef)

@@ -44,7 +44,7 @@ def test_the_summary_says_what_was_assumed_and_used():
     text, observed = words(str(fit)), data["y"][7:].notna().sum()
     for expected in (fit.formula, fit.assumption, "binomial, logit link; the event is y = yes", "(u1: 7)"):
         assert words(expected) in text
-    assert f"1,993 used: {observed:,} with the outcome, {1993 - observed:,} without" in text
+    assert f"1,993, of which {observed:,} have the outcome and {1993 - observed:,} (" in text
     assert f"z {fit.coef['z']:.4f} {fit.se['z']:.4f}" in text
     assert all(words(check.message) in text for check in fit.check())
     assert f">{fit.coef['z']:.4f}</td>" in fit._repr_html_()
