@@ -155,13 +155,18 @@ class Tilted:
         return self.criterion.profile(at, inner)[0]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Quadratic:
-    """ℓ(θ) = -½ Ḡᵀ A Ḡ, for a fixed metric A = RᵀR. Its `root` R is (k, m) or (B, k, m)."""
+    """ℓ(θ) = -½ Ḡᵀ A Ḡ, for a fixed metric A = RᵀR. Its `root` R is (k, m) or (B, k, m).
+
+    The first `quick` calls leave the moments' own curvature out of the Hessian. It costs half the work, and does not
+    count where the moments are zero.
+    """
 
     system: System
     weights: Array
     root: Array
+    quick: int = 0
 
     @np.errstate(all="ignore")
     def __call__(self, point: Array, members: Array) -> Derivatives:
@@ -169,7 +174,8 @@ class Quadratic:
         at, weights = self.system(point), self.weights[members]
         root = self.root if self.root.ndim == 2 else self.root[members]
         mean, jacobian = apply(root, at.mean(weights)), root @ at.jacobian(weights)
-        hessian = at.curvature(-apply(root.mT, mean), weights) - jacobian.mT @ jacobian
+        self.quick -= 1
+        hessian = (at.curvature(-apply(root.mT, mean), weights) if self.quick < 0 else 0.0) - jacobian.mT @ jacobian
         return Derivatives(-dot(mean, mean) / 2, -apply(jacobian.mT, mean), hessian)
 
     def sensitivities(self, point: Array) -> tuple[Array, Array, Array, Array]:

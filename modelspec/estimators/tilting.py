@@ -28,6 +28,7 @@ from modelspec.estimators.shadow import shadow_assumption, shadow_departure
 from modelspec.graphs.moments import Moments, empirical_tilt, exponential_tilt
 from modelspec.graphs.registry import Registry
 
+_STEPS_TO_A_ROOT = 8
 _ROOT = 1e-9  # half the squared length of the mean of the standardized moments
 
 
@@ -95,7 +96,8 @@ class Tilting(Estimator):
 
     def _least_squares(self, weights: Array, start: Array, root: Array | None = None) -> Solution:
         root = np.eye(self.equations.size) if root is None else root
-        return maximize(Quadratic(self.equations, weights[:, self.equations.order], root), start)
+        quick = 0 if self.conditions else _STEPS_TO_A_ROOT
+        return maximize(Quadratic(self.equations, weights[:, self.equations.order], root, quick), start)
 
     def _optimum(self, weights: Array, start: Array) -> Solution:
         """With more moments than parameters. Least squares brings back a start that is outside the hull."""
