@@ -82,6 +82,23 @@ class Slot:
         """η_ji."""
         return replace(self, left=self.right, right=self.left, left_index=self.right_index, right_index=self.left_index)
 
+    def apart(self) -> tuple["Slot", "Slot", "Slot"]:
+        """The terms that vary by row alone, the other terms, and those on the diagonal of a square grid.
+
+        The slot must have both sides and an embedding, and the first column of `right` must be ones.
+        """
+        assert isinstance(self.left, np.ndarray) and isinstance(self.right, np.ndarray)  # noqa: PT018
+        assert self.embedding is not None
+        plain, constant = self.right_index == 0, np.broadcast_to(self.constant, len(self.embedding))
+        by_row, rest = (
+            Slot(self.left, None, self.left_index[each], self.right_index[each], self.start, embedding, constant[each])
+            for each, embedding in ((plain, self.embedding[plain]), (~plain, self.embedding[~plain]))
+        )
+        products = self.left[:, rest.left_index] * self.right[:, rest.right_index]
+        diagonal = replace(Slot.product(products, None, self.start), embedding=rest.embedding, constant=rest.constant)
+        left = self.left[:, : rest.left_index.max() + 1]
+        return by_row, replace(rest, left=left, right=self.right[:, 1:], right_index=rest.right_index - 1), diagonal
+
     def on(self, rows: slice, columns: slice) -> "Patch":
         """The slot on a part of the grid."""
         return Patch(self, _part(self.left, rows), _part(self.right, columns))

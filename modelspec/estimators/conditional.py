@@ -15,13 +15,30 @@ from modelspec.estimators.base import Departure, Estimator, Graph, Linearization
 from modelspec.estimators.columns import take
 from modelspec.estimators.nuisance import NuisanceFit
 from modelspec.estimators.quadrature import altered
+from modelspec.estimators.regression import Factor
 from modelspec.estimators.shadow import ShadowLikelihood, shadow_departure
+from modelspec.graphs.densities import InTwoParts
 from modelspec.graphs.likelihoods import pair_summand
 from modelspec.graphs.registry import Registry
 
 EXACT_ROWS = 8_000  # 32 million pairs
 _FEWEST_PARTNERS = 256
+_MANY_COLUMNS = 12
 _MANY_PAIRS, _FEW_PARTNERS = 200_000, 64  # past so many, rough work pairs each row with so few
+
+
+def _narrowed(outcome: Factor) -> Factor:
+    """The same density, with the columns that hold no shadow in a predictor of their own.
+
+    The Hessian then sums those columns over the pairs once, and not for each of the shadow's terms and each row's own.
+    """
+    slot = outcome.slots[0]
+    swapped = slot.left_index[slot.right_index > 0]
+    if not len(swapped) or slot.shape[0] - swapped.max() <= _MANY_COLUMNS:
+        return outcome
+    by_row, rest, diagonal = slot.apart()
+    slots, own = (by_row, rest, *outcome.slots[1:]), (None, diagonal, *outcome.own[1:])
+    return replace(outcome, density=InTwoParts(outcome.density), slots=slots, own=own)
 
 
 class Conditional(ShadowLikelihood):
@@ -34,6 +51,7 @@ class Conditional(ShadowLikelihood):
         count = len(self.rows)
         nodes = take({name: design.table[name] for name in design.spec.shadows}, self.rows)
         factors = self.factors(self.rows, nodes, self.nuisance.groups[self.rows])
+        factors[0] = _narrowed(factors[0])
         slots = [
             [slot for pair in zip(factor.slots, factor.own, strict=True) for slot in pair if slot is not None]
             for factor in factors

@@ -56,6 +56,17 @@ class LogWeight:
         return predictors[0]
 
 
+@dataclass(frozen=True)
+class InTwoParts:
+    """A density whose first predictor is given as two that add up to it."""
+
+    density: Density
+
+    def log(self, response: Any, predictors: Sequence[Any]) -> Any:
+        """The log-density."""
+        return self.density.log(response, [predictors[0] + predictors[1], *predictors[2:]])
+
+
 @built_once
 def row_summand(density: Linked) -> Summand:
     """The log-density. Inputs: predictors, response."""

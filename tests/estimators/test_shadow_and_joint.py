@@ -12,7 +12,7 @@ from scipy.special import expit
 
 import modelspec as ms
 from modelspec.backends import tuning
-from modelspec.estimators import conditional, joint, quadrature
+from modelspec.estimators import automatic, conditional, joint, nuisance, quadrature
 from modelspec.estimators.methods import build
 
 pytestmark = pytest.mark.filterwarnings("ignore::modelspec.errors.ModelspecWarning")
@@ -143,6 +143,17 @@ def test_the_threaded_loop_equals_numpy(monkeypatch):
             assert_close(getattr(fast, name), value, 1e-11)
 
 
+@pytest.mark.parametrize("shortcut", ["_MANY_COLUMNS", "_MANY_PAIRS"])
+def test_the_shortcuts_for_large_pair_sums_change_nothing(shortcut, monkeypatch):
+    data, formula = sample(250), "y ~ u + c + b * z + offset(z / 3) | shadow(z) | method(conditional)"
+    plain = ms.fit(formula, data)
+    monkeypatch.setattr(conditional, shortcut, 0)
+    fit = ms.fit(formula, data)
+    assert fit.params["status"].equals(plain.params["status"])
+    assert 0 < fit.coef.isna().sum() < len(fit.coef)
+    np.testing.assert_allclose([fit.coef, fit.se], [plain.coef, plain.se], rtol=1e-5)
+
+
 def test_a_subset_of_pairs_is_announced_reproducible_and_counted(monkeypatch):
     data, formula = sample(300), "y ~ u + z | shadow(z) | nuisance(u ~ z)"
     monkeypatch.setattr(conditional, "EXACT_ROWS", 30)
@@ -255,6 +266,12 @@ def test_limits_name_their_cause(monkeypatch):
     data = sample(200)
     with pytest.raises(ms.DataError, match="`y` is never missing, so the auxiliary method has nothing to sum over"):
         ms.fit("y ~ u | auxiliary(proxy ~ y)", data.dropna())
+    monkeypatch.setattr(nuisance, "MAX_CELLS", 8)
+    with pytest.raises(ms.DataError, match="would have 9 cells"):
+        ms.fit("y ~ c + k | shadow(k) | nuisance(cells)", data)
+    monkeypatch.setattr(automatic, "MAX_BINS", 5)
+    with pytest.raises(ms.DataError, match="The shadows take 9 combinations"):
+        ms.fit("y ~ u + c + k | shadow(c, k) | nuisance(auto)", data)
     monkeypatch.setattr(quadrature, "_LEVELS", 2)
     with pytest.raises(ms.FitError, match="kept moving"):
         ms.fit("y ~ u + z | propensity(I(y > 0)) | method(selection)", data)
