@@ -15,7 +15,7 @@ from modelspec.results.document import interval, number, percent
 
 _MOST_SPREAD = 30
 _VERDICT: dict[str, Any] = {
-    "ha": "center", "va": "center", "color": MUTED, "fontsize": 8.5, "style": "italic",
+    "ha": "center", "va": "center", "fontsize": 8.5, "style": "italic",
     "bbox": {"color": "white", "pad": 1},
 }  # fmt: skip
 
@@ -55,10 +55,18 @@ def _panel(axes: Axes, rows: pd.DataFrame, names: Sequence[str], span: tuple[flo
     axes.axvline(rows["null"].max() if "null" in rows else 0, color=MUTED, linewidth=0.8, linestyle="--", zorder=1)
     for name, row in rows.iterrows():
         height = names.index(str(name))
+        objected = row.get("objection") == 1  # a model that failed has NaN here
         if np.isnan(row["estimate"]):
-            axes.text(0.5, height, row["status"], transform=axes.get_yaxis_transform(), **_VERDICT)
+            axes.text(
+                0.5,
+                height,
+                row["status"],
+                color=ALERT if objected else MUTED,
+                transform=axes.get_yaxis_transform(),
+                **_VERDICT,
+            )
             continue
-        colour = ALERT if row.get("objection") else MAIN
+        colour = ALERT if objected else MAIN
         _bar(axes, height, row["lower"], row["upper"], colour, 2)
         if "bootstrap_lower" in row:
             _bar(axes, height + 0.26, row["bootstrap_lower"], row["bootstrap_upper"], MUTED, 1)
