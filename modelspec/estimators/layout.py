@@ -80,10 +80,6 @@ class Layout:
         inverse[:, self.present] = np.linalg.inv(self.basis[self.present])
         return inverse
 
-    def transfer(self, point: Array, source: "Layout") -> Array:
-        """The θ that is nearest, in the source's own scale, to the source's `point`."""
-        return np.asarray(np.linalg.lstsq(source.inverse() @ self.basis, point)[0])
-
     def within(self, directions: Array, present: Array) -> "Layout":
         """The layout of x, where θ = directions · x leaves at zero the coefficients that are not `present`."""
         return replace(self, basis=np.where(present[:, None], self.basis @ directions, 0.0))
