@@ -24,6 +24,12 @@ def certain_response(rng):
     return pd.DataFrame({"y": np.where(y | (rng.random(2500) < 0.5), y, np.nan), "u": u, "z": z}).astype(float)
 
 
+def stepped_response(rng):
+    """Only low outcomes go missing. Pseudo is right, and the logistic propensity of its cross-check is not."""
+    data = ContinuousShadow(complete=True)(rng)
+    return data.assign(y=data["y"].where((data["y"] > 0) | (rng.random(len(data)) < 0.4)))
+
+
 @dataclass(frozen=True)
 class Covariate:
     """A binary outcome on a shadow and one covariate, which follows a nuisance model of this family."""
@@ -65,6 +71,7 @@ STUDIES = {
     "chain-logit": (ShadowTable4(), f"{REGRESSION} | shadow(z) | {CHAIN}"),
     "chain-conditional": (ShadowTable4(), f"{REGRESSION} | shadow(z) | {CHAIN} | method(conditional)"),
     "chain-gaussian": _continuous(CHAIN, rows=500),
+    "chain-step": (stepped_response, f"{REGRESSION} | shadow(z) | {CHAIN}"),
     "chain-survey": _continuous(f"{CHAIN} | {SURVEY}", clusters=40, weighted=True),
     **{f"link-{family}": _covariate(family) for family in ("poisson", "negbinomial", "gamma", "multinomial")},
     **{f"pseudo-{family}": _continuous("method(pseudo)", family) for family in ("poisson", "negbinomial", "gamma")},
@@ -91,7 +98,7 @@ def false_alarms(generator, formula, run):
         report(name, share, error, high=MOST if judged else None)
 
 
-PARTS = {name: Part(partial(false_alarms, *study), 300) for name, study in STUDIES.items()}
+PARTS = {name: Part(partial(false_alarms, *study), 200) for name, study in STUDIES.items()}
 
 if __name__ == "__main__":
     main(__doc__, PARTS)

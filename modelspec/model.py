@@ -78,8 +78,8 @@ class Model:
     @cached_property
     def _settled(self) -> Settled:
         settled = settle(self._estimator, self.registry)
-        shadows = self.design.spec.shadows
-        if shadows and self._estimator.needs_shadow and shadow_test(self.design, self.registry).pvalue > WEAK_PVALUE:
+        shadows, estimator = self.design.spec.shadows, self._estimator
+        if shadows and estimator.needs_shadow and shadow_test(estimator, self.registry).pvalue > WEAK_PVALUE:
             doubt = f"the shadow {' and '.join(shadows)} predicts the outcome only weakly"
             settled = replace(settled, doubt=" and ".join(filter(None, [doubt, settled.doubt])))
         return settled

@@ -1,24 +1,31 @@
 """Whether a shadow likelihood and tilting agree. They share the shadow assumption and the regression, and no more."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from modelspec.backends.arrays import Array
 from modelspec.checks.distribution import chances_are_possible, distribution_fits
+from modelspec.checks.features import curved
+from modelspec.checks.nuisance import nuisance_fits
 from modelspec.checks.significance import LEVEL, independent_covariance, joint_pvalue, show
 from modelspec.checks.subject import Subject
 from modelspec.checks.verdicts import Finding
+from modelspec.design import Column, Design
 from modelspec.design.resolving import cells_are_well_filled
 from modelspec.errors import FitError, ModelspecError
 from modelspec.estimators.methods import build
+from modelspec.estimators.nodes import ranks
+from modelspec.graphs.registry import Registry
 from modelspec.inference.estimate import infer
-from modelspec.spec import Nuisance, Spec, Vocabulary
+from modelspec.spec import Nuisance, Spec, Terms, Vocabulary
 from modelspec.spec.defaults import with_weighting
 
 # This share of the estimates' own variance is added to that of their difference. Along some directions the two methods
 # are the same to first order, and there a difference that matters to no one would look significant.
 _SLACK = 0.1
+_EXCUSE_LEVEL = 0.05  # for evidence that the other method is the one at fault
 _MOST_COLUMNS = 30  # for a pseudo fit that the user did not ask for
 
 
@@ -38,13 +45,13 @@ def _pseudo(subject: Subject) -> Spec:
     return replace(spec, method="pseudo", nuisance=nuisance)
 
 
-def _fitted(subject: Subject, spec: Spec) -> Subject:
+def _fitted(design: Design, registry: Registry) -> Subject:
     try:
-        settled = build(replace(subject.design, spec=spec), subject.registry).settle()
+        settled = build(design, registry).settle()
     except ModelspecError as error:
         cause = str(error).split(". ")[0].rstrip(".")
-        raise FitError(f"method({spec.method}) has no fit to compare with. {cause}.") from error
-    return Subject(infer(settled, search=False), subject.registry, settled.roots)
+        raise FitError(f"method({design.spec.method}) has no fit to compare with. {cause}.") from error
+    return Subject(infer(settled, search=False), registry, settled.roots)
 
 
 def _compare(subject: Subject, other: Subject, point: Array) -> tuple[float, str]:
@@ -85,14 +92,17 @@ def methods_agree(subject: Subject) -> Finding | None:
     if spec.penalty is not None:
         raise FitError("Two methods would select different terms. Fit the selected terms with no penalty to run it.")
     subject.require_missing()
-    other = _fitted(subject, _pseudo(subject) if tilted else _tilting(subject))
+    other = _fitted(replace(subject.design, spec=(_pseudo if tilted else _tilting)(subject)), subject.registry)
     pvalue, gap = max(_compare(subject, other, point) for point in [other.estimate.point, *other.roots[1:]])
     name = "method(pseudo)" if tilted else "method(et)"
     if pvalue >= LEVEL:
         return Finding("ok", f"It agrees with {name}, which rests on other models ({show(pvalue)}).", pvalue=pvalue)
     message = f"It differs from {name} by more than chance ({show(pvalue)}): {gap}."
-    if tilted and subject.support != "binary" and _distribution_is_wrong(other):
-        excuse = f"But pseudo needs a {spec.outcome.family} distribution, which the data reject and this fit does not."
+    if tilted and _likelihood_is_wrong(other):
+        excuse = f"But pseudo needs a {spec.outcome.family} distribution, which the data reject; this fit does not."
+        return Finding("note", f"{message} {excuse}", pvalue=pvalue)
+    if not tilted and not _likelihood_is_wrong(subject) and _propensity_is_wrong(other):
+        excuse = "But tilting needs a logistic propensity, which the data reject; this fit does not."
         return Finding("note", f"{message} {excuse}", pvalue=pvalue)
     advice = (
         "One of them has a wrong model: pseudo of the outcome's distribution or the nuisance, tilting of the "
@@ -101,9 +111,24 @@ def methods_agree(subject: Subject) -> Finding | None:
     return Finding("objection", message, advice, pvalue)
 
 
-def _distribution_is_wrong(pseudo: Subject) -> bool:
-    try:
-        findings = [check(pseudo) for check in (distribution_fits, chances_are_possible)]
-    except FitError:
-        return False
-    return any(each and each.verdict == "objection" for each in findings)
+def _likelihood_is_wrong(subject: Subject) -> bool:
+    """Whether the data reject a model that only the shadow likelihood needs."""
+    checks = [nuisance_fits, *([distribution_fits, chances_are_possible] if subject.support != "binary" else [])]
+    return any(found.verdict == "objection" for check in checks if (found := subject.attempt(check)))
+
+
+def _propensity_is_wrong(tilting: Subject) -> bool:
+    """Whether its weights fail to balance more functions: of the outcome's predictor, or of all the covariates."""
+    design, spec, regression = tilting.design, tilting.spec, tilting.regression
+    assert spec.calibrate is not None
+    predictor = regression.columns.linear(0, design.table)(regression.safe_start[None])[0]
+    powers = (2 * ranks(predictor.round(9), tilting.weights)[:, None] - 1) ** np.arange(1, 4)
+    for probes in (powers, curved(tilting, sorted(spec.outcome.terms.columns))[:, 1:]):
+        # The backticks are part of their names, which keeps them apart from the data's.
+        added = {f"`probe {index}`": Column(values) for index, values in enumerate(probes.T)}
+        wider = replace(spec, calibrate=spec.calibrate.union(Terms.of(added)))
+        with suppress(FitError):
+            pvalue = _fitted(replace(design, table=design.table | added, spec=wider), tilting.registry).spare_pvalue
+            if pvalue is not None and pvalue < _EXCUSE_LEVEL:
+                return True
+    return False

@@ -44,26 +44,30 @@ class Law:
     chances: Array
 
     @staticmethod
+    @np.errstate(divide="ignore")
     def of(model: Glm, point: Array, table: Table) -> "Law":
         """At θ, on these rows. A rough grid finds each row's spread, and a fine one is then laid over that."""
         linear, support = model.columns.linear(0, table), model.density.family.support
-        assert linear.matrix is not None
+        matrix = np.asarray(linear.matrix)
         predictors = (linear(point[None]).T, point[-1:])[: model.density.size]
 
         def on(values: Array, widths: Array) -> Law:
             logs = row_summand(model.density)(((),), *predictors, values)[0] + np.log(widths)
             chances = np.exp(logs - logs.max(axis=1, keepdims=True))
-            assert linear.matrix is not None
-            return Law(model, linear.matrix, predictors, values, chances / chances.sum(axis=1, keepdims=True))
+            return Law(model, matrix, predictors, values, chances / chances.sum(axis=1, keepdims=True))
 
         if support == "binary":
-            return on(np.tile([0.0, 1.0], (len(linear.matrix), 1)), np.ones(2))
+            return on(np.tile([0.0, 1.0], (len(matrix), 1)), np.ones(2))
         centres = _straighten(mean_summand(model.density.link)(((),), predictors[0])[0], support)
         seen = _straighten(model.response, support) - _straighten(model.means(point) - model.centre, support)
         scale = np.sqrt(np.average(seen**2, weights=model.columns.weights))
         rough = on(*_grid(centres, scale, support, _ROUGH))
         spreads = np.sqrt(rough.mean((_straighten(rough.values, support) - centres) ** 2))
-        return on(*_grid(centres, np.maximum(spreads, scale / 20)[:, None], support, _FINE))
+        values, widths = _grid(centres, np.maximum(spreads, scale / 20)[:, None], support, _FINE)
+        if support == "count":  # small counts are simply listed
+            small = rough.mean(rough.values >= _FINE) < 1e-7
+            values[small], widths[small] = np.arange(_FINE), 1.0
+        return on(values, widths)
 
     def mean(self, function: Array) -> Array:
         """The expectation in each row of a function on the grid, (n, K) -> (n,)."""

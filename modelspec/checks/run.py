@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
 from modelspec.backends.arrays import Array
 from modelspec.checks import weights
 from modelspec.checks.agreement import methods_agree
@@ -13,7 +11,6 @@ from modelspec.checks.response import missing_at_random
 from modelspec.checks.strength import shadow_is_strong
 from modelspec.checks.subject import Subject
 from modelspec.checks.verdicts import Check, Checks, Finding
-from modelspec.errors import ModelspecError
 from modelspec.graphs.registry import Registry
 from modelspec.inference.estimate import Estimate
 
@@ -34,18 +31,8 @@ CHECKS: dict[str, Callable[[Subject], Finding | None]] = {
 }
 
 
-def _attempt(check: Callable[[Subject], Finding | None], subject: Subject) -> Finding | None:
-    try:
-        with np.errstate(all="ignore"):
-            return check(subject)
-    except ModelspecError as error:
-        return Finding("not run", str(error))
-    except np.linalg.LinAlgError:
-        return Finding("not run", "Its matrices are singular or not finite at this estimate.")
-
-
 def run_checks(estimate: Estimate, registry: Registry, roots: tuple[Array, ...] = ()) -> Checks:
     """Every check that applies. `roots` holds the θ of each solution, if there are several."""
     subject = Subject(estimate, registry, roots)
-    findings = {name: _attempt(check, subject) for name, check in CHECKS.items()}
-    return Checks(tuple(Check(**vars(found), name=name) for name, found in findings.items() if found))
+    findings = {name: subject.attempt(check) for name, check in CHECKS.items()}
+    return Checks(tuple(Check(name, **vars(found)) for name, found in findings.items() if found))

@@ -7,7 +7,7 @@ import numpy as np
 from modelspec.checks.significance import finite, show
 from modelspec.checks.subject import Subject
 from modelspec.checks.verdicts import Finding
-from modelspec.design import Design
+from modelspec.estimators.base import Estimator
 from modelspec.estimators.regression import Glm
 from modelspec.estimators.sampling import Sampling
 from modelspec.graphs.registry import Registry
@@ -20,10 +20,13 @@ from modelspec.spec import Regression, Terms
 WEAK_PVALUE = float(upper_tail(10.0, 1, np.inf))
 
 
-def _test(design: Design, registry: Registry, model: Regression) -> Test:
+def _test(estimator: Estimator, registry: Registry, model: Regression) -> Test:
+    design = estimator.design
     shadows = set(design.spec.shadows)
     model = replace(model, terms=model.terms.union(Terms.of(sorted(shadows - model.terms.columns))))
-    regression = Glm(design, model, registry, np.flatnonzero(design.observed))
+    regression = getattr(estimator, "outcome", None)  # most methods start from this very regression
+    if regression is None or regression.model != model:
+        regression = Glm(design, model, registry, np.flatnonzero(design.observed))
     estimate = Estimate(regression, regression.solution, Sampling.of(design))
     held = np.array([bool(each.group and each.group.columns & shadows) for each in regression.layout.coefficients])
     rows = np.eye(len(held))[held]
@@ -34,20 +37,20 @@ def _test(design: Design, registry: Registry, model: Regression) -> Test:
     return Test(np.inf, 0, 0.0, "wald") if estimate.diverged else Test(0.0, 0, 1.0, "wald")
 
 
-def shadow_test(design: Design, registry: Registry) -> Test:
+def shadow_test(estimator: Estimator, registry: Registry) -> Test:
     """The Wald test of the shadows' terms among the complete cases; of several outcomes, on the best predicted."""
-    outcome = design.spec.outcome
+    spec, outcome = estimator.design.spec, estimator.design.spec.outcome
     if outcome.family is not None:
-        return _test(design, registry, outcome)
-    models = [Regression(response, outcome.terms, "gaussian", "identity") for response in design.spec.responses]
-    return min((_test(design, registry, model) for model in models), key=lambda test: test.pvalue)
+        return _test(estimator, registry, outcome)
+    models = [Regression(response, outcome.terms, "gaussian", "identity") for response in spec.responses]
+    return min((_test(estimator, registry, model) for model in models), key=lambda test: test.pvalue)
 
 
 def shadow_is_strong(subject: Subject) -> Finding | None:
     """The same test that marks a fit as weak, so it takes every row."""
     if not subject.spec.shadows or subject.ignorable:
         return None
-    test = shadow_test(subject.estimate.estimator.design, subject.registry)
+    test = shadow_test(subject.estimate.estimator, subject.registry)
     pvalue = finite(test.pvalue)
     figure = f"Wald statistic {test.statistic:,.1f} on {test.df} df, {show(pvalue)}"
     if not test.df:

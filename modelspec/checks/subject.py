@@ -1,5 +1,6 @@
 """The fit that is being checked, and a subsample of its rows that keeps every check fast."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,8 +9,9 @@ import numpy as np
 from modelspec.backends.arrays import Array
 from modelspec.checks.laws import Law
 from modelspec.checks.significance import independent_covariance, joint_pvalue
+from modelspec.checks.verdicts import Finding
 from modelspec.design import Design
-from modelspec.errors import FitError
+from modelspec.errors import FitError, ModelspecError
 from modelspec.estimators.base import Weighting, row_weights
 from modelspec.estimators.regression import Glm, complete_case
 from modelspec.estimators.sampling import Sampling
@@ -118,6 +120,16 @@ class Subject:
         """The outcome's distribution in each row of the subsample, as a likelihood method has fitted it."""
         point, _ = self.on_scale(self.estimate, self.estimate.point, self.regression.layout.size)
         return Law.of(self.regression, point, self.design.table)
+
+    def attempt(self, check: Callable[["Subject"], Finding | None]) -> Finding | None:
+        """What a check finds, or why it could not run."""
+        try:
+            with np.errstate(all="ignore"):
+                return check(self)
+        except ModelspecError as error:
+            return Finding("not run", str(error))
+        except Exception as error:  # noqa: BLE001 - a diagnostic must not cost the user the summary of a finished fit
+            return Finding("not run", f"It failed at this estimate, with {type(error).__name__}: {error}.")
 
     def require_missing(self) -> None:
         """Refuse a check that compares the observed rows with the others, where there are none."""

@@ -1,7 +1,7 @@
 """The result of the checks."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Literal
 
 import pandas as pd
@@ -17,11 +17,14 @@ class Finding:
     pvalue: float | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Check(Finding):
-    """One diagnostic, by name."""
-
+@dataclass(frozen=True)
+class _Named:
     name: str
+
+
+@dataclass(frozen=True)
+class Check(Finding, _Named):
+    """One diagnostic: its name, and then what it found."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,7 +49,7 @@ class Checks:
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each."""
-        columns = ["name", "verdict", "message", "advice", "pvalue"]
+        columns = [field.name for field in fields(Check)]
         return pd.DataFrame([asdict(check) for check in self.items], columns=columns).set_index("name")
 
     def __repr__(self) -> str:

@@ -74,8 +74,8 @@ def extreme_chances(subject: Subject) -> Finding | None:
         return Finding("ok", f"The smallest fitted chance of responding is {weighting.propensities.min():.2g}.")
     people, share = weighting.counts @ extreme, finite(masses @ extreme / masses.sum())
     message = (
-        f"{people:,.0f} observed {'person' if people == 1 else 'people'} with a chance of responding below "
-        f"{SMALL_CHANCE} stand{'s' * (people == 1)} for {share:.1%} of everyone."
+        f"Observed people with a chance of responding below {SMALL_CHANCE} ({people:,.0f} of them) stand for "
+        f"{share:.1%} of everyone."
     )
     return Finding("objection", message, _SIMPLER) if share > _EXTREME_WEIGHT else Finding("note", message)
 
