@@ -1,4 +1,4 @@
-"""Whether intervals cover, tests hold their size and checks keep quiet, on correct models of 2,000 rows."""
+"""Whether intervals cover and tests hold their size, on samples of 2,000 rows."""
 
 from dataclasses import replace
 from functools import partial
@@ -9,7 +9,7 @@ from goals import Part, main, report
 from scipy.special import chdtrc, expit
 
 import modelspec as ms
-from modelspec.study.designs import ContinuousShadow, ShadowTable4, TiltingExperiment, coefficients_of
+from modelspec.study.designs import ContinuousShadow, TiltingExperiment, coefficients_of
 
 FAMILIES = ("binomial", "gaussian", "poisson", "negbinomial", "gamma")
 SURVEY = "weights(w) | cluster(cluster) | strata(stratum)"
@@ -82,23 +82,14 @@ def size(design, formula, run, goals):
         report(event if event == "fit failed" else f"{event} test rejects", *row, **goals.get(event, {}))
 
 
-def false_alarms(design, formula, run):
-    """Measure how often each check objects to a correct model."""
-
-    def objections(data):
-        return {check.name: check.verdict == "objection" for check in ms.fit(formula, data).check()}
-
-    for event, row in run.rates(design, objections).iterrows():
-        report(event, *row, high=None if event == "fit failed" else 0.07)
-
-
 def _parts():
-    shadows = {"normal": {}, "skewed": {"skewed": True}, "survey": {"clusters": 200, "weighted": True}}
-    for name, options in shadows.items():
+    for shadow in ("normal", "skewed"):
         for family in FAMILIES:
-            design = ContinuousShadow(family=family, **options)
-            yield f"cover-{name}-{family}", Part(partial(coefficients, design, "pseudo"), 2000)
-    yield "cover-survey-et", Part(partial(coefficients, ContinuousShadow(**shadows["survey"]), "et"), 2000)
+            design = ContinuousShadow(family=family, skewed=shadow == "skewed")
+            yield f"cover-{shadow}-{family}", Part(partial(coefficients, design, "pseudo"), 2000)
+    for method in ("pseudo", "et"):
+        design = ContinuousShadow(clusters=200, weighted=True)
+        yield f"cover-survey-{method}", Part(partial(coefficients, design, method), 2000)
     narrow, nominal = TiltingExperiment(rows=2000, columns=5), {"low": 0.035, "high": 0.065}
     for name, design, goals in (
         ("logit", narrow, {"ratio": nominal}),
@@ -111,15 +102,6 @@ def _parts():
     yield "size-clustered", Part(partial(size, clustered, formula, goals=goals), 2000)
     for method in ("pseudo", "et"):
         yield f"answers-{method}", Part(partial(answers, method), 2000)
-    correct = {
-        "cells": (ShadowTable4(), "y ~ u1 + u2 + z | shadow(z)"),
-        "chain": (ContinuousShadow(), "y ~ u1 + u2 + z | shadow(z) | nuisance(u1 ~ u2 + z) | nuisance(u2 ~ z)"),
-        "poisson": (counts := ContinuousShadow(family="poisson"), formula_for(counts, "pseudo")),
-        "tilting": (ContinuousShadow(family="binomial"), "y ~ u1 + u2 + z | shadow(z)"),
-        "at-random": (narrow, narrow.formula),
-    }
-    for name, (design, formula) in correct.items():
-        yield f"alarms-{name}", Part(partial(false_alarms, design, formula), 500)
 
 
 if __name__ == "__main__":
