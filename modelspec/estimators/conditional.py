@@ -115,7 +115,7 @@ class Conditional(ShadowLikelihood):
         start = self.start[None]
         if self.terms > _MANY_PAIRS:
             solution = self._thinned(400).solve(start)
-            if solution.converged[0] and np.abs(solution.point - start).max() < 3:
+            if solution.converged[0] and np.abs(solution.point - start).max() < 10:  # else it may have run off
                 start = solution.point
         return Settled(self, self.checked(self.solve(start)), self.notes)
 
