@@ -21,12 +21,14 @@ from modelspec.inference.identification import (
 
 _RIVAL = 2.0  # a ratio statistic below which the data cannot tell two peaks apart
 _CLOSE, _APART = 0.05, 0.15  # standard errors between rivals: past the first is weak, past the second no estimate
+_NEAR, _FAR = 0.25, 5.0  # distances from the start, for columns with unit variance
 _WEAK = 1.0  # a standard error, for a column with unit variance
 
 REASONS = {
     "ridge": ("not identified", "the objective is flat along a ridge"),
     "infinite": ("unbounded", "the objective keeps rising on the way to infinity"),
     "limits": ("not identified", "others run to infinity, and fits that are as good disagree here"),
+    "adrift": ("not identified", "the objective is so level that its peak lies at absurd values"),
     "zeroed": ("zeroed", "the penalty set it to 0"),
     "peaks": ("weak", "another fit is nearly as good and differs here"),
     "wide": ("weak", "the data are nearly silent here, so a Wald interval may mislead"),
@@ -120,6 +122,16 @@ class Estimate:
         """Whether θ ran to infinity."""
         return runs_off(self.estimator, self.solution, self.null)
 
+    @cached_property
+    def adrift(self) -> bool:
+        """Whether the regression ended so far from its start that the model is saturated.
+
+        Out there an objective that is not concave has many narrow peaks, and the sandwich of one says nothing.
+        """
+        estimator, move = self.estimator, self.point - self.estimator.start
+        own = estimator.layout.basis[estimator.layout.rows("outcome")].any(axis=0)
+        return not estimator.single_peak and bool(np.linalg.norm((move - self.solution.flat[0] @ move)[own]) > _FAR)
+
     def _fixed(self, rows: Array, solution: Solution) -> Array:
         """Whether linear functions (k, p) of the coefficients, or of their logs, stay fixed where it is flat."""
         if not solution.flat.any():
@@ -139,6 +151,9 @@ class Estimate:
         verdicts = self._fixed(rows, self.solution)
         for rival in self.rivals if self.diverged else ():
             verdicts &= self._fixed(rows, rival) & self._agree(rows, rival, _APART)
+        if self.adrift:
+            along = rows @ self.estimator.layout.basis
+            verdicts &= np.abs(along @ (self.point - self.estimator.start)) <= _NEAR * np.linalg.norm(along, axis=1)
         return verdicts
 
     @cached_property
@@ -159,7 +174,7 @@ class Estimate:
             "zeroed": ~layout.present,
             "ridge": moved & (structural | (not self.diverged)),
             "infinite": moved,
-            "limits": ~self.determined(each),
+            "adrift" if self.adrift and not self.diverged else "limits": ~self.determined(each),
             "doubt": np.full(len(each), self.doubt is not None),
             "peaks": ~np.all([layout.present, *(self._agree(each, rival, _CLOSE) for rival in self.rivals)], axis=0),
             "wide": self.wide,

@@ -6,6 +6,7 @@ import pytest
 from samples import METHODS, quiet_fit, statuses, study
 
 import modelspec as ms
+from modelspec.study.designs import ContinuousShadow
 
 DATA, BINARY = study(), study(1, binary=True)
 GENERAL = ["complete_case", "automatic", "et", "el", "gmm", "selection", "auxiliary"]
@@ -138,3 +139,13 @@ def test_a_binary_shadow_in_a_linear_model():
     assert np.isfinite(fit.test("Intercept + z/2 = 1").pvalue)
     assert np.isnan(fit.effect("z")["estimate"]).all()
     assert fit.effect("u")["estimate"].item() == pytest.approx(fit.coef["u"])
+
+
+def test_a_peak_at_absurd_values_is_no_estimate():
+    design = ContinuousShadow(rows=400, extra=2, family="binomial")
+    fit = quiet_fit(
+        f"{design.regression} | shadow(z) | nuisance(z ~ .) | method(conditional)", design(np.random.default_rng(0))
+    )
+    assert "absurd values" in fit.params.loc[("outcome", "Intercept"), "reason"]
+    assert fit.coef.abs().max() < 3
+    assert np.isfinite(fit.coef["z"])
