@@ -112,13 +112,24 @@ def one_pair(name, run):
         _report_scores(rule, scores(name, rule, run))
     _report_scores("all three", _pooled([name], run))
     if _pooled([name], run)["default"].fillna(1).median() > 1:
-        pair = PAIRS[name]
+        report("default fits that draw an objection", _objection_rate(PAIRS[name], "", NONIGNORABLE, run), low=0.5)
 
-        def objects(data):
-            return {"objection": bool(ms.fit(f"{pair.regression} | shadow({pair.shadow})", data).check().objections)}
 
-        rates = pd.concat([run.rates(deleter(pair, rule), objects) for rule in NONIGNORABLE])["mean"]
-        report("default fits that draw an objection", rates[rates.index == "objection"].mean(), low=0.5)
+def _objection_rate(pair, clauses, rules, run):
+    def objects(data):
+        fit = ms.fit(f"{pair.regression} | shadow({pair.shadow}){clauses}", data)
+        return {"objection": bool(fit.check().objections)}
+
+    rates = pd.concat([run.rates(deleter(pair, rule), objects) for rule in rules])["mean"]
+    return rates[rates.index == "objection"].mean()
+
+
+def objection_rates(run):
+    """Report how often any check objects, among the fits that succeed."""
+    for name, pair in PAIRS.items():
+        report(f"{name}: default", _objection_rate(pair, "", NONIGNORABLE, run))
+        report(f"{name}: pseudo", _objection_rate(pair, " | method(pseudo)", NONIGNORABLE, run))
+        report(f"{name}: default, shadow only", _objection_rate(pair, "", ["shadow only"], run))
 
 
 def pooled(run):
@@ -195,6 +206,7 @@ PARTS = {
     "pooled": Part(pooled, 20),
     "covariate-only": Part(partial(other_rule, "covariate only"), 20),
     "shadow-only": Part(partial(other_rule, "shadow only"), 20),
+    "objection-rates": Part(objection_rates, 5),
     "objections": Part(objections, 1),
     "raw-units": Part(raw_units, 1),
 }

@@ -1,6 +1,5 @@
 """Whether a shadow likelihood and tilting agree. They share the shadow assumption and the regression, and no more."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +8,7 @@ from modelspec.backends.arrays import Array
 from modelspec.checks.distribution import chances_are_possible, distribution_fits
 from modelspec.checks.features import curved
 from modelspec.checks.nuisance import nuisance_fits
-from modelspec.checks.significance import LEVEL, independent_covariance, joint_pvalue, show
+from modelspec.checks.significance import LEVEL, independent_covariance, joint_pvalue, show, spare_pvalue
 from modelspec.checks.subject import Subject
 from modelspec.checks.verdicts import Finding
 from modelspec.design import Column, Design
@@ -127,8 +126,8 @@ def _propensity_is_wrong(tilting: Subject) -> bool:
         # The backticks are part of their names, which keeps them apart from the data's.
         added = {f"`probe {index}`": Column(values) for index, values in enumerate(probes.T)}
         wider = replace(spec, calibrate=spec.calibrate.union(Terms.of(added)))
-        with suppress(FitError):
-            pvalue = _fitted(replace(design, table=design.table | added, spec=wider), tilting.registry).spare_pvalue
-            if pvalue is not None and pvalue < _EXCUSE_LEVEL:
-                return True
+        probed = build(replace(design, table=design.table | added, spec=wider), tilting.registry)
+        pvalue = spare_pvalue(probed, tilting.estimate.point, tilting.sampling)
+        if pvalue is not None and pvalue < _EXCUSE_LEVEL:
+            return True
     return False

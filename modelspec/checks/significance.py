@@ -4,6 +4,7 @@ import numpy as np
 
 from modelspec.backends.arrays import Array, gram
 from modelspec.errors import FitError
+from modelspec.estimators.base import Estimator
 from modelspec.estimators.sampling import Sampling
 from modelspec.inference.distributions import rescaled, upper_tail
 
@@ -37,6 +38,15 @@ def joint_pvalue(sampling: Sampling, means: Array, influence: Array, covariance:
         factors = np.linalg.eigvalsh(sampling.covariance(parts)) if parts.shape[1] else factors
     statistic = float(np.sum((means @ whitening) ** 2)) * len(factors) / whitening.shape[1]
     return finite(rescaled(statistic, factors, sampling.degrees_of_freedom, "score").pvalue)
+
+
+def spare_pvalue(estimator: Estimator, point: Array, sampling: Sampling) -> float | None:
+    """That the moments which θ cannot absorb have mean zero, at any consistent θ; None if there are none."""
+    if estimator.conditions <= 0:
+        return None
+    moments = estimator.residual_moments(point)
+    covariance = independent_covariance(sampling, moments)
+    return joint_pvalue(sampling, estimator.weights @ moments, moments, covariance, 1e-9 * np.trace(covariance))
 
 
 def excess_pvalues(sampling: Sampling, means: Array, influence: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 
 from modelspec.backends.arrays import Array
 from modelspec.checks.laws import Law
-from modelspec.checks.significance import independent_covariance, joint_pvalue
+from modelspec.checks.significance import spare_pvalue
 from modelspec.checks.verdicts import Finding
 from modelspec.design import Design
 from modelspec.errors import FitError, ModelspecError
@@ -63,13 +63,8 @@ class Subject:
 
     @cached_property
     def spare_pvalue(self) -> float | None:
-        """That the moments which the parameters cannot absorb have mean zero; None if there are none."""
-        estimator, sampling = self.estimate.estimator, self.estimate.sampling
-        if estimator.conditions <= 0:
-            return None
-        moments = estimator.residual_moments(self.estimate.point)
-        covariance = independent_covariance(sampling, moments)
-        return joint_pvalue(sampling, estimator.weights @ moments, moments, covariance, 1e-9 * np.trace(covariance))
+        """The test of its spare moments, if it has any."""
+        return spare_pvalue(self.estimate.estimator, self.estimate.point, self.estimate.sampling)
 
     @cached_property
     def _sample(self) -> tuple[Design, Array]:
