@@ -34,6 +34,11 @@ def dot(left: Array, right: Array) -> Array:
     return np.asarray(np.vecdot(left, right))
 
 
+def standard_deviation(values: Array, weights: Array) -> float:
+    """Of values (n,) under weights (n,), which need not sum to 1."""
+    return float(np.sqrt(np.cov(values, aweights=weights, ddof=0)))
+
+
 def symmetric_inverse(matrix: Array, floor: float = 1e-11) -> Array:
     """The inverse of a symmetric matrix, leaving out directions below `floor` times its largest eigenvalue."""
     values, vectors = np.linalg.eigh(matrix)

@@ -128,7 +128,7 @@ class LogSum:
         totals = swept.sums[()][:, 0]
         stray = np.flatnonzero(~((totals > 1e-200) & (totals < 1e200)).all(axis=0))
         for part in chunks(len(stray), max(1, 100_000 // columns.stop)):
-            (exponents,) = self.exponent(((),), *(operand.tile(stray[part], columns) for operand in operands))
+            exponents = self.exponent.value(*(operand.tile(stray[part], columns) for operand in operands))
             shift[:, stray[part]] = np.where(masses[:, :, None] > 0, exponents, -np.inf).max(axis=1)
         return run() if len(stray) else swept, shift
 

@@ -31,7 +31,7 @@ class GroupPenalty:
 
     def value(self, point: Array) -> float:
         """The penalty."""
-        return float(self.summand(((),), self.sizes(point), self.strengths)[0].sum())
+        return float(self.summand.value(self.sizes(point), self.strengths).sum())
 
     def slopes(self, point: Array) -> Array:
         """Its derivative in each group's size."""

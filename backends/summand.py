@@ -36,8 +36,12 @@ class Summand:
         return self._programs[orders]
 
     def __call__(self, orders: tuple[Order, ...], *arguments: Array | float) -> tuple[Array, ...]:
-        """These derivatives at arrays that broadcast."""
+        """These derivatives at arrays that broadcast. The order (0, 1) is ∂²/∂η₀∂η₁, and () is the value."""
         return numpy_function(self.program(orders))(*arguments)
+
+    def value(self, *arguments: Array | float) -> Array:
+        """The function itself at arrays that broadcast."""
+        return self(((),), *arguments)[0]
 
     def graph(self, *arguments: Any, order: Order = ()) -> Tensor:
         """The same expression on tensors that broadcast, for the graph of a whole objective."""

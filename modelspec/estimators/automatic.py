@@ -18,7 +18,8 @@ from modelspec.errors import DataError, FitError
 from modelspec.estimators.columns import orthonormal, whiten, with_constant
 from modelspec.estimators.nodes import Nodes, cut, ranks
 from modelspec.estimators.nuisance import Nuisance, NuisanceFit, other_covariates
-from modelspec.estimators.regression import Factor
+from modelspec.estimators.regression import GridFactor
+from modelspec.estimators.thinning import thinned
 from modelspec.graphs.densities import LogWeight
 from modelspec.spec import Terms
 
@@ -96,13 +97,8 @@ class Automatic(Nuisance):
 
     def _sample(self) -> tuple[Array, Array]:
         """Rows to choose the model on, with weights that keep each bin's share. A thin bin gives more of its rows."""
-        order, sizes = np.argsort(self.groups, kind="stable"), np.bincount(self.groups)
-        strides = np.clip(sizes // _ROWS_A_BIN, 1, -(-len(order) // _ROWS_TO_CHOOSE))
-        # The rows are sorted, so an even stride is a balanced sample of them.
-        pieces = np.split(order, np.cumsum(sizes)[:-1])
-        rows = np.concatenate([piece[::stride] for piece, stride in zip(pieces, strides, strict=True)])
-        bins, weights = self.groups[rows], self.weights[rows]
-        return rows, weights * (self.shares / np.bincount(bins, weights))[bins]
+        longest = -(-len(self.groups) // _ROWS_TO_CHOOSE)
+        return thinned(self.groups, self.weights, np.clip(np.bincount(self.groups) // _ROWS_A_BIN, 1, longest))
 
     def _choose(self) -> tuple[Softmax, Array, str]:
         """The model with the least AIC. Each candidate starts from the last, which it contains."""
@@ -149,12 +145,12 @@ class Automatic(Nuisance):
         solution = maximize(self.softmax.objective(weights), self._solution.point.repeat(len(weights), 0), _TOLERANCE)
         return NuisanceFit(solution.point, solution.converged)
 
-    def factors(self, start: int, rows: Array, nodes: Table, groups: Array) -> list[Factor]:
+    def factors(self, start: int, rows: Array, nodes: Table, groups: Array) -> list[GridFactor]:
         """ψ(k)ᵀ Θ f(u_i). The a_k go in the masses, and the normalizer cancels."""
         features, classes = self.softmax.rows[rows], self.softmax.classes
         slot = Slot.product(classes[groups], features, start).mirrored
         own = (classes[self.groups[rows]][:, :, None] * features[:, None]).reshape(len(rows), -1)
-        return [Factor(LogWeight(), np.zeros(len(rows)), True, (slot,), (Slot.product(own, None, start),))]
+        return [GridFactor(LogWeight(), np.zeros(len(rows)), True, (slot,), (Slot.product(own, None, start),))]
 
     def _levels(self, weights: Array, fit: NuisanceFit) -> Array:
         """exp(a_k) over the share of bin k, (B, bins)."""

@@ -1,8 +1,10 @@
 """What every estimator offers. Each is a function of row weights, and inference needs to know nothing more of it."""
 
+import copy
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,9 @@ from modelspec.backends.summand import Tensor
 from modelspec.design import Design
 from modelspec.errors import FitError, UsageError
 from modelspec.estimators.layout import Layout
+
+if TYPE_CHECKING:
+    from modelspec.estimators.regression import Glm
 
 
 def row_weights(design: Design) -> Array:
@@ -114,11 +119,14 @@ class Estimator(ABC):
     start: Array
     assumption: str
     sides: tuple["Estimator", ...] = ()
+    outcome: "Glm | None" = None  # the regression on the complete cases, if the method builds on it
     single_peak = False  # whether one start is sure to find the answer
     many_peaks = False  # whether to search from several starts even when the first ends well
     likelihood: str | None = None  # objectives with the same name are likelihoods of the same data
     failure = "did not converge"  # the status of a replicate with no solution
     needs_shadow = True  # whether the estimate rests on the shadow, if the formula has one
+    needs_distribution = False  # whether it rests on the family's whole shape, and not on the mean alone
+    by_moments = False  # whether the objective measures how far some moments are from zero
     conditions = 0  # moments beyond the number of parameters
 
     @abstractmethod
@@ -152,6 +160,14 @@ class Estimator(ABC):
     def batch(self) -> int:
         """How many replicates to solve at once, so that their arrays stay small."""
         return int(np.clip(600_000 // (self.terms * max(self.layout.size, 4)), 1, 500))
+
+    def altered(self, *stale: str, **changes: object) -> Self:
+        """A copy with these attributes, and without its solution or the cached properties that they make `stale`."""
+        other = copy.copy(self)
+        for name in ("solution", *stale):
+            vars(other).pop(name, None)
+        vars(other).update(changes)
+        return other
 
     def prepare(self, weights: Array) -> tuple[Objective, tuple[Solution, ...], Array | bool]:
         """The objective, the solutions of the `sides`, and whether all that is fitted first was found."""

@@ -64,23 +64,21 @@ def _group(term: Term | None) -> Group | None:
 
 
 class Columns:
-    """The columns of some terms, whitened on some rows. `chosen` picks columns and sets their order."""
+    """The columns of some terms, whitened on some rows. They are whitened from left to right, or in `order`."""
 
-    def __init__(self, design: Design, terms: Terms, rows: Array, chosen: Array | None = None) -> None:
+    def __init__(self, design: Design, terms: Terms, rows: Array, order: Array | None = None) -> None:
         self.terms, self.encoder = terms, design.encoder(terms)
-        self.chosen = np.arange(len(self.encoder.labels)) if chosen is None else chosen
         self.weights = row_weights(design)[rows]
         table = take({name: design.table[name] for name in terms.columns} or design.table, rows)
         raw = self.encoder.matrix(table)
-        basis, self.live = whiten(raw if chosen is None else raw[:, chosen], self.weights)
-        self.basis = np.zeros((raw.shape[1], len(self.chosen)))
-        self.basis[self.chosen] = basis
+        basis, self.live = whiten(raw if order is None else raw[:, order], self.weights)
+        self.basis = basis if order is None else basis[np.argsort(order)]
         self.matrix, self.offset = raw @ self.basis, self.encoder.offset(table)
 
     @property
     def size(self) -> int:
         """How many parameters they take."""
-        return len(self.chosen)
+        return len(self.basis)
 
     def rescale(self, unit: float) -> None:
         """Let one unit of θ move the predictor by `unit`."""

@@ -13,10 +13,10 @@ from modelspec.backends.summand import Tensor
 from modelspec.design import Design
 from modelspec.estimators.base import Departure, Estimator, Graph, Linearization, Settled
 from modelspec.estimators.columns import take
+from modelspec.estimators.departures import shadow_departure
 from modelspec.estimators.nuisance import NuisanceFit
-from modelspec.estimators.quadrature import altered
-from modelspec.estimators.regression import Factor
-from modelspec.estimators.shadow import ShadowLikelihood, shadow_departure
+from modelspec.estimators.regression import GridFactor
+from modelspec.estimators.shadow import ShadowLikelihood
 from modelspec.graphs.densities import InTwoParts
 from modelspec.graphs.likelihoods import pair_summand
 from modelspec.graphs.registry import Registry
@@ -27,7 +27,7 @@ _MANY_COLUMNS = 12
 _MANY_PAIRS, _FEW_PARTNERS = 200_000, 64  # past so many, rough work pairs each row with so few
 
 
-def _narrowed(outcome: Factor) -> Factor:
+def _narrowed(outcome: GridFactor) -> GridFactor:
     """The same density, with the columns that hold no shadow in a predictor of their own.
 
     The Hessian then sums those columns over the pairs once, and not for each of the shadow's terms and each row's own.
@@ -104,7 +104,7 @@ class Conditional(ShadowLikelihood):
 
     def _thinned(self, most: int | None = None) -> "Conditional":
         """The method on small blocks, and on no more than `most` of those."""
-        return altered(self, pairs=replace(self.pairs, blocks=self._blocks(_FEW_PARTNERS)[:most]))
+        return self.altered(pairs=replace(self.pairs, blocks=self._blocks(_FEW_PARTNERS)[:most]))
 
     def structure(self) -> Array:
         """A few partners for each row show which directions are flat."""

@@ -27,10 +27,8 @@ class Gmm(Tilting):
     def _own_first_step(self) -> tuple[Solution, Array]:
         return self._first_step(self.weights[None], self.start[None])
 
-    def _from(self, start: Array) -> Self:
-        other = super()._from(start)
-        vars(other).pop("_own_first_step", None)
-        return other
+    def _started_at(self, start: Array) -> Self:
+        return self.altered("_own_first_step", start=start)
 
     def objective(self, weights: Array) -> Objective:
         """The second step, after repeating the first."""

@@ -15,21 +15,16 @@ from modelspec.backends.grids import LogSum
 from modelspec.backends.newton import Derivatives, Objective
 from modelspec.backends.rows import RowSum
 from modelspec.backends.summand import Tensor
-from modelspec.design import Column, Design, Table
-from modelspec.errors import DataError, UsageError
-from modelspec.estimators.base import Departure, Estimator, Graph, Linearization, Settled, row_weights
+from modelspec.design import Design, Table
+from modelspec.errors import DataError
+from modelspec.estimators.base import Estimator, Graph, Linearization, Settled, row_weights
 from modelspec.estimators.columns import take
 from modelspec.estimators.layout import Layout
 from modelspec.estimators.nodes import trapezoid
-from modelspec.estimators.quadrature import altered, check_size, log_sum, refine
+from modelspec.estimators.quadrature import check_size, log_sum, refine
 from modelspec.estimators.regression import Glm, complete_case
-from modelspec.estimators.responding import response_model
-from modelspec.estimators.shadow import shadow_assumption, shadow_departure
-from modelspec.graphs.densities import link_summand
 from modelspec.graphs.registry import Registry
-from modelspec.spec import Factor
 
-_OFFSET = "`offset`"  # the backticks are part of the name, which keeps it apart from the data's columns
 _SCOUT_ROWS = 5_000
 _CLEAR_LEAD = 30.0  # a ratio statistic on that many rows
 
@@ -37,7 +32,9 @@ _CLEAR_LEAD = 30.0  # a ratio statistic on that many rows
 class Joint(Estimator):
     """θ is the outcome's parameters, then those of `second`, which is a regression on the observed rows."""
 
+    outcome: Glm
     many_peaks = True
+    needs_distribution = True
     level = 0
 
     def __init__(self, design: Design, registry: Registry) -> None:
@@ -132,7 +129,7 @@ class Joint(Estimator):
         return Linearization(hessian, scores, -hessian)
 
     def _at_level(self, level: int) -> tuple["Joint", bool]:
-        return altered(self, "values", "unseen", level=level), self.binary
+        return self.altered("values", "unseen", level=level), self.binary
 
     def _scouted(self) -> "Joint":
         """Search from scattered starts on a subsample. If one peak stands out there, all rows need climb only that."""
@@ -151,7 +148,7 @@ class Joint(Estimator):
         if not peaks.converged[best] or peaks.flat[best].any() or (others & close).any():
             return self
         coefficients = scout.layout.shift + scout.layout.basis @ peaks.point[best]
-        return altered(self, start=self.layout.inverse() @ (coefficients - self.layout.shift), many_peaks=False)
+        return self.altered(start=self.layout.inverse() @ (coefficients - self.layout.shift), many_peaks=False)
 
     def settle(self) -> Settled:
         """Make the grid finer and wider until the estimate stops moving."""
@@ -161,95 +158,3 @@ class Joint(Estimator):
         """The weighted log-likelihood."""
         unseen = self.unseen.graph(point, self.weights[self.missing], self._masses)
         return Graph(sum((part.graph(point, self.outcome.columns.weights) for part in self._seen), unseen))
-
-
-class SelectionModel(Joint):
-    """The likelihood of who responds and what they answer. `shift` is the sensitivity analysis's κ or δ."""
-
-    likelihood = "observed outcomes and who responds"
-    shift = 0.0
-
-    def __init__(self, design: Design, registry: Registry) -> None:
-        super().__init__(design, registry)
-        self.ignorable = self.name not in self.second.model.terms.columns
-        self.assumption = f"The chance that {self.name} is observed follows the propensity model, " + (
-            f"and so does not depend on {self.name} itself."
-            if self.ignorable
-            else f"and {self.name} has exactly the regression's distribution, also where it is missing."
-        )
-        if design.spec.shadows:
-            self.assumption += f" {shadow_assumption(design)}"
-
-    def _propensity(self, offset: Array | None = None) -> Glm:
-        """The regression of being observed, with this added to its predictor."""
-        design, terms = self.design, self.design.spec.propensity
-        assert terms is not None
-        if offset is not None:
-            terms = replace(terms, offsets=(Factor.of(_OFFSET),))
-            design = replace(design, table=design.table | {_OFFSET: Column(offset)})
-        return response_model(design, self.registry, terms, self.outcome.rows)
-
-    def _second(self) -> tuple[Glm, Array, Array]:
-        """The search starts where everyone has the same chance."""
-        propensity = self._propensity()
-        (level,) = link_summand(propensity.density.link)(((),), self.weights[self.outcome.rows].sum())
-        even = propensity.columns.project(np.full(len(self.outcome.rows), level))
-        return propensity, even, even
-
-    def protected(self) -> frozenset[tuple[str, str]]:
-        """The outcome in the propensity, and the shadows that identify its effect."""
-        terms, shadows = self.second.model.terms.terms, set(self.design.spec.shadows)
-        return frozenset(
-            [("propensity", term.label) for term in terms if term.columns == {self.name}]
-            + [("outcome", term.label) for term in self.outcome.model.terms.terms if term.columns <= shadows]
-        )
-
-    def _departure(self) -> tuple[Departure, Array]:
-        """The departure, and the column that it multiplies."""
-        if self.ignorable:
-            values = self.outcome.response + self.outcome.centre
-            spread = float(np.sqrt(np.cov(values, aweights=self.outcome.columns.weights, ddof=0)))
-            meaning = f"delta * {self.name} is added to the propensity's predictor."
-            return Departure("delta", meaning, 0.5 / spread), self.design.table[self.name].values - self.outcome.centre
-        if not self.design.spec.shadows:
-            raise UsageError(
-                f"The propensity already holds {self.name}, so there is no assumption to vary until you name, in "
-                "shadow(...), the covariate that it leaves out."
-            )
-        return shadow_departure(self.design, self.weights, "{} is added to the propensity's predictor.")
-
-    def departure(self) -> Departure:
-        """An offset in the propensity: in the outcome where it had none, else in the shadow."""
-        return self._departure()[0]
-
-    def _nodes(self) -> Table:
-        offset = {_OFFSET: Column(self.shift * (self.values - self.outcome.centre))}
-        return super()._nodes() | (offset if self.shift and self.ignorable else {})
-
-    def shifted(self, value: float) -> "SelectionModel":
-        """With κ or δ = value."""
-        second = self._propensity(value * self._departure()[1])
-        return altered(self, "unseen", shift=value, second=second)
-
-
-class Auxiliary(Joint):
-    """The likelihood of the outcome and of a proxy that is always observed."""
-
-    def __init__(self, design: Design, registry: Registry) -> None:
-        super().__init__(design, registry)
-        name, proxy = self.name, self.second.model.response.label
-        self.likelihood = f"observed outcomes and {proxy}"
-        self.assumption = (
-            f"Whether {name} is observed may depend on {proxy} and on the covariates, but given those it does not "
-            f"depend on {name} itself; and {proxy} follows the auxiliary model."
-        )
-
-    def _second(self) -> tuple[Glm, Array, Array]:
-        model = self.design.spec.auxiliary
-        assert model is not None
-        proxy = Glm(self.design, model, self.registry, self.outcome.rows, block="auxiliary")
-        return proxy, proxy.neutral, proxy.safe_start
-
-    def protected(self) -> frozenset[tuple[str, str]]:
-        """Without the outcome, the proxy's model says nothing about it."""
-        return frozenset(("auxiliary", t.label) for t in self.second.model.terms.terms if t.columns == {self.name})

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 
 from modelspec.design import Design
+from modelspec.estimators.auxiliary import Auxiliary
 from modelspec.estimators.base import Estimator, Settled
 from modelspec.estimators.conditional import Conditional
 from modelspec.estimators.gmm import Gmm
-from modelspec.estimators.joint import Auxiliary, SelectionModel
 from modelspec.estimators.penalized import select
 from modelspec.estimators.pseudo import Pseudo
 from modelspec.estimators.regression import complete_case
+from modelspec.estimators.selection import SelectionModel
 from modelspec.estimators.tilting import EmpiricalLikelihood, Tilting
 from modelspec.graphs.moments import Moments
 from modelspec.graphs.registry import Registry

@@ -10,7 +10,7 @@ from modelspec.design import Design, Table
 from modelspec.estimators.base import Estimator, Graph, Linearization, row_weights
 from modelspec.estimators.columns import Columns
 from modelspec.estimators.layout import Layout
-from modelspec.estimators.regression import Factor, predictor_slots
+from modelspec.estimators.regression import GridFactor, predictor_slots
 from modelspec.graphs.densities import Categorical
 from modelspec.spec import Regression
 
@@ -30,11 +30,11 @@ class Multinomial(Estimator):
         self.layout = Layout.join([self.columns.layout("nuisance", prefix) for prefix in prefixes])
         self.neutral = self.start = np.zeros(self.layout.size)
 
-    def factor(self, start: int, rows: Table, nodes: Table, response: Array, *, by_row: bool) -> Factor:
+    def factor(self, start: int, rows: Table, nodes: Table, response: Array, *, by_row: bool) -> GridFactor:
         """Its density on a grid."""
         starts = range(start, start + self.layout.size, self.columns.size)
         slots, own = zip(*(predictor_slots(self.columns, each, rows, nodes) for each in starts), strict=True)
-        return Factor(Categorical(), response, by_row, slots, own)
+        return GridFactor(Categorical(), response, by_row, slots, own)
 
     def objective(self, weights: Array) -> Objective:
         """The weighted log-likelihood."""

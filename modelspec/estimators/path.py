@@ -14,7 +14,6 @@ from modelspec.estimators.base import Settled
 from modelspec.estimators.grouping import Grouping
 from modelspec.estimators.sampling import Sampling
 from modelspec.graphs.penalties import Penalty, penalty_summand
-from modelspec.spec.rules import TILTING_METHODS
 
 _FIRST_CUT = 0.8  # the weakest strength removes a typical term that is this many standard errors from zero
 _RATIO = 1.35
@@ -162,8 +161,7 @@ class Landscape:
         position = Position.of(objective, start)
         if not position.at.finite[0]:
             return
-        tilting = self.estimator.likelihood is None and self.estimator.design.spec.method in TILTING_METHODS
-        floor = position.at.value[0] - max(_DEEPEST, 10 / self.people) if tilting else -np.inf
+        floor = position.at.value[0] - max(_DEEPEST, 10 / self.people) if self.estimator.by_moments else -np.inf
         for strength in self._strengths(within).tolist():
             penalty = self.group_penalty(strength * within, support)
             position, found = maximize_penalized(objective, position, penalty, self.tolerance, floor)

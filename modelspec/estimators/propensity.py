@@ -45,7 +45,7 @@ class Propensity:
         return self.known < self.columns.size
 
     def _predictor(self, chances: Array) -> Array:
-        return link_summand(self.density.link)(((),), np.clip(chances, 1e-12, 1 - 1e-12))[0]
+        return link_summand(self.density.link).value(np.clip(chances, 1e-12, 1 - 1e-12))
 
     def odds(self, point: Array, orders: tuple[tuple[int, ...], ...] = ((),)) -> tuple[Array, ...]:
         """1/π - 1 on the observed rows, or its derivatives in the predictor: (B, q) -> (B, n)."""
@@ -77,7 +77,7 @@ class Propensity:
 
     def check_overlap(self) -> None:
         """Refuse data in which many people had almost no chance of being observed."""
-        (chances,) = mean_summand(self.density.link)(((),), self.visible @ self._first_fit.point[0])
+        chances = mean_summand(self.density.link).value(self.visible @ self._first_fit.point[0])
         share = self.weights @ (chances < SMALL_CHANCE)
         if share >= _SHARE_WITHOUT_OVERLAP:
             raise FitError(

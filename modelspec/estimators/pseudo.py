@@ -10,10 +10,11 @@ from modelspec.backends.grids import LogSum
 from modelspec.backends.newton import Derivatives, Objective
 from modelspec.backends.summand import Tensor
 from modelspec.estimators.base import Departure, Graph, Linearization, Settled
+from modelspec.estimators.departures import shadow_departure
 from modelspec.estimators.nodes import Nodes
 from modelspec.estimators.nuisance import NuisanceFit
-from modelspec.estimators.quadrature import altered, check_size, log_sum, refine
-from modelspec.estimators.shadow import ShadowLikelihood, shadow_departure
+from modelspec.estimators.quadrature import check_size, log_sum, refine
+from modelspec.estimators.shadow import ShadowLikelihood
 
 
 class Pseudo(ShadowLikelihood):
@@ -79,7 +80,7 @@ class Pseudo(ShadowLikelihood):
         return Linearization(above.hessian - below.hessian, above.scores - through)
 
     def _at_level(self, level: int) -> tuple["Pseudo", bool]:
-        finer = self if level == self.level else altered(self, "nodes", "denominator", level=level)
+        finer = self if level == self.level else self.altered("nodes", "denominator", level=level)
         return finer, finer.nodes.exact
 
     def settle(self) -> Settled:
@@ -97,4 +98,4 @@ class Pseudo(ShadowLikelihood):
 
     def shifted(self, value: float) -> "Pseudo":
         """With κ = value."""
-        return altered(self, kappa=value)
+        return self.altered(kappa=value)

@@ -1,26 +1,22 @@
 """Sums over nodes that stand for a long sum or an integral, and the control of their error."""
 
-import copy
 from collections.abc import Callable
 from itertools import count
-from typing import TypeVar
 
 import numpy as np
 
 from modelspec.backends.grids import Datum, LogSum
 from modelspec.errors import FitError
 from modelspec.estimators.base import Estimator, Settled
-from modelspec.estimators.regression import Factor
+from modelspec.estimators.regression import GridFactor
 from modelspec.graphs.likelihoods import node_exponent, node_summand
-
-Copied = TypeVar("Copied", bound=Estimator)
 
 MAX_TERMS = 2_000_000_000
 _TOLERANCE = 2e-3  # standard errors between two levels; the finer one, which is kept, is far closer
 _LEVELS = 9
 
 
-def log_sum(factors: list[Factor], free: int, size: int) -> LogSum:
+def log_sum(factors: list[GridFactor], free: int, size: int) -> LogSum:
     """The sum over nodes of a product of densities, of which the first `free` hold the parameters to maximize."""
     shapes = tuple(factor.shape for factor in factors)
     return LogSum(
@@ -31,15 +27,6 @@ def log_sum(factors: list[Factor], free: int, size: int) -> LogSum:
         sum(len(factor.slots) for factor in factors[:free]),
         size,
     )
-
-
-def altered(estimator: Copied, *stale: str, **changes: object) -> Copied:
-    """A copy with these attributes, and without its solution or the cached properties that they make `stale`."""
-    other = copy.copy(estimator)
-    for name in ("solution", *stale):
-        vars(other).pop(name, None)
-    vars(other).update(changes)
-    return other
 
 
 def check_size(rows: int, nodes: int, advice: str) -> None:

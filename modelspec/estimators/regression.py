@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from modelspec.backends.arrays import Array
+from modelspec.backends.arrays import Array, standard_deviation
 from modelspec.backends.newton import Objective
 from modelspec.backends.rows import Linear, RowSum
 from modelspec.backends.slots import Slot
@@ -21,7 +21,7 @@ from modelspec.spec import Regression
 
 
 @dataclass(frozen=True)
-class Factor:
+class GridFactor:
     """One density in M_ij, on a grid of rows i and nodes j.
 
     `response` runs along the rows if `by_row`, else along the nodes. Each predictor has a slot in `slots`, and in
@@ -62,11 +62,10 @@ class Glm(Estimator):
         *,
         block: str = "outcome",
         prefix: str = "",
-        chosen: Array | None = None,
     ) -> None:
         self.design, self.model, self.rows, self.weights = design, model, rows, row_weights(design)
         self.density = Linked(registry.families[str(model.family)], registry.links[str(model.link)])
-        self.columns = Columns(design, model.terms, rows, chosen)
+        self.columns = Columns(design, model.terms, rows)
         values, family = design.response(model).values[rows], self.density.family
         mean = float(np.average(values, weights=self.columns.weights))
         identity = self.density.link.name == "identity"
@@ -75,7 +74,7 @@ class Glm(Estimator):
         self.unit = self._residual_scale() if identity else 1.0
         self.columns.rescale(self.unit)
         self.layout = self.columns.layout(block, prefix, self.centre)
-        level = np.nan_to_num(link_summand(self.density.link)(((),), mean)[0], posinf=5.0, neginf=-5.0)
+        level = np.nan_to_num(link_summand(self.density.link).value(mean), posinf=5.0, neginf=-5.0)
         self.neutral = self.columns.project(self.response if identity else np.full(len(rows), level))
         if family.dispersion:
             name = Coefficient("dispersion" if block == "outcome" else block, prefix + family.dispersion, logged=True)
@@ -85,10 +84,8 @@ class Glm(Estimator):
 
     def _residual_scale(self) -> float:
         fitted = self.columns.linear(0)(self.columns.project(self.response)[None])[0]
-        residual, total = (
-            float(np.sqrt(np.cov(each, aweights=self.columns.weights, ddof=0)))
-            for each in (self.response - fitted, self.response)
-        )
+        residual = standard_deviation(self.response - fitted, self.columns.weights)
+        total = standard_deviation(self.response, self.columns.weights)
         if residual <= 1e-7 * total or not total:
             raise DataError(
                 f"{self.model.response.label} is an exact function of its {self.columns.size} columns on the "
@@ -101,7 +98,7 @@ class Glm(Estimator):
         """Add the best of the dispersions that the residual scale suggests: a scale, a variance or their inverses."""
         guesses = np.log(self.unit) * np.array([1.0, 2.0, 0.0, -1.0, -2.0] if self.unit != 1 else [0.0])
         predictor = self.columns.linear(0)(coefficients[None])
-        (fits,) = row_summand(self.density)(((),), predictor, guesses[:, None], self.response)
+        fits = row_summand(self.density).value(predictor, guesses[:, None], self.response)
         return np.append(coefficients, guesses[np.argmax(np.nan_to_num(fits @ self.columns.weights, nan=-np.inf))])
 
     def row_sum(self, start: int = 0) -> RowSum:
@@ -109,12 +106,12 @@ class Glm(Estimator):
         predictors = [self.columns.linear(start), Linear(None, start + self.columns.size)][: self.density.size]
         return RowSum(row_summand(self.density), predictors, [self.response])
 
-    def factor(self, start: int, rows: Table, nodes: Table, response: Array, *, by_row: bool) -> Factor:
+    def factor(self, start: int, rows: Table, nodes: Table, response: Array, *, by_row: bool) -> GridFactor:
         """Its density on a grid, for `response` in the data's units."""
         slot, own = predictor_slots(self.columns, start, rows, nodes)
         dispersion = Slot.product(None, None, start + self.columns.size)
         size = self.density.size
-        return Factor(self.density, response - self.centre, by_row, (slot, dispersion)[:size], (own, None)[:size])
+        return GridFactor(self.density, response - self.centre, by_row, (slot, dispersion)[:size], (own, None)[:size])
 
     @property
     def used(self) -> Array:
@@ -130,7 +127,7 @@ class Glm(Estimator):
     def means(self, point: Array, table: Table | None = None) -> Array:
         """The mean at θ of each of its rows, or of each row of `table`, in the data's units."""
         predictor = self.columns.linear(0, table)(point[None])[0]
-        return np.asarray(mean_summand(self.density.link)(((),), predictor)[0] + self.centre)
+        return np.asarray(mean_summand(self.density.link).value(predictor) + self.centre)
 
     def spread(self) -> float:
         """The root mean square of its residuals."""
@@ -153,6 +150,6 @@ class Glm(Estimator):
         return Graph(self.row_sum().graph(point, self.columns.weights))
 
 
-def complete_case(design: Design, registry: Registry, chosen: Array | None = None) -> Glm:
+def complete_case(design: Design, registry: Registry) -> Glm:
     """The regression on the rows whose outcome is observed."""
-    return Glm(design, design.spec.outcome, registry, np.flatnonzero(design.observed), chosen=chosen)
+    return Glm(design, design.spec.outcome, registry, np.flatnonzero(design.observed))

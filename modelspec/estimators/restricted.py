@@ -1,7 +1,6 @@
 """An estimator on a linear subspace of another's parameters: a model with some coefficients held at zero."""
 
-import copy
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import Self
 
 import numpy as np
 import pytensor.tensor as pt
@@ -12,10 +11,6 @@ from modelspec.backends.summand import Tensor
 from modelspec.estimators.base import Departure, Estimator, Graph, Linearization, Weighting
 from modelspec.estimators.columns import orthonormal
 from modelspec.estimators.layout import Layout
-from modelspec.spec.rules import TILTING_METHODS
-
-if TYPE_CHECKING:
-    from modelspec.estimators.regression import Glm
 
 
 class Restricted(Estimator):
@@ -25,17 +20,13 @@ class Restricted(Estimator):
         self.inner, self.directions, self.layout, self.start = inner, directions, layout, start
         self.design, self.weights, self.sides = inner.design, inner.weights, inner.sides
         self.assumption, self.likelihood = inner.assumption, inner.likelihood
-        self.needs_shadow = inner.needs_shadow
+        self.outcome, self.by_moments = inner.outcome, inner.by_moments
+        self.needs_shadow, self.needs_distribution = inner.needs_shadow, inner.needs_distribution
         self.single_peak, self.many_peaks, self.failure = inner.single_peak, inner.many_peaks, inner.failure
         self.neutral = np.linalg.lstsq(directions, inner.neutral)[0]
-        if self.design.spec.method in TILTING_METHODS:  # each removed coefficient leaves a moment to spare
+        if self.by_moments:  # each removed coefficient leaves a moment to spare
             self.conditions = inner.conditions + len(directions) - layout.size
             self.failure = "no solution" if self.conditions else inner.failure
-
-    @property
-    def outcome(self) -> "Glm":
-        """The inner estimator's regression, whose parameters lead `embed(point)`."""
-        return cast("Glm", cast("Any", self.inner).outcome)
 
     @property
     def terms(self) -> int:
@@ -93,7 +84,4 @@ class Restricted(Estimator):
 
     def shifted(self, value: float) -> Self:
         """The same terms under the departure."""
-        other = copy.copy(self)
-        vars(other).pop("solution", None)
-        other.inner = self.inner.shifted(value)
-        return other
+        return self.altered(inner=self.inner.shifted(value))

@@ -5,6 +5,7 @@ import numpy as np
 from modelspec.backends.arrays import Array, dot
 from modelspec.backends.newton import Solution
 from modelspec.estimators.equations import Equations
+from modelspec.estimators.thinning import thinned
 
 _ROWS_TO_SCAN = 20_000
 _MOST_STARTS = 4
@@ -13,16 +14,9 @@ _RIVAL = 2.0  # the over-identification statistics of two solutions that the dat
 
 def scanned(equations: Equations, weights: Array) -> Array:
     """Values of γ (A, q) at which the calibration's imbalance changes sign, or is least."""
-    propensity, seen = equations.propensity, len(equations.propensity.rows)
-    # The rows are sorted, so an even stride is a balanced sample. Each side keeps its total weight.
-    sides = np.split(np.arange(len(weights)), [seen])
-    picks = [side[:: -(-2 * len(side) // _ROWS_TO_SCAN)] for side in sides]
-    ordered = weights[equations.order]
-    shares = np.concatenate(
-        [ordered[p] * ordered[s].sum() / ordered[p].sum() for s, p in zip(sides, picks, strict=True)]
-    )
-    chosen = np.concatenate(picks)
-    points, excess = propensity.scan(equations.order[chosen], shares)
+    missing = (~equations.design.observed[equations.order]).astype(np.int8)
+    chosen, shares = thinned(missing, weights[equations.order], -(-2 * np.bincount(missing) // _ROWS_TO_SCAN))
+    points, excess = equations.propensity.scan(equations.order[chosen], shares)
     with np.errstate(all="ignore"):
         gaps = (excess * shares) @ equations.calibration[chosen]
         sizes = np.nan_to_num(np.linalg.norm(gaps, axis=1), nan=np.inf)

@@ -7,12 +7,13 @@ import numpy as np
 from modelspec.backends.arrays import Array
 from modelspec.backends.newton import Objective, Solution
 from modelspec.design import Design, Table
-from modelspec.errors import UsageError
 from modelspec.estimators.automatic import Automatic
-from modelspec.estimators.base import Departure, Estimator, row_weights
+from modelspec.estimators.base import Estimator, row_weights
+from modelspec.estimators.cells import Cells
+from modelspec.estimators.chain import Chain, ShadowGivenRest
 from modelspec.estimators.columns import take
-from modelspec.estimators.nuisance import Cells, Chain, Nuisance, NuisanceFit, ShadowGivenRest, other_covariates
-from modelspec.estimators.regression import Factor, complete_case
+from modelspec.estimators.nuisance import Nuisance, NuisanceFit, other_covariates
+from modelspec.estimators.regression import Glm, GridFactor, complete_case
 from modelspec.graphs.registry import Registry
 
 
@@ -24,17 +25,6 @@ def shadow_assumption(design: Design) -> str:
         f"Whether {outcome} is observed may depend on {outcome} itself and on the other covariates, but given those it "
         f"does not depend on {shadows}. If it does, these estimates can be far worse than the complete cases'."
     )
-
-
-def shadow_departure(design: Design, weights: Array, effect: str) -> tuple[Departure, Array]:
-    """The departure κz, and z on every row, less its mean."""
-    name, *more = design.spec.shadows
-    column = design.table[name]
-    if more or len(column.levels or ()) > 2:
-        raise UsageError("A sensitivity analysis needs a single shadow that is numeric or has two levels.")
-    centred = column.values - weights @ column.values
-    unit = name if column.levels is None else f"[{name} is {column.levels[1]}]"
-    return Departure("kappa", effect.format(f"kappa * {unit}"), 0.25 / float(np.sqrt(weights @ centred**2))), centred
 
 
 def _nuisance(design: Design, registry: Registry) -> Nuisance:
@@ -50,6 +40,9 @@ def _nuisance(design: Design, registry: Registry) -> Nuisance:
 class ShadowLikelihood(Estimator):
     """θ is the outcome's parameters; the nuisance's follow them in the grid's slots."""
 
+    outcome: Glm
+    needs_distribution = True
+
     def __init__(self, design: Design, registry: Registry) -> None:
         self.design, self.weights = design, row_weights(design)
         self.outcome = complete_case(design, registry)
@@ -59,7 +52,7 @@ class ShadowLikelihood(Estimator):
         self.notes: tuple[str, ...] = (self.nuisance.note,) if self.nuisance.note else ()
         self.assumption = shadow_assumption(design)
 
-    def factors(self, rows: Array, nodes: Table, groups: Array) -> list[Factor]:
+    def factors(self, rows: Array, nodes: Table, groups: Array) -> list[GridFactor]:
         """The densities in M_ij, the outcome's first."""
         response = self.design.response(self.outcome.model).values[rows]
         outcome = self.outcome.factor(0, take(self.design.table, rows), nodes, response, by_row=True)

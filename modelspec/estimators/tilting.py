@@ -16,6 +16,8 @@ from modelspec.design import Design
 from modelspec.errors import FitError
 from modelspec.estimators.balance import effective_sizes, weighting
 from modelspec.estimators.base import Departure, Estimator, Graph, Linearization, Refit, Settled, Weighting, row_weights
+from modelspec.estimators.custom import CustomScore
+from modelspec.estimators.departures import outcome_departure, shadow_departure
 from modelspec.estimators.equations import Equations
 from modelspec.estimators.hull import require_inside, require_reachable, require_seen
 from modelspec.estimators.layout import Layout
@@ -23,8 +25,8 @@ from modelspec.estimators.narrowing import narrow, stand_ins
 from modelspec.estimators.propensity import Propensity
 from modelspec.estimators.regression import complete_case
 from modelspec.estimators.roots import ranked, scanned
-from modelspec.estimators.scores import CustomScore, QuasiScore, Score
-from modelspec.estimators.shadow import shadow_assumption, shadow_departure
+from modelspec.estimators.scores import QuasiScore, Score
+from modelspec.estimators.shadow import shadow_assumption
 from modelspec.graphs.moments import Moments, empirical_tilt, exponential_tilt
 from modelspec.graphs.registry import Registry
 
@@ -33,13 +35,17 @@ _ROOT = 1e-9  # half the squared length of the mean of the standardized moments
 
 
 class Tilting(Estimator):
-    """Exponential tilting. θ is the regression's coefficients and then the propensity's."""
+    """Exponential tilting. θ is the regression's coefficients and then the propensity's.
+
+    Under a user's own moments there is no `outcome`.
+    """
 
     single_peak = True  # `settle` does its own search
+    by_moments = True
 
     def __init__(self, design: Design, registry: Registry, moments: Moments | None = None) -> None:
         self.design, self.weights = design, row_weights(design)
-        self.registry, self.custom = registry, moments is not None
+        self.registry = registry
         score: Score
         if moments is None:
             self.outcome = complete_case(design, registry)
@@ -144,7 +150,7 @@ class Tilting(Estimator):
         if not order:
             require_reachable(self.equations)
             raise FitError(self._no_solution())
-        estimator = self._from(solution.point[order[0]])
+        estimator = self._started_at(solution.point[order[0]])
         estimator.multipliers = self._multipliers(estimator.start)
         settled = Settled(estimator, solution.take(order[0]))
         if len(order) == 1:
@@ -161,10 +167,8 @@ class Tilting(Estimator):
         require_inside(self.equations, values, inner)
         return np.asarray(inner.multipliers[0])
 
-    def _from(self, start: Array) -> Self:
-        other = copy.copy(self)
-        other.start = start
-        return other
+    def _started_at(self, start: Array) -> Self:
+        return self.altered(start=start)
 
     def _no_solution(self) -> str:
         if self.equations.propensity.nonignorable:
@@ -227,28 +231,20 @@ class Tilting(Estimator):
 
     def narrowed(self, present: Array) -> Estimator | None:
         """The same method on the shorter formula. A user's own moments all stay."""
-        return None if self.custom else narrow(self, present, lambda design: type(self)(design, self.registry))
+        return None if self.outcome is None else narrow(self, present, lambda design: type(self)(design, self.registry))
 
     def screen(self) -> tuple[Estimator, ...]:
         """The ratio statistic is near its chi-square only while the moments are few beside the root of the sample."""
-        if self.custom or self.equations.size**2 <= self.design.counts[self.design.observed].sum():
+        if self.outcome is None or self.equations.size**2 <= self.design.counts[self.design.observed].sum():
             return ()
         return stand_ins(self.outcome, self.registry)
 
     def _departure(self) -> tuple[Departure, Array]:
-        rows = self.equations.propensity.rows
-        if self.equations.propensity.nonignorable:
-            departure, values = shadow_departure(
-                self.design, self.weights, "{} is added to the propensity's predictor."
-            )
-            return departure, values[rows]
-        spec, shares = self.design.spec, self.weights[rows] / self.weights[rows].sum()
-        values = self.design.response(spec.outcome).values[rows]
-        values = values - shares @ values
-        unit = spec.outcome.response.label
-        unit = unit if spec.outcome.event is None else f"[{unit} is {spec.outcome.event}]"
-        meaning = f"delta * {unit} is added to the propensity's predictor, so the outcome is not missing at random."
-        return Departure("delta", meaning, 0.5 / float(np.sqrt(shares @ values**2))), values
+        """The departure, and the column that it multiplies on the observed rows."""
+        if not self.equations.propensity.nonignorable:
+            return outcome_departure(self.design, self.weights)
+        departure, values = shadow_departure(self.design, self.weights)
+        return departure, values[self.equations.propensity.rows]
 
     def departure(self) -> Departure:
         """κz with a shadow, and δy without."""
@@ -256,7 +252,7 @@ class Tilting(Estimator):
 
     def shifted(self, value: float) -> Self:
         """With that offset in the propensity."""
-        other = self._from(self.start)
+        other = self._started_at(self.start)
         other.equations = copy.copy(self.equations)
         propensity = other.equations.propensity = copy.copy(self.equations.propensity)
         offset = value * self._departure()[1] + (0.0 if propensity.linear.offset is None else propensity.linear.offset)

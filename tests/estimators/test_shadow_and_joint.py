@@ -12,7 +12,7 @@ from scipy.special import expit
 
 import modelspec as ms
 from modelspec.backends import tuning
-from modelspec.estimators import automatic, conditional, joint, nuisance, quadrature
+from modelspec.estimators import automatic, cells, conditional, joint, quadrature
 from modelspec.estimators.methods import build
 
 pytestmark = pytest.mark.filterwarnings("ignore::modelspec.errors.ModelspecWarning")
@@ -266,7 +266,7 @@ def test_limits_name_their_cause(monkeypatch):
     data = sample(200)
     with pytest.raises(ms.DataError, match="`y` is never missing, so the auxiliary method has nothing to sum over"):
         ms.fit("y ~ u | auxiliary(proxy ~ y)", data.dropna())
-    monkeypatch.setattr(nuisance, "MAX_CELLS", 8)
+    monkeypatch.setattr(cells, "MAX_CELLS", 8)
     with pytest.raises(ms.DataError, match="would have 9 cells"):
         ms.fit("y ~ c + k | shadow(k) | nuisance(cells)", data)
     monkeypatch.setattr(automatic, "MAX_BINS", 5)
