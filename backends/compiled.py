@@ -187,7 +187,8 @@ def _import(name: str, source: str, folder: Path) -> Callable[..., None]:
             draft.write(source)
         Path(draft.name).replace(path)  # several processes may start on an empty cache
     specification = importlib.util.spec_from_file_location(name, path)
-    assert specification is not None and specification.loader is not None  # noqa: PT018
+    assert specification is not None
+    assert specification.loader is not None
     module = sys.modules[name] = importlib.util.module_from_spec(specification)
     specification.loader.exec_module(module)
     loop: Callable[..., None] = module.loop

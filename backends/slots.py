@@ -24,6 +24,10 @@ class Indicators:
         return np.asarray(self.codes[rows, None] == np.arange(self.size), dtype=float)
 
 
+def _width(side: Array | Indicators | None) -> int:
+    return 1 if side is None else int(side[:0].shape[1])
+
+
 def _part(side: Array | Indicators | None, span: slice) -> Array:
     """(columns, rows)."""
     return np.ones((1, span.stop - span.start)) if side is None else np.ascontiguousarray(side[span].T)
@@ -47,8 +51,7 @@ class Slot:
     @staticmethod
     def product(left: Array | Indicators | None, right: Array | Indicators | None, start: int) -> "Slot":
         """Every column of `left` times every column of `right`, each with its own parameter."""
-        widths = [1 if side is None else side[:0].shape[1] for side in (left, right)]
-        left_index, right_index = np.indices(widths).reshape(2, -1)
+        left_index, right_index = np.indices((_width(left), _width(right))).reshape(2, -1)
         return Slot(left, right, left_index, right_index, start)
 
     @staticmethod
@@ -69,8 +72,7 @@ class Slot:
     @cached_property
     def shape(self) -> tuple[int, int]:
         """The widths of its two sides."""
-        left, right = (1 if side is None else side[:0].shape[1] for side in (self.left, self.right))
-        return left, right
+        return _width(self.left), _width(self.right)
 
     @cached_property
     def groups(self) -> list[tuple[int, Array]]:
@@ -87,7 +89,8 @@ class Slot:
 
         The slot must have both sides and an embedding, and the first column of `right` must be ones.
         """
-        assert isinstance(self.left, np.ndarray) and isinstance(self.right, np.ndarray)  # noqa: PT018
+        assert isinstance(self.left, np.ndarray)
+        assert isinstance(self.right, np.ndarray)
         assert self.embedding is not None
         plain, constant = self.right_index == 0, np.broadcast_to(self.constant, len(self.embedding))
         by_row, rest = (

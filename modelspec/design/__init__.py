@@ -6,7 +6,6 @@ from modelspec.design.columns import Column, Table
 from modelspec.design.design import Design
 from modelspec.design.encoder import Encoder
 from modelspec.design.reading import read_table
-from modelspec.design.resolving import cells_are_well_filled
 from modelspec.design.responses import Response
 from modelspec.design.splitting import Split
 
@@ -19,6 +18,5 @@ __all__ = [
     "Table",
     "bind",
     "cell_codes",
-    "cells_are_well_filled",
     "read_table",
 ]

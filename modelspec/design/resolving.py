@@ -14,7 +14,7 @@ from modelspec.errors import DataError
 from modelspec.grammar.mistakes import listing
 from modelspec.spec import Nuisance, Regression, Spec, Vocabulary
 from modelspec.spec.defaults import with_weighting
-from modelspec.spec.rules import SHADOW_METHODS, implied_method
+from modelspec.spec.rules import METHODS, implied_method
 
 _FULL_CELL = 10  # people
 _SPARSE_SHARE = 0.05
@@ -35,7 +35,7 @@ def resolve(design: Design, vocabulary: Vocabulary, index: pd.Index) -> Design:
     spec = _with_families(design, vocabulary, index)
     method = implied_method(spec, vocabulary) or _method_for_shadow(design, spec)
     nuisance = spec.nuisance
-    if method in SHADOW_METHODS:
+    if "nuisance" in METHODS[method].clauses:
         nuisance = nuisance or Nuisance("cells" if cells_are_well_filled(design) else "auto")
     spec = with_weighting(replace(spec, method=method, nuisance=nuisance), vocabulary)
     design = _with_binary_outcome(replace(design, spec=spec))

@@ -29,7 +29,8 @@ ESTIMATORS: dict[str, Callable[..., Estimator]] = {
 
 def build(design: Design, registry: Registry, moments: Moments | None = None) -> Estimator:
     """The design's method, bound to its data. The language lets only the tilting methods have `moments`."""
-    return ESTIMATORS[str(design.spec.method)](design, registry, *([moments] if moments else []))
+    estimator = ESTIMATORS[str(design.spec.method)]
+    return estimator(design, registry) if moments is None else estimator(design, registry, moments)
 
 
 def settle(estimator: Estimator, registry: Registry) -> Settled:

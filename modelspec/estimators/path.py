@@ -135,7 +135,7 @@ class Landscape:
                 spread = sampling.covariance(influence[:, self.spans[group]])
                 totals[group] = self.people * np.vdot(precisions[group], spread)
             pooled[within] = totals[within].sum() / max(self.freedom[within].sum(), 1)
-        if linear.information is not None and design.spec.sampling.keys() <= {"counts"}:
+        if linear.information is not None and not design.spec.is_survey:
             return np.maximum(pooled, 1.0)
         # A term that rests on a few rows fits them exactly, and its own scores vanish.
         return np.asarray(np.maximum(totals / np.maximum(self.freedom, 1), np.minimum(pooled, 1.0)))

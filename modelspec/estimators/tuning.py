@@ -14,7 +14,7 @@ _WORTH_TRYING = 3.0  # a backward step is tried if its predicted loss is under t
 
 def price_of(tune: str, people: float, parameters: int) -> float:
     """The charge for a degree of freedom: B log N under BIC, with B = max(log log s, 1), and otherwise 2."""
-    return float(np.log(people) * np.log(np.log(max(parameters, np.e**np.e)))) if tune == "bic" else 2.0
+    return float(np.log(people) * max(np.log(np.log(max(parameters, 2))), 1.0)) if tune == "bic" else 2.0
 
 
 @dataclass(frozen=True)

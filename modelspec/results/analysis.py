@@ -70,7 +70,7 @@ def collected_warnings() -> Iterator[list[str]]:
 def _effect(fit: "Fit", effect: Effect, level: float) -> pd.DataFrame:
     table = fit.effect(effect.column, kind=effect.kind, values=effect.values, level=level)
     kind = effect.kind.replace("_", " ")
-    if fit.family == "binomial" and effect.kind != "odds_ratio":
+    if fit.event is not None and effect.kind != "odds_ratio":
         kind = f"risk {kind}"
     return table.set_axis([f"{contrast} ({kind})" for contrast in table.index])
 

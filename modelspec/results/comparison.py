@@ -15,7 +15,8 @@ from modelspec.results.analysis import ModelResult
 from modelspec.results.bootstrap import Bootstrap
 from modelspec.results.provenance import Provenance
 from modelspec.results.record import FitRecord, regression
-from modelspec.results.render import render, to_csv, to_json
+from modelspec.results.render import render
+from modelspec.results.serializing import to_csv, to_json
 from modelspec.results.summary import summary_blocks, with_bootstrap
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
     from modelspec.results.fit import Fit
 
-TABLES = ("estimates", "bootstrap", "differences", "effects", "sensitivity", "criteria", "checks")
+TABLES = tuple(tables.BUILDERS)
 
 
 def _stack(frames: Mapping[str, pd.DataFrame], columns: Sequence[str]) -> pd.DataFrame:
@@ -170,13 +171,17 @@ class Comparison:
         """One of `TABLES` as a list of rows, with null for NaN."""
         return to_json(self._frame(table))
 
-    def summary(self, name: str) -> str:
-        """One model's whole summary."""
+    def _result(self, name: str) -> ModelResult:
         if name not in self.names:
             raise UsageError(f"There is no model {name!r}. The models are {', '.join(self.names)}.")
-        if name in self.errors:
-            return f"No fit. {self.errors[name]}"
-        return render(summary_blocks(self.records[name], self.bootstraps.get(name)), "text")
+        return self.results[self.names.index(name)]
+
+    def summary(self, name: str) -> str:
+        """One model's whole summary."""
+        result = self._result(name)
+        if result.record is None:
+            return f"No fit. {result.error}"
+        return render(summary_blocks(result.record, self.bootstraps.get(name)), "text")
 
     def plot(self, kind: str = "forest", terms: Sequence[str] | None = None, model: str | None = None) -> "Figure":
         """Draw "forest", "effects", "sensitivity" or "convergence" across the models, or one `model`'s own plot.
@@ -185,7 +190,7 @@ class Comparison:
         """
         from modelspec.results import gallery  # matplotlib is slow to import
 
-        return gallery.plot(self, kind, terms, model)
+        return gallery.plot(self, kind, terms, None if model is None else self._result(model))
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write the report, tables, plots and results into `folder`, all or nothing. Returns the report's path."""

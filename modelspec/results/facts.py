@@ -52,7 +52,7 @@ class Criteria:
         """None unless the objective is the likelihood of independent rows."""
         estimator = estimate.estimator
         design = estimator.design
-        if estimator.likelihood is None or design.spec.sampling.keys() - {"counts"}:
+        if estimator.likelihood is None or design.spec.is_survey:
             return None
         loglik = estimate.people * estimate.estimator.best_value(estimate.solution)
         size = estimator.layout.size - round(np.trace(estimate.null))

@@ -79,14 +79,12 @@ def of_model(comparison: "Comparison", result: ModelResult, terms: Sequence[str]
     return drawings
 
 
-def plot(comparison: "Comparison", kind: str, terms: Sequence[str] | None, model: str | None) -> Figure:
+def plot(comparison: "Comparison", kind: str, terms: Sequence[str] | None, model: ModelResult | None) -> Figure:
     """Draw one plot, or say which there are."""
     if model is None:
         drawings, owner = across_models(comparison, terms), "This comparison"
-    elif model in comparison.names:
-        drawings, owner = of_model(comparison, comparison.results[comparison.names.index(model)], terms), repr(model)
     else:
-        raise UsageError(f"There is no model {model!r}. The models are {', '.join(comparison.names)}.")
+        drawings, owner = of_model(comparison, model, terms), repr(model.name)
     if kind not in drawings:
         hint = " For one model's own plots, pass model=." if model is None else ""
         raise UsageError(f"{owner} has no plot {kind!r}. It has: {', '.join(drawings) or 'none'}.{hint}")

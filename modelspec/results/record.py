@@ -9,7 +9,7 @@ import pandas as pd
 from modelspec.checks.verdicts import Check
 from modelspec.inference.distributions import Test, wald_columns
 from modelspec.results.facts import Criteria, Rows, Sensitivity
-from modelspec.results.render import jsonable
+from modelspec.results.serializing import jsonable
 
 if TYPE_CHECKING:
     from modelspec.results.fit import Fit

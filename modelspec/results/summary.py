@@ -13,7 +13,8 @@ from modelspec.results import document
 from modelspec.results.document import Block, Heading, Item, Items, Paragraph, Table, number, percent, sentence
 from modelspec.results.facts import Rows
 from modelspec.results.record import FitRecord, fit_record, parameters
-from modelspec.results.render import WIDTH, render, to_csv, to_json
+from modelspec.results.render import WIDTH, render
+from modelspec.results.serializing import to_csv, to_json
 
 if TYPE_CHECKING:
     from modelspec.results.bootstrap import Bootstrap

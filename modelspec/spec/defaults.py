@@ -5,17 +5,18 @@ from dataclasses import replace
 from modelspec.errors import FormulaError
 from modelspec.spec.limits import MAX_TERMS
 from modelspec.spec.records import Spec
-from modelspec.spec.rules import METHODS, TILTING_METHODS
+from modelspec.spec.rules import rule_of
 from modelspec.spec.terms import Term, Terms, in_order
 from modelspec.spec.vocabulary import Vocabulary
 
 
 def with_weighting(spec: Spec, vocabulary: Vocabulary) -> Spec:
     """Write out the propensity, its link and the calibration, where the spec's method uses them."""
-    if "propensity" not in METHODS[spec.method or "complete_case"]:
+    clauses = rule_of(spec.method).clauses
+    if "propensity" not in clauses:
         return spec
     propensity = spec.propensity or _propensity(spec)
-    calibrate = (spec.calibrate or default_calibration(spec, propensity)) if spec.method in TILTING_METHODS else None
+    calibrate = (spec.calibrate or default_calibration(spec, propensity)) if "calibrate" in clauses else None
     for clause, terms in (("propensity", propensity), ("calibrate", calibrate)):
         if terms and len(terms.terms) > MAX_TERMS:
             raise FormulaError(f"The default {clause}() has more than {MAX_TERMS:,} terms. Write a shorter one.")
@@ -24,7 +25,7 @@ def with_weighting(spec: Spec, vocabulary: Vocabulary) -> Spec:
 
 
 def _propensity(spec: Spec) -> Terms:
-    nonignorable = spec.shadows or spec.method == "selection"
+    nonignorable = spec.shadows or rule_of(spec.method).joint
     outcomes = [Term((response,)) for response in spec.responses] if nonignorable else []
     return Terms(in_order([*outcomes, *spec.outcome.terms.without(spec.shadows).terms]))
 

@@ -99,6 +99,11 @@ class Spec:
         return {clause: column for clause, column in clauses.items() if column is not None}
 
     @property
+    def is_survey(self) -> bool:
+        """Whether it has weights, clusters or strata, so that its people are not independent and alike."""
+        return bool(self.sampling.keys() - {"counts"})
+
+    @property
     def variables(self) -> frozenset[str]:
         """The columns that are modelled or modelled on."""
         return self.outcome_columns.union(
