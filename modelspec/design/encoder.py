@@ -56,8 +56,8 @@ class Encoder:
 
 def build_encoder(terms: Terms, basis_for: Callable[[Factor], Basis]) -> Encoder:
     """Lay out the columns of these terms, given what each factor learned."""
-    labels, owners = (["Intercept"], [None]) if terms.intercept else ([], [])
-    sources: list[Term | None] = list(owners)
+    labels = ["Intercept"] if terms.intercept else []
+    sources: list[Term | None] = [None] * len(labels)
     products: list[tuple[Part, ...]] = [()] * len(labels)
     for term, choices in _codings(terms, basis_for):
         if len(labels) + math.prod(map(len, choices)) > MAX_COLUMNS:

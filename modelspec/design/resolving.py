@@ -29,6 +29,11 @@ def cells_are_well_filled(design: Design) -> bool:
     return bool(sizes[sizes < _FULL_CELL].sum() <= _SPARSE_SHARE * sizes.sum())
 
 
+def default_nuisance(design: Design) -> Nuisance:
+    """Cells where the data can bear them, and otherwise the automatic model."""
+    return Nuisance("cells" if cells_are_well_filled(design) else "auto")
+
+
 def resolve(design: Design, vocabulary: Vocabulary, index: pd.Index) -> Design:
     """Write out every default, and learn every term, so that all faults of the data show now."""
     _check_outcomes(design, vocabulary)
@@ -36,7 +41,7 @@ def resolve(design: Design, vocabulary: Vocabulary, index: pd.Index) -> Design:
     method = implied_method(spec, vocabulary) or _method_for_shadow(design, spec)
     nuisance = spec.nuisance
     if "nuisance" in METHODS[method].clauses:
-        nuisance = nuisance or Nuisance("cells" if cells_are_well_filled(design) else "auto")
+        nuisance = nuisance or default_nuisance(design)
     spec = with_weighting(replace(spec, method=method, nuisance=nuisance), vocabulary)
     design = _with_binary_outcome(replace(design, spec=spec))
     _check_method(design)

@@ -47,12 +47,12 @@ def resolve_family(
     column: Column,
     vocabulary: Vocabulary,
     locate: Callable[[Mask], str],
-    categories: bool | None = None,
+    categories: bool,
 ) -> Regression:
     """Write out the family, link and event, and check the values against them.
 
-    `locate` names the first of some rows. `categories` says whether the column stands for categories, in a model
-    that may be multinomial; it is None in one that may not.
+    `locate` names the first of some rows. `categories` says that the column stands for categories, in a model that
+    may be multinomial.
     """
     name, distinct = model.response.label, column.distinct()
     if len(distinct) == 1:

@@ -91,6 +91,10 @@ class Columns:
         lengths = np.einsum("i,ij,ij->j", self.weights, self.matrix, self.matrix)
         return np.asarray(target @ self.matrix / np.where(self.live, lengths, np.inf))
 
+    def fitted(self, values: Array) -> Array:
+        """That nearest predictor, (rows,)."""
+        return np.asarray(self.linear(0)(self.project(values)[None])[0])
+
     def layout(self, block: str, prefix: str = "", centre: float = 0.0) -> Layout:
         """Their coefficients. `centre` is added to the intercept."""
         coefficients = tuple(

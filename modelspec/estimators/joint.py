@@ -60,10 +60,9 @@ class Joint(Estimator):
     @cached_property
     def _spreads(self) -> tuple[float, float]:
         """The outcome's spread given its covariates, and given the second variable as well."""
-        outcome, roots = self.outcome, np.sqrt(self.outcome.columns.weights / self.outcome.columns.weights.sum())
-        own = roots * (outcome.response + outcome.centre - outcome.means(outcome.safe_start))
-        other = self.second.response
-        other = roots * (other - outcome.columns.linear(0)(outcome.columns.project(other)[None])[0])
+        columns, second = self.outcome.columns, self.second.response
+        roots = np.sqrt(columns.weights / columns.weights.sum())
+        own, other = roots * self.outcome.residuals(), roots * (second - columns.fitted(second))
         explained = (own @ other) ** 2 / max(float(other @ other), 1e-12)
         return float(np.sqrt(own @ own)), float(np.sqrt(max(own @ own - explained, 1e-4 * (own @ own))))
 

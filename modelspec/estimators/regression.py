@@ -68,14 +68,14 @@ class Glm(Estimator):
         self.columns = Columns(design, model.terms, rows)
         values, family = design.response(model).values[rows], self.density.family
         mean = float(np.average(values, weights=self.columns.weights))
-        identity = self.density.link.name == "identity"
-        self.centre = mean if identity and family.location and model.terms.intercept else 0.0
+        self.identity = self.density.link.name == "identity"
+        self.centre = mean if self.identity and family.location and model.terms.intercept else 0.0
         self.response = values - self.centre
-        self.unit = self._residual_scale() if identity else 1.0
+        self.unit = self._residual_scale() if self.identity else 1.0
         self.columns.rescale(self.unit)
         self.layout = self.columns.layout(block, prefix, self.centre)
         level = np.nan_to_num(link_summand(self.density.link).value(mean), posinf=5.0, neginf=-5.0)
-        self.neutral = self.columns.project(self.response if identity else np.full(len(rows), level))
+        self.neutral = self.columns.project(self.response if self.identity else np.full(len(rows), level))
         if family.dispersion:
             name = Coefficient("dispersion" if block == "outcome" else block, prefix + family.dispersion, logged=True)
             self.layout = Layout.join([self.layout, Layout((name,), np.eye(1), np.zeros(1))])
@@ -83,8 +83,7 @@ class Glm(Estimator):
         self.start = self.neutral
 
     def _residual_scale(self) -> float:
-        fitted = self.columns.linear(0)(self.columns.project(self.response)[None])[0]
-        residual = standard_deviation(self.response - fitted, self.columns.weights)
+        residual = standard_deviation(self.response - self.columns.fitted(self.response), self.columns.weights)
         total = standard_deviation(self.response, self.columns.weights)
         if residual <= 1e-7 * total or not total:
             raise DataError(
@@ -129,10 +128,13 @@ class Glm(Estimator):
         predictor = self.columns.linear(0, table)(point[None])[0]
         return np.asarray(mean_summand(self.density.link).value(predictor) + self.centre)
 
+    def residuals(self) -> Array:
+        """Of its rows, at `safe_start`."""
+        return np.asarray(self.response + self.centre - self.means(self.safe_start))
+
     def spread(self) -> float:
         """The root mean square of its residuals."""
-        residuals = self.response + self.centre - self.means(self.safe_start)
-        return float(np.sqrt(np.average(residuals**2, weights=self.columns.weights)))
+        return float(np.sqrt(np.average(self.residuals() ** 2, weights=self.columns.weights)))
 
     def objective(self, weights: Array) -> Objective:
         """The weighted log-likelihood."""

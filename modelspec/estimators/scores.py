@@ -103,8 +103,7 @@ class QuasiScore:
         shares = outcome.columns.weights / outcome.columns.weights.sum()
         self.scale = float(np.sqrt(shares @ score**2))
         # Under the identity link the score in the data's units is the residual.
-        self.identity = outcome.density.link.name == "identity"
-        self.natural = float(1 / abs(shares @ slope)) if self.identity else 1.0
+        self.natural = float(1 / abs(shares @ slope)) if outcome.identity else 1.0
 
     def _derivatives(self, point: Array) -> list[Array]:
         predictor = self.outcome.columns.linear(0)(point)
@@ -125,7 +124,7 @@ class QuasiScore:
     def escape(self, weights: Array) -> Array:
         """The part of the regression's estimate that ran off."""
         outcome = self.outcome
-        if self.identity:
+        if outcome.identity:
             return np.zeros((len(weights), len(self.neutral)))
         solution = outcome.refit(weights, np.tile(outcome.safe_start, (len(weights), 1))).main
         return apply(solution.flat, solution.point - outcome.safe_start)[:, : len(self.neutral)]
@@ -134,7 +133,7 @@ class QuasiScore:
         """An outcome under the identity link is standardized too."""
         outcome = self.outcome
         everyone = self.instruments.encoder.matrix(outcome.design.table)
-        spread = standard_deviation(outcome.response, outcome.columns.weights) if self.identity else 1.0
+        spread = standard_deviation(outcome.response, outcome.columns.weights) if outcome.identity else 1.0
         columns = standardizer(self.instruments, everyone[outcome.rows], everyone, outcome.weights) / self.unit
         return np.asarray(columns * self.scale * self.natural / spread)
 

@@ -37,9 +37,13 @@ def _inside(folder: Path, name: str) -> bool:
     return (folder / name).resolve().is_relative_to(folder.resolve())
 
 
+def _nearest_existing(folder: Path) -> Path:
+    return next(path for path in (folder, *folder.absolute().parents) if path.exists())
+
+
 def _replaceable(folder: Path, names: Iterable[str], inputs: Iterable[Path]) -> list[str]:
     """Our own earlier files. Refuses if any of `names`, or of those files, is an input or somebody's work."""
-    if not next(path for path in (folder, *folder.absolute().parents) if path.exists()).is_dir():
+    if not _nearest_existing(folder).is_dir():
         raise UsageError(f"Cannot write results into {folder}: it is a file, or inside one. Name a folder.")
     listed, ours = _listed(folder), []
     sources = [source for source in inputs if source.exists()]
@@ -69,7 +73,7 @@ def check_folder(folder: Path, names: Iterable[str], inputs: Iterable[Path] = ()
     """Refuse now, before a long analysis, what `write_folder` would refuse after it."""
     try:
         _replaceable(folder, names, inputs)
-        tempfile.TemporaryFile(dir=next(path for path in (folder, *folder.absolute().parents) if path.exists())).close()
+        tempfile.TemporaryFile(dir=_nearest_existing(folder)).close()
     except OSError as error:
         raise _failure(folder, error) from None
 

@@ -1,4 +1,4 @@
-"""Contracts over the registries of families and links, and a user's own."""
+"""Contracts over the registries of families, links and methods, and a user's own."""
 
 import numpy as np
 import pandas as pd
@@ -7,8 +7,10 @@ import pytest
 from scipy import special, stats
 
 import modelspec as ms
+from modelspec.estimators.methods import ESTIMATORS
 from modelspec.graphs.densities import Linked, link_summand, mean_summand, row_summand
 from modelspec.graphs.registry import Registry
+from modelspec.spec.rules import METHODS
 
 REGISTRY = Registry.extended()
 LAWS = {
@@ -23,18 +25,38 @@ PREDICTORS = np.linspace(-4, 2, 13)
 
 @pytest.mark.parametrize("link", REGISTRY.links.values(), ids=REGISTRY.links)
 def test_a_link_undoes_its_inverse(link):
-    (means,) = mean_summand(link)(((),), PREDICTORS)
-    np.testing.assert_allclose(link_summand(link)(((),), means)[0], PREDICTORS, atol=1e-9)
+    means = mean_summand(link).value(PREDICTORS)
+    np.testing.assert_allclose(link_summand(link).value(means), PREDICTORS, atol=1e-9)
+
+
+def _measure(support):
+    """Values that cover a support, and the length that each stands for."""
+    steps = np.linspace(-30, 30, 6001)
+    return {
+        "binary": (np.array([0.0, 1.0]), 1.0),
+        "count": (np.arange(2000.0), 1.0),
+        "real": (steps, 0.01),
+        "positive": (np.exp(steps), 0.01 * np.exp(steps)),
+    }[support]
 
 
 @pytest.mark.parametrize(
     ("name", "link"), [(name, link) for name, family in REGISTRY.families.items() for link in family.links]
 )
+def test_a_family_is_a_density_whose_mean_is_the_links(name, link):
+    density, predictors = Linked(REGISTRY.families[name], REGISTRY.links[link]), PREDICTORS[:, None]
+    y, lengths = _measure(density.family.support)
+    masses = lengths * np.exp(row_summand(density).value(*[predictors, np.log(0.6)][: density.size], y))
+    np.testing.assert_allclose(masses.sum(axis=1), 1.0, rtol=1e-6)
+    np.testing.assert_allclose(masses @ y, mean_summand(density.link).value(PREDICTORS), rtol=1e-6, atol=1e-9)
+
+
+@pytest.mark.parametrize(("name", "link"), [(name, link) for name in LAWS for link in REGISTRY.families[name].links])
 def test_a_family_is_the_density_that_it_is_named_for(name, link):
     density = Linked(REGISTRY.families[name], REGISTRY.links[link])
     y = np.array([[0.0], [1.0]] if density.family.support == "binary" else [[1.0], [7.0]])
-    (ours,) = row_summand(density)(((),), *[PREDICTORS, np.log(0.6)][: density.size], y)
-    np.testing.assert_allclose(ours, LAWS[name](y, mean_summand(density.link)(((),), PREDICTORS)[0], 0.6), rtol=1e-10)
+    ours = row_summand(density).value(*[PREDICTORS, np.log(0.6)][: density.size], y)
+    np.testing.assert_allclose(ours, LAWS[name](y, mean_summand(density.link).value(PREDICTORS), 0.6), rtol=1e-10)
 
 
 @pytest.mark.parametrize("link", REGISTRY.families["binomial"].links)
@@ -45,6 +67,10 @@ def test_a_binary_density_keeps_its_digits_in_the_tails(link):
     assert np.isfinite([value, slope, curve]).all()
     exact = special.log_ndtr(predictors[:3]) if link == "probit" else predictors[:3]
     np.testing.assert_allclose(value[1, :3], exact, rtol=1e-12)
+
+
+def test_the_language_names_exactly_the_methods_that_have_estimators():
+    assert METHODS.keys() == ESTIMATORS.keys()
 
 
 @pytest.fixture(scope="module")
