@@ -125,11 +125,11 @@ def _objection_rate(pair, clauses, rules, run):
 
 
 def objection_rates(run):
-    """Report how often any check objects, among the fits that succeed."""
+    """Report how often any check objects, among the fits that succeed (nan if none does)."""
     for name, pair in PAIRS.items():
-        report(f"{name}: default", _objection_rate(pair, "", NONIGNORABLE, run))
-        report(f"{name}: pseudo", _objection_rate(pair, " | method(pseudo)", NONIGNORABLE, run))
-        report(f"{name}: default, shadow only", _objection_rate(pair, "", ["shadow only"], run))
+        for method, clauses in {"default": "", "pseudo": " | method(pseudo)"}.items():
+            report(f"{name}: {method}", _objection_rate(pair, clauses, NONIGNORABLE, run))
+            report(f"{name}: {method}, shadow only", _objection_rate(pair, clauses, ["shadow only"], run))
 
 
 def pooled(run):
@@ -202,11 +202,11 @@ def raw_units(_):
 
 
 PARTS = {
-    **{f"pair-{name}": Part(partial(one_pair, name), 20) for name in PAIRS},
-    "pooled": Part(pooled, 20),
+    **{f"pair-{name}": Part(partial(one_pair, name), 40) for name in PAIRS},
+    "pooled": Part(pooled, 40),
     "covariate-only": Part(partial(other_rule, "covariate only"), 20),
     "shadow-only": Part(partial(other_rule, "shadow only"), 20),
-    "objection-rates": Part(objection_rates, 5),
+    "objection-rates": Part(objection_rates, 10),
     "objections": Part(objections, 1),
     "raw-units": Part(raw_units, 1),
 }

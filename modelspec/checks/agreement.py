@@ -12,13 +12,13 @@ from modelspec.checks.significance import LEVEL, independent_covariance, joint_p
 from modelspec.checks.subject import Subject
 from modelspec.checks.verdicts import Finding
 from modelspec.design import Column, Design
-from modelspec.design.resolving import cells_are_well_filled
+from modelspec.design.resolving import default_nuisance
 from modelspec.errors import FitError, ModelspecError
 from modelspec.estimators.methods import build
 from modelspec.estimators.nodes import ranks
 from modelspec.graphs.registry import Registry
 from modelspec.inference.estimate import infer
-from modelspec.spec import Nuisance, Spec, Terms, Vocabulary
+from modelspec.spec import Spec, Terms, Vocabulary
 from modelspec.spec.defaults import with_weighting
 
 # This share of the estimates' own variance is added to that of their difference. Along some directions the two methods
@@ -39,9 +39,8 @@ def _pseudo(subject: Subject) -> Spec:
         raise FitError("With several continuous shadows pseudo is slow. Fit it yourself, and use fit.difference().")
     if subject.regression.columns.size > _MOST_COLUMNS:
         raise FitError("With so many columns pseudo is slow. Fit it yourself, and use fit.difference().")
-    nuisance = Nuisance("cells" if cells_are_well_filled(design) else "auto")
     spec = replace(spec, propensity=None, propensity_link=None, calibrate=None, instruments=None)
-    return replace(spec, method="pseudo", nuisance=nuisance)
+    return replace(spec, method="pseudo", nuisance=default_nuisance(design))
 
 
 def _fitted(design: Design, registry: Registry) -> Subject:

@@ -12,7 +12,6 @@ from modelspec.checks.significance import LEVEL, excess_pvalues, finite, show
 from modelspec.checks.subject import Subject
 from modelspec.checks.verdicts import Finding
 from modelspec.errors import FitError
-from modelspec.spec.rules import TILTING_METHODS
 
 _SOFTNESS = 0.4  # standard deviations; a sharp edge would fall between the points of the grid
 _RESIDUALS = np.array([-2.5, -1.5, -0.5, 0.5, 1.5, 2.5])
@@ -48,19 +47,13 @@ def _worst_range(subject: Subject, edges: Array) -> tuple[int, float, float]:
     return worst, float(chances[worst]), finite(np.minimum(pvalues[worst] * len(pvalues), 1.0))
 
 
-def _has_likelihood(subject: Subject) -> bool:
-    """Whether the method leans on the shape of a distribution that has one."""
-    spec = subject.spec
-    return subject.support != "binary" and spec.method not in (*TILTING_METHODS, "complete_case")
-
-
 def _times(chance: float) -> str:
     return f"{chance:.2g} times" if chance < 99 else "over 100 times"
 
 
 def distribution_fits(subject: Subject) -> Finding | None:
     """Ranges of the residual, in which a wrong spread, skew or tail shows."""
-    if not _has_likelihood(subject):
+    if subject.support == "binary" or not subject.estimate.estimator.needs_distribution:
         return None
     family = subject.spec.outcome.family
     worst, chance, pvalue = _worst_range(subject, _RESIDUALS[None])
@@ -85,7 +78,7 @@ def chances_are_possible(subject: Subject) -> Finding | None:
         return None
     if subject.support == "binary":
         return binary_chances(subject)
-    if subject.spec.propensity is not None:
+    if subject.spec.propensity is not None or not subject.estimate.estimator.needs_distribution:
         return None
     model = subject.regression
     cuts = np.quantile(model.response, _QUANTILES, weights=model.columns.weights, method="inverted_cdf")

@@ -52,13 +52,13 @@ class Law:
         predictors = (linear(point[None]).T, point[-1:])[: model.density.size]
 
         def on(values: Array, widths: Array) -> Law:
-            logs = row_summand(model.density)(((),), *predictors, values)[0] + np.log(widths)
+            logs = row_summand(model.density).value(*predictors, values) + np.log(widths)
             chances = np.exp(logs - logs.max(axis=1, keepdims=True))
             return Law(model, matrix, predictors, values, chances / chances.sum(axis=1, keepdims=True))
 
         if support == "binary":
             return on(np.tile([0.0, 1.0], (len(matrix), 1)), np.ones(2))
-        centres = _straighten(mean_summand(model.density.link)(((),), predictors[0])[0], support)
+        centres = _straighten(mean_summand(model.density.link).value(predictors[0]), support)
         seen = _straighten(model.response, support) - _straighten(model.means(point) - model.centre, support)
         scale = np.sqrt(np.average(seen**2, weights=model.columns.weights))
         rough = on(*_grid(centres, scale, support, _ROUGH))

@@ -34,7 +34,6 @@ METHODS: Mapping[str, MethodRule] = {
     "auxiliary": MethodRule(("auxiliary",), needs="auxiliary", joint=True),
     "complete_case": MethodRule(),
 }
-TILTING_METHODS = tuple(name for name, rule in METHODS.items() if rule is _TILTING)
 _EXAMPLES = {"shadow": "z", "auxiliary": "proxy ~ y + u"}
 
 Places = Mapping[str, Node]  # where each clause, the "response" and the "regression" were written
