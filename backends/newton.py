@@ -15,6 +15,7 @@ from modelspec.backends.arrays import Array, apply, dot
 
 FLAT = 1e-10  # curvature below this share of the largest counts as none
 _TOLERANCE = 1e-6  # the last step is taken unchecked, which leaves an error near its square
+_STEEP = 1e3
 _MAX_STEPS = 300
 
 
@@ -75,11 +76,16 @@ def restrict(objective: Objective, basis: Array, anchors: Array | None = None) -
     return restricted
 
 
+def _floor(scale: Array, sizes: Array) -> Array:
+    """The curvature (B,) that counts as none. A very steep direction, as one row's moment gives, does not set it."""
+    return np.asarray(FLAT * np.minimum(np.maximum(scale, sizes.max(axis=1, initial=1e-100)), _STEEP))
+
+
 def _direction(at: Derivatives, keep: Array, scale: Array) -> tuple[Array, Array, Array, Array]:
     """Eigenvectors, the gradient and Newton's step in their coordinates, and the sizes of the eigenvalues."""
     values, vectors = np.linalg.eigh(-at.hessian[keep])
     sizes = np.abs(values)
-    floor = FLAT * np.maximum(scale, sizes.max(axis=1, initial=1e-100))[:, None]
+    floor = _floor(scale, sizes)[:, None]
     slopes = apply(vectors.mT, at.gradient[keep])
     steps = np.where((sizes < floor) & (np.abs(slopes) < 100 * floor), 0.0, slopes / np.maximum(sizes, floor))
     saddle = (values < -1e5 * floor) & (np.abs(steps).max(axis=1, keepdims=True, initial=0.0) < _TOLERANCE)
@@ -117,7 +123,7 @@ def maximize(objective: Objective, start: Array, tolerance: float = _TOLERANCE) 
         active = active[~(done | stuck)]
         if not active.size:
             break
-    floor = 10 * FLAT * np.maximum(scale, sizes.max(axis=1, initial=0.0))
+    floor = 10 * _floor(scale, sizes)
     flat = (vectors * (sizes < floor[:, None])[:, None, :]) @ vectors.mT
     curvature = (vectors * sizes[:, None, :]) @ vectors.mT
     return Solution(point, value, converged & np.isfinite(value), curvature, flat, floor)

@@ -11,7 +11,7 @@ from modelspec.backends.newton import Derivatives
 from modelspec.backends.summand import Summand
 
 # The moments are standardized. This ridge on λ gives the right answer when some are redundant or vanish.
-RIDGE = 1e-10
+RIDGE = 1e-8
 # Below this the tilted weights rest on under 1% of the rows, and λ is on its way to infinity.
 _OUTSIDE_HULL = -5.0
 _MAX_STEPS = 60

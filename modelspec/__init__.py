@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from modelspec.errors import DataError, FitError, FormulaError, ModelspecError, ModelspecWarning, UsageError
 
 if TYPE_CHECKING:
+    from modelspec.comparing import compare
     from modelspec.design import read_table
     from modelspec.graphs.families import Family
     from modelspec.graphs.links import Link
@@ -13,7 +14,6 @@ if TYPE_CHECKING:
     from modelspec.graphs.penalties import Penalty
     from modelspec.model import Model, fit
     from modelspec.results.bootstrap import Bootstrap
-    from modelspec.results.comparing import compare
     from modelspec.results.comparison import Comparison
     from modelspec.results.fit import Fit
     from modelspec.results.saved import load
@@ -40,7 +40,7 @@ _HOMES = {
     "Moments": "graphs.moments",
     "Penalty": "graphs.penalties",
     "check": "study.runner",
-    "compare": "results.comparing",
+    "compare": "comparing",
     "example_data": "study.designs",
     "fit": "model",
     "load": "results.saved",

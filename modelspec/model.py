@@ -87,7 +87,7 @@ class Model:
     def fit(self, vcov: str = "robust") -> Fit:
         """Fit it. `vcov` is "robust", the sandwich, or "model", which trusts the model and independent rows."""
         require_choice(vcov, "vcov", ("robust", "model"))
-        if vcov == "model" and self.design.spec.sampling.keys() - {"counts"}:
+        if vcov == "model" and self.design.spec.is_survey:
             raise UsageError('vcov="model" ignores weights, clusters and strata. Use the default, vcov="robust".')
         with busy("Fitting"):
             parameters = Parameters(infer(self._settled, vcov))

@@ -23,14 +23,20 @@ WEAK_PVALUE = float(upper_tail(10.0, 1, np.inf))
 def _test(estimator: Estimator, registry: Registry, model: Regression) -> Test:
     design = estimator.design
     shadows = set(design.spec.shadows)
-    model = replace(model, terms=model.terms.union(Terms.of(sorted(shadows - model.terms.columns))))
-    regression = getattr(estimator, "outcome", None)  # most methods start from this very regression
+    terms = model.terms
+    if design.spec.propensity is not None:
+        terms = terms.union(design.spec.propensity.without(design.spec.outcome_columns))
+    in_terms = {name for term in terms.terms for name in term.columns}
+    model = replace(model, terms=terms.union(Terms.of(sorted(shadows - in_terms))))
+    regression = estimator.outcome  # most methods start from this very regression
     if regression is None or regression.model != model:
         regression = Glm(design, model, registry, np.flatnonzero(design.observed))
     estimate = Estimate(regression, regression.solution, Sampling.of(design))
     held = np.array([bool(each.group and each.group.columns & shadows) for each in regression.layout.coefficients])
     rows = np.eye(len(held))[held]
-    rows = rows[estimate.determined(rows)][: int(min(len(rows), estimate.sampling.degrees_of_freedom))]
+    rows = rows[estimate.determined(rows) & estimate.measurable(rows)][
+        : int(min(len(rows), estimate.sampling.degrees_of_freedom))
+    ]
     if len(rows):
         return linear_test(estimate, rows, np.zeros(len(rows)))
     # It separates the outcomes, or it repeats another column.

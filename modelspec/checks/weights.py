@@ -6,11 +6,11 @@ from modelspec.checks.laws import Law
 from modelspec.checks.significance import LEVEL, finite, show
 from modelspec.checks.subject import Subject
 from modelspec.checks.verdicts import Finding
+from modelspec.estimators.balance import collapsed
 from modelspec.estimators.columns import take
 from modelspec.estimators.propensity import SMALL_CHANCE
 
 _IMBALANCE = 0.1  # standard deviations: the usual bar in weighting studies
-_EFFECTIVE_SHARE = 0.1
 _EXTREME_WEIGHT = 0.1
 _KURTOSIS = 6.0  # times the family's own
 _SIMPLER = "Use fewer terms in the propensity, or restrict the data to where outcomes are seen."
@@ -57,9 +57,9 @@ def effective_size(subject: Subject) -> Finding | None:
     weighting = subject.weighting
     if weighting is None:
         return None
-    counts, given = weighting.counts, weighting.weights * weighting.propensities
+    counts = weighting.counts
     message = f"The {counts.sum():,.0f} observed people count as {weighting.effective_size:,.0f} after weighting"
-    if weighting.effective_size >= _EFFECTIVE_SHARE * finite((counts @ given) ** 2 / (counts @ given**2)):
+    if not collapsed(subject.estimate.estimator.design, finite(weighting.effective_size)):
         return Finding("ok", f"{message}.")
     return Finding("objection", f"{message}, so a few decide the fit and its standard errors are too small.", _SIMPLER)
 

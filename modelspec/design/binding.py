@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from modelspec.design.cells import cell_codes, representatives
-from modelspec.design.columns import Column, Floats, Mask, Table
+from modelspec.design.columns import Column, Floats, Indices, Mask, Table
 from modelspec.design.conversion import convert_frame, first_row, header_of
 from modelspec.design.design import Design
 from modelspec.design.reading import read_table
@@ -38,7 +38,9 @@ def bind(spec: Spec, data: object, vocabulary: Vocabulary) -> Design:
         raise DataError(f"No rows are left to fit. {cause}")
     if spec.counts is not None and spec.counts not in spec.variables | {spec.cluster, spec.strata}:
         del table[spec.counts]
+    nesting, empty_clusters = [name for name in (spec.strata, spec.cluster) if name is not None], None
     if len(kept) < len(frame):
+        empty_clusters = None if spec.cluster is None else _empty_clusters(table, nesting, counts != 0, kept)
         table = {name: column.take(kept) for name, column in table.items()}
     table = _with_whole_outcomes(table, spec, people[kept])
     cells = cell_codes(table, table)
@@ -46,7 +48,6 @@ def bind(spec: Spec, data: object, vocabulary: Vocabulary) -> Design:
     table = {name: column.take(rows).settled() for name, column in table.items()}
     source_rows = np.full(len(frame), -1, dtype=np.intp)
     source_rows[kept] = cells
-    nesting = [name for name in (spec.strata, spec.cluster) if name is not None]
     design = Design(
         spec=spec,
         table=table,
@@ -59,11 +60,20 @@ def bind(spec: Spec, data: object, vocabulary: Vocabulary) -> Design:
         source_counts=np.where(np.isnan(counts), 0.0, counts),
         dropped=dropped,
         dropped_total=int(people @ incomplete),
+        empty_clusters=empty_clusters,
     )
     if dropped:
         message = f"Dropped {design.dropped_total:,} of {int(people.sum()):,} rows for missing values in {lacking}."
         warnings.warn(message, ModelspecWarning, stacklevel=2)
     return resolve(design, vocabulary, frame.index)
+
+
+def _empty_clusters(table: Table, nesting: list[str], sampled: Mask, kept: Indices) -> Floats:
+    """For each stratum that is left, the clusters that were sampled but have no row left. The variance counts them."""
+    clusters, strata = cell_codes(table, nesting), cell_codes(table, nesting[:-1])
+    known = sampled & ~np.isnan([table[name].values for name in nesting]).any(axis=0)
+    empty = representatives(clusters)[np.setdiff1d(clusters[known], clusters[kept])]
+    return np.bincount(strata[empty], minlength=strata.max() + 1)[np.unique(strata[kept])].astype(float)
 
 
 def _labels(spec: Spec) -> set[str]:

@@ -38,6 +38,7 @@ class Design:
     source_counts: Floats  # for each row of the input, its people
     dropped: Mapping[str, int]  # people who lack each column
     dropped_total: int
+    empty_clusters: Floats | None = None  # for each stratum, its clusters whose rows were all left out
     outcome_values: Column | None = None
     _bases: dict[Factor, Basis] = field(default_factory=dict, repr=False)
     _encoders: dict[Terms, Encoder] = field(default_factory=dict, repr=False)
@@ -82,6 +83,7 @@ class Design:
             unit_weights=self.unit_weights[rows],
             clusters=None if self.clusters is None else self.clusters[rows],
             strata=None if self.strata is None else self.strata[rows],
+            empty_clusters=None,
             observed=self.observed[rows],
             source_rows=np.arange(len(rows)),
             source_counts=(self.counts * factors)[rows],

@@ -67,6 +67,8 @@ class Automatic(Nuisance):
             bins = _bins(design, name, count)
             _, self.groups = np.unique(self.groups * (bins.max() + 1) + bins, return_inverse=True)
         self.shares = np.bincount(self.groups, self.weights)
+        if len(self.shares) < 2:
+            raise DataError("There are too few rows to model the shadow automatically. Write a nuisance(...) clause.")
         if len(self.shares) > MAX_BINS:
             raise DataError(
                 f"The shadows take {len(self.shares):,} combinations of values, and the automatic nuisance model's "

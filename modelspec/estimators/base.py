@@ -15,6 +15,7 @@ from modelspec.backends.summand import Tensor
 from modelspec.design import Design
 from modelspec.errors import FitError, UsageError
 from modelspec.estimators.layout import Layout
+from modelspec.spec import Regression
 
 if TYPE_CHECKING:
     from modelspec.estimators.regression import Glm
@@ -145,6 +146,11 @@ class Estimator(ABC):
     def terms(self) -> int:
         """How many summands one evaluation of the objective takes."""
         return len(self.weights)
+
+    @property
+    def regression(self) -> Regression:
+        """The model whose coefficients are the block "outcome"."""
+        return self.design.spec.outcome
 
     @property
     def used(self) -> Array:

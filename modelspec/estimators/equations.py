@@ -10,8 +10,7 @@ import pytensor.tensor as pt
 from modelspec.backends.arrays import Array, apply, block_diagonal, gram
 from modelspec.backends.summand import Tensor
 from modelspec.design import Design
-from modelspec.estimators.base import row_weights
-from modelspec.estimators.columns import Columns
+from modelspec.estimators.calibration import Calibration
 from modelspec.estimators.propensity import Propensity
 from modelspec.estimators.scores import Score, ScoreAt, standardizer
 from modelspec.graphs.moments import odds_summand
@@ -82,34 +81,30 @@ class Equations:
     """θ is β and then γ. `order` lists the design's rows as G has them."""
 
     def __init__(self, design: Design, score: Score, propensity: Propensity) -> None:
-        assert design.spec.calibrate is not None
         self.design, self.score, self.propensity = design, score, propensity
         self.order = np.argsort(~design.observed, kind="stable")
-        self.columns = Columns(design, design.spec.calibrate, self.order)
-        self.calibration = self.columns.matrix[:, self.columns.live]
+        self.calibration = Calibration(design, propensity, self.order)
         self.split = score.layout.size
-        self.size = score.size + self.calibration.shape[1]
+        self.size = score.size + self.calibration.matrix.shape[1]
 
     @np.errstate(all="ignore")
     def __call__(self, point: Array) -> EquationsAt:
         """At (B, P)."""
         odds = self.propensity.odds(point[:, self.split :], ((), (0,), (0, 0)))
-        return EquationsAt(self.score(point[:, : self.split]), odds, self.propensity.columns.matrix, self.calibration)
-
-    def raw_calibration(self) -> Array:
-        """D in the data's own units, (n, columns)."""
-        return self.columns.encoder.matrix(self.design.table)[self.order]
+        return EquationsAt(
+            self.score(point[:, : self.split]), odds, self.propensity.columns.matrix, self.calibration.matrix
+        )
 
     def standard(self) -> Array:
         """The matrix that turns G into the moments on standardized columns."""
-        raw = self.raw_calibration()
-        calibration = standardizer(self.columns, raw, raw, row_weights(self.design)[self.order])
+        raw = self.calibration.raw()
+        calibration = standardizer(self.calibration.columns, raw, raw, self.calibration.weights)
         return block_diagonal([self.score.standard(), calibration]).T
 
     def graph(self, point: Tensor) -> Any:
         """G in the data's own units, (n, m)."""
         odds = odds_summand(self.propensity.density.link).graph(self.propensity.linear.graph(point[self.split :]))
-        raw, seen = self.raw_calibration(), len(self.propensity.rows)
+        raw, seen = self.calibration.raw()[:, : self.calibration.kept], len(self.propensity.rows)
         score = self.score.graph(point[: self.split]) * (1 + odds)[:, None]
         above = pt.concatenate([score, odds[:, None] * raw[:seen]], axis=1)
         return pt.concatenate(

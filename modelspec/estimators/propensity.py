@@ -60,6 +60,11 @@ class Propensity:
         return self._likelihood(self.weights[None], self.level * self.weights @ self.visible)
 
     @property
+    def chances(self) -> Array:
+        """Each row's chance of being observed, by the always-observed terms alone."""
+        return mean_summand(self.density.link).value(self.visible @ self._first_fit.point[0])
+
+    @property
     def start(self) -> Array:
         """γ from the likelihood of the always-observed terms."""
         return self.columns.project(self.visible[self.rows] @ self._first_fit.point[0])
@@ -77,8 +82,7 @@ class Propensity:
 
     def check_overlap(self) -> None:
         """Refuse data in which many people had almost no chance of being observed."""
-        chances = mean_summand(self.density.link).value(self.visible @ self._first_fit.point[0])
-        share = self.weights @ (chances < SMALL_CHANCE)
+        share = self.weights @ (self.chances < SMALL_CHANCE)
         if share >= _SHARE_WITHOUT_OVERLAP:
             raise FitError(
                 f"There is too little overlap: by the propensity's always-observed terms, {share:.0%} of rows have a "

@@ -113,6 +113,11 @@ class Glm(Estimator):
         return GridFactor(self.density, response - self.centre, by_row, (slot, dispersion)[:size], (own, None)[:size])
 
     @property
+    def regression(self) -> Regression:
+        """Its own."""
+        return self.model
+
+    @property
     def used(self) -> Array:
         """Its rows."""
         return np.bincount(self.rows, minlength=len(self.weights)) > 0

@@ -18,7 +18,7 @@ def scanned(equations: Equations, weights: Array) -> Array:
     chosen, shares = thinned(missing, weights[equations.order], -(-2 * np.bincount(missing) // _ROWS_TO_SCAN))
     points, excess = equations.propensity.scan(equations.order[chosen], shares)
     with np.errstate(all="ignore"):
-        gaps = (excess * shares) @ equations.calibration[chosen]
+        gaps = (excess * shares) @ equations.calibration.matrix[chosen]
         sizes = np.nan_to_num(np.linalg.norm(gaps, axis=1), nan=np.inf)
         crossed = np.flatnonzero(dot(gaps[:-1], gaps[1:]) < 0)
     part = (sizes[crossed] / (sizes[crossed] + sizes[crossed + 1]))[:, None]

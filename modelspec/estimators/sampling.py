@@ -14,13 +14,16 @@ from modelspec.errors import DataError
 class Sampling:
     """For each of n rows: its people, the share of the population that one of them has, its cluster and its stratum.
 
-    A unit is a cluster, or with no clusters a row, which then counts once for each of its people.
+    A unit is a cluster, or with no clusters a row, which then counts once for each of its people. `empty` lists the
+    stratum of each cluster that has no rows, as in a subpopulation; those come last among the units.
     """
 
     counts: Array
     shares: Array
     clusters: Array | None
     strata: Array | None
+    empty: Array
+    observed: Array
 
     @staticmethod
     def of(design: Design) -> "Sampling":
@@ -30,16 +33,20 @@ class Sampling:
             None if codes is None else np.unique(codes, return_inverse=True)[1]
             for codes in (design.clusters, design.strata)
         )
-        sampling = Sampling(design.counts, shares, clusters, strata)
-        if sampling.designed and (lonely := sampling.sizes[sampling.unit_strata] < 2).any():
-            spec, row = design.spec, np.argmax(lonely if clusters is None else lonely[clusters])
-            unit = "row" if clusters is None else f"cluster of `{spec.cluster}`"
-            if spec.strata is None:
-                raise DataError(f"There is only one {unit}, so no variance can be estimated. Remove cluster().")
-            column = design.table[spec.strata]
+        lost = np.zeros(0) if design.empty_clusters is None else design.empty_clusters
+        empty = np.arange(len(lost)).repeat(lost.astype(int))
+        sampling, spec = Sampling(design.counts, shares, clusters, strata, empty, design.observed), design.spec
+        unit = "row" if clusters is None else f"cluster of `{spec.cluster}`"
+        if strata is not None and (lonely := sampling.sizes[strata] < 2).any():
+            column = design.table[str(spec.strata)]
             raise DataError(
-                f"The stratum {column.name_of(column.values[row])} of `{spec.strata}` has only one {unit}, so its "
-                "variance cannot be estimated. Merge it with a similar stratum."
+                f"The stratum {column.name_of(column.values[np.argmax(lonely)])} of `{spec.strata}` has only one "
+                f"{unit}, so its variance cannot be estimated. Merge it with a similar stratum."
+            )
+        if sampling.degrees_of_freedom < 1:
+            raise DataError(
+                f"The outcome is observed in only one {unit}{'' if strata is None else ' in each stratum'}, so no "
+                "variance can be estimated. Check the columns of cluster() and strata()."
             )
         return sampling
 
@@ -51,7 +58,7 @@ class Sampling:
     @cached_property
     def multiplicity(self) -> Array:
         """How many times each unit counts."""
-        return self.counts if self.clusters is None else np.ones(self.clusters.max() + 1)
+        return self.counts if self.clusters is None else np.ones(self.clusters.max() + 1 + len(self.empty))
 
     @cached_property
     def unit_strata(self) -> Array:
@@ -59,6 +66,7 @@ class Sampling:
         strata = np.zeros(len(self.multiplicity), dtype=int)
         if self.strata is not None:
             strata[slice(None) if self.clusters is None else self.clusters] = self.strata
+            strata[len(strata) - len(self.empty) :] = self.empty
         return strata
 
     @cached_property
@@ -67,9 +75,17 @@ class Sampling:
         return np.bincount(self.unit_strata, self.multiplicity)
 
     @property
+    def corrections(self) -> Array:
+        """The factor on each stratum's variance: n/(n - 1) under a design."""
+        return np.asarray(self.sizes / (self.sizes - self.designed))
+
+    @cached_property
     def degrees_of_freedom(self) -> float:
-        """Units less strata, as in R's survey; infinite for independent rows."""
-        return float(self.sizes.sum() - len(self.sizes)) if self.designed else np.inf
+        """Units less strata, of those with an observed outcome, as in R's survey; infinite for independent rows."""
+        if not self.designed:
+            return np.inf
+        units = np.flatnonzero(self.observed) if self.clusters is None else np.unique(self.clusters[self.observed])
+        return float(self.multiplicity[units].sum() - len(np.unique(self.unit_strata[units])))
 
     def deviations(self, parts: Array) -> Array:
         """From one person's part in a total for each row (n, k), each unit's deviation, scaled to give the variance."""
@@ -78,9 +94,7 @@ class Sampling:
         if self.clusters is not None:
             parts = group_sums(parts.T * self.counts, self.clusters, len(self.multiplicity)).T
         means = group_sums(parts.T * self.multiplicity, self.unit_strata, len(self.sizes)) / self.sizes
-        return np.asarray(
-            (parts - means.T[self.unit_strata]) * np.sqrt(self.sizes / (self.sizes - 1))[self.unit_strata, None]
-        )
+        return np.asarray((parts - means.T[self.unit_strata]) * np.sqrt(self.corrections)[self.unit_strata, None])
 
     def centred(self, values: Array) -> Array:
         """Values (n, k) less their weighted mean."""

@@ -14,7 +14,7 @@ from modelspec.backends.saddle import Criterion, Quadratic, Tilted, covariance, 
 from modelspec.backends.summand import Tensor
 from modelspec.design import Design
 from modelspec.errors import FitError
-from modelspec.estimators.balance import effective_sizes, weighting
+from modelspec.estimators.balance import collapsed, effective_sizes, weighting
 from modelspec.estimators.base import Departure, Estimator, Graph, Linearization, Refit, Settled, Weighting, row_weights
 from modelspec.estimators.custom import CustomScore
 from modelspec.estimators.departures import outcome_departure, shadow_departure
@@ -27,6 +27,7 @@ from modelspec.estimators.regression import complete_case
 from modelspec.estimators.roots import ranked, scanned
 from modelspec.estimators.scores import QuasiScore, Score
 from modelspec.estimators.shadow import shadow_assumption
+from modelspec.grammar.mistakes import listing
 from modelspec.graphs.moments import Moments, empirical_tilt, exponential_tilt
 from modelspec.graphs.registry import Registry
 
@@ -125,12 +126,12 @@ class Tilting(Estimator):
 
     def _check_size(self) -> None:
         people = int(self.design.counts[self.design.observed].sum())
-        if max(self.equations.score.size, self.equations.calibration.shape[1]) >= people:
+        columns = max(self.equations.score.size, self.equations.calibration.columns.size)
+        if columns >= people:
             raise FitError(
-                f"There are {self.equations.size} moments and only {people} observed outcomes. Use fewer terms, or "
-                "add a penalty()."
+                f"There are too many moments: {columns} columns for {people} observed outcomes. Use fewer terms."
             )
-        require_seen(self.equations)
+        require_seen(self.equations.calibration)
         if self.conditions < 0:
             raise FitError(
                 f"There are too few moments: {self.independent} independent ones for {self.rank} parameters. Add "
@@ -148,15 +149,20 @@ class Tilting(Estimator):
         sizes = effective_sizes(self.equations, solution.point)
         order = ranked(solution, self.design.counts.sum(), sizes)
         if not order:
-            require_reachable(self.equations)
+            require_reachable(self.equations.calibration)
             raise FitError(self._no_solution())
         estimator = self._started_at(solution.point[order[0]])
         estimator.multipliers = self._multipliers(estimator.start)
-        settled = Settled(estimator, solution.take(order[0]))
-        if len(order) == 1:
-            return settled
-        doubt = f"the equations have {len(order)} roots, and this one has the largest effective sample size"
-        return replace(settled, doubt=doubt, roots=tuple(solution.point[order]))
+        doubts, notes, roots = [], [], tuple(solution.point[order]) if len(order) > 1 else ()
+        if roots:
+            doubts.append(f"the equations have {len(roots)} roots, and this one has the largest effective sample size")
+        if collapsed(self.design, sizes[order[0]]):
+            doubts.append(f"the weights rest on the equivalent of {sizes[order[0]]:,.0f} people")
+        if left_out := self.equations.calibration.left_out:
+            notes.append(
+                f"The calibration leaves out {listing(left_out)}: a rare level is all observed or all missing."
+            )
+        return Settled(estimator, solution.take(order[0]), tuple(notes), " and ".join(doubts) or None, roots)
 
     def _multipliers(self, point: Array) -> Array:
         """λ at a solution, from which every later inner search starts."""
@@ -164,7 +170,7 @@ class Tilting(Estimator):
             return self.multipliers
         values = self.equations(point[None]).values
         inner = self.criterion.inner(values, self._own, self.multipliers[None])
-        require_inside(self.equations, values, inner)
+        require_inside(self.equations.calibration, values[0], inner.first[0])
         return np.asarray(inner.multipliers[0])
 
     def _started_at(self, start: Array) -> Self:
@@ -175,7 +181,8 @@ class Tilting(Estimator):
             return (
                 f"The equations have no root: no effect of the outcome on being observed balances the shadow "
                 f"{' and '.join(self.design.spec.shadows)}. The shadow may be too weak, or may itself affect who "
-                "responds. Try another shadow, or method(pseudo)."
+                "responds; or some outcomes are so nearly always observed that the root would need a chance above 1. "
+                "Try method(pseudo), or another shadow."
             )
         return (
             "The moments have no solution: zero is outside their convex hull wherever the search went. Use fewer "

@@ -50,11 +50,12 @@ class Replicates:
     kept: "pd.Series[float] | None" = None
 
     def interval(self, level: float = 0.95, kind: str = "percentile") -> pd.DataFrame:
-        """Percentile or BCa limits."""
+        """Percentile or BCa limits; NaN for a coefficient that a single row or cluster sets."""
         check_level(level)
         require_choice(kind, "kind", ("percentile", "bca"))
         draws, estimate = self.draws.to_numpy(), self.estimate.to_numpy()
         shares = np.tile([(1 - level) / 2, (1 + level) / 2], (len(estimate), 1))
+        shares[self.acceleration.isna()] = np.nan
         if kind == "bca":
             with np.errstate(all="ignore"):
                 below = ((draws < estimate).sum(axis=0) + (draws == estimate).sum(axis=0) / 2) / (draws == draws).sum(0)

@@ -20,7 +20,8 @@ def _by_input(estimate: Estimate) -> Sampling:
     kept = design.source_rows >= 0
     rows = design.source_rows[kept]
     clusters, strata = (None if codes is None else codes[rows] for codes in (sampling.clusters, sampling.strata))
-    return Sampling(design.source_counts[kept], np.full(len(rows), 1 / estimate.people), clusters, strata)
+    shares = np.full(len(rows), 1 / estimate.people)
+    return Sampling(design.source_counts[kept], shares, clusters, strata, sampling.empty, design.observed[rows])
 
 
 def _same_rows(one: Estimate, other: Estimate) -> bool:

@@ -18,10 +18,12 @@ from modelspec.inference.identification import (
     short_of_infinity,
     structural_null,
 )
+from modelspec.inference.leverage import Leverage
 
 _RIVAL = 2.0  # a ratio statistic below which the data cannot tell two peaks apart
 _CLOSE, _APART = 0.05, 0.15  # standard errors between rivals: past the first is weak, past the second no estimate
 _NEAR, _FAR = 0.25, 5.0  # distances from the start, for columns with unit variance
+_BLIND, _FEW = 0.25, 0.7  # shares of a variance that the sandwich sees
 _WEAK = 1.0  # a standard error, for a column with unit variance
 
 REASONS = {
@@ -30,6 +32,8 @@ REASONS = {
     "limits": ("not identified", "others run to infinity, and fits that are as good disagree here"),
     "adrift": ("not identified", "the objective is so level that its peak lies at absurd values"),
     "zeroed": ("zeroed", "the penalty set it to 0"),
+    "blind": ("weak", "a single observed row or cluster sets the value, which leaves no robust standard error"),
+    "few": ("weak", "so few observed rows or clusters set the value that the standard error is too small"),
     "peaks": ("weak", "another fit is nearly as good and differs here"),
     "wide": ("weak", "the data are nearly silent here, so a Wald interval may mislead"),
     "ok": ("ok", ""),
@@ -157,6 +161,20 @@ class Estimate:
         return verdicts
 
     @cached_property
+    def _leverage(self) -> Leverage:
+        return Leverage(self.estimator, self.sampling)
+
+    def _retained(self, gradients: Array) -> Array:
+        estimator = self.estimator
+        regression = estimator.regression.family is not None and len(estimator.layout.rows("outcome"))
+        judged = regression and self.vcov_kind == "robust"
+        return self._leverage.retained(gradients) if judged else np.ones(len(gradients))
+
+    def measurable(self, gradients: Array) -> Array:
+        """Whether functions of the coefficients with these gradients have a standard error, (k, p) -> (k,)."""
+        return np.asarray(self._retained(gradients) > _BLIND)
+
+    @cached_property
     def wide(self) -> Array:
         """Which coefficients have a large standard error on the standardized scale; an intercept's is centred first."""
         layout = self.estimator.layout
@@ -175,8 +193,10 @@ class Estimate:
             "ridge": moved & (structural | (not self.diverged)),
             "infinite": moved,
             "adrift" if self.adrift and not self.diverged else "limits": ~self.determined(each),
+            "blind": ~self.measurable(each),
             "doubt": np.full(len(each), self.doubt is not None),
             "peaks": ~np.all([layout.present, *(self._agree(each, rival, _CLOSE) for rival in self.rivals)], axis=0),
+            "few": self._retained(each) < _FEW,
             "wide": self.wide,
             "ok": layout.present,
         }
@@ -212,8 +232,8 @@ def _with_rivals(estimate: Estimate) -> Estimate:
     if not estimate.diverged:
         # Beside a finite maximum, a limit at infinity is no second peak: it shows in the ratio interval.
         rivals = [peak for peak in rivals if np.trace(peak.flat[0]) < np.trace(estimate.solution.flat[0]) + 0.5]
-    found = replace(estimate, rivals=tuple(rivals))
-    vars(found)["_sandwich"] = estimate._sandwich  # the same point, so the same derivatives
+    found = replace(estimate, rivals=tuple(rivals))  # at the same point, so the costly parts carry over
+    vars(found).update({name: each for name, each in vars(estimate).items() if name in ("_sandwich", "_leverage")})
     return found
 
 

@@ -13,6 +13,8 @@ def _independent(estimate: Estimate, rows: Array, values: Array) -> tuple[Array,
     """The hypothesis without its repeats, after refusing one that cannot be tested."""
     if not estimate.determined(rows).all():
         raise UsageError("The data do not determine what this hypothesis is about. See fit.params for the reason.")
+    if not estimate.measurable(rows).all():
+        raise UsageError("A single observed row or cluster sets what this hypothesis is about, so it cannot be tested.")
     if rows[:, ~estimate.estimator.layout.present].any():
         raise UsageError(
             "The hypothesis names a coefficient that the penalty set to 0. Put its term in keep= to test it."

@@ -71,11 +71,11 @@ class Margins:
         estimate = self.estimate
         values, gradient = self._predictor(table)
         shown = np.where(estimate.determined(gradient), 1.0, np.nan)
-        errors = estimate.errors(gradient @ estimate.jacobian) * shown
+        errors = np.where(estimate.measurable(gradient), estimate.errors(gradient @ estimate.jacobian), np.nan) * shown
         columns = wald_columns(values * shown, errors, level, estimate.sampling.degrees_of_freedom)
         if scale == "response":
             mean = mean_summand(self.link)
-            ends = [mean(((),), columns[name])[0] for name in ("lower", "upper")]
+            ends = [mean.value(columns[name]) for name in ("lower", "upper")]
             centre, slope = mean(((), (0,)), columns["estimate"])
             columns = dict(
                 zip(_COLUMNS, (centre, errors * np.abs(slope), np.minimum(*ends), np.maximum(*ends)), strict=True)
@@ -104,10 +104,11 @@ class Margins:
             both = estimate.sampling.covariance(np.column_stack([estimate.influence @ along, average.by_row]))
             variance = along @ estimate.covariance @ along + 2 * both[0, 1] + both[1, 1]
         # The variance is zero only for a term that a penalty removed, and that is no claim of certainty.
+        known = variance > 0 and estimate.measurable(average.gradient[None])[0]
         shown = np.where(estimate.determined(average.gradient[None]), 1.0, np.nan)
         columns = wald_columns(
             average.value * shown,
-            np.sqrt(variance if variance > 0 else np.nan) * shown,
+            np.sqrt(variance if known else np.nan) * shown,
             level,
             estimate.sampling.degrees_of_freedom,
         )
@@ -131,6 +132,34 @@ class Margins:
             raise UsageError(f"A value of `{name}` must be {known}, not {given!r}.")
         return found
 
+    def _small_change(self, name: str) -> tuple[Array, Array, float]:
+        """A central difference that stays on one side of zero, where log and sqrt end."""
+        column, terms = self.design.table[name], self.design.spec.outcome.terms
+        values, least = column.values, column.values.min()
+
+        def change(share: float) -> tuple[Array, Array, float]:
+            step = share * np.std(values)
+            step = min(step, share * 1e3 * least) if least > 0 else step
+            low = np.maximum(values - step, 0.0 if least == 0 else -np.inf)
+            return low, low + 2 * step, float(2 * step)
+
+        def slopes(low: Array, high: Array, size: float) -> Array:
+            one, other = (
+                self.encoder.matrix(self.design.table | {name: replace(column, values=v)}) for v in (low, high)
+            )
+            return np.asarray(np.abs(other - one).mean(axis=0) / size)
+
+        functions = [factor for factor in terms.factors if name in factor.columns and factor.column is None]
+        if functions and (
+            any(factor.compares for factor in functions)
+            or not np.allclose(slopes(*change(1e-5)), slopes(*change(4e-5)), rtol=0.01, atol=0)
+        ):
+            raise UsageError(
+                f"The regression jumps or is infinitely steep in `{name}`, so it has no average slope. Give two "
+                "values to compare, as values=(from, to)."
+            )
+        return change(1e-5)
+
     def _contrasts(self, name: str, values: Sequence[Any] | None) -> dict[str, tuple[Array, Array, Any]]:
         """By label: the column's values before and after, and the size of the change that is reported."""
         column, terms = self.design.table[name], self.design.spec.outcome.terms
@@ -142,11 +171,7 @@ class Margins:
         elif column.levels is not None or categorized or len(column.distinct()) == 2:
             levels = column.distinct().tolist()
         else:
-            # A central difference, with a step that cannot carry a value across zero, where log and sqrt end.
-            step = 1e-5 * np.std(column.values)
-            step = min(step, column.values.min() / 2) if column.values.min() > 0 else step
-            low = np.maximum(column.values - step, 0.0 if column.values.min() == 0 else -np.inf)
-            return {name: (low, low + 2 * step, 2 * step)}
+            return {name: self._small_change(name)}
         first, size = levels[0], len(column.values)
         return {
             f"{name}: {column.name_of(level)} vs {column.name_of(first)}": (

@@ -117,13 +117,21 @@ class _Walk:
     points: Array
     tangents: Array
 
-    def to(self, active: Array, distances: Array) -> Array:
-        """The plain ratio statistics of these rays at these distances."""
+    def to(self, active: Array, distances: Array, depth: int = 4) -> Array:
+        """The plain ratio statistics of these rays at these distances.
+
+        One far above Wald's may have landed on a false branch. It is never a start, and is retried in half strides.
+        """
         strides = (distances - self.distances[active])[:, None]
         starts = self.points[active] + strides * self.tangents[active]
         statistics, points = self.piece.solve(self.rays[active] * distances[:, None], starts)
-        moved = np.isfinite(statistics) & (np.abs(strides[:, 0]) > 0.1)
-        active = active[moved]
-        self.tangents[active] = (points[moved] - self.points[active]) / strides[moved]
-        self.points[active], self.distances[active] = points[moved], distances[moved]
+        expected = self.piece.factors.max() * distances**2
+        leapt = ~(statistics < 4 * expected + 1)
+        moved = ~leapt & (np.abs(strides[:, 0]) > 0.1)
+        kept = active[moved]
+        self.tangents[kept] = (points[moved] - self.points[kept]) / strides[moved]
+        self.points[kept], self.distances[kept] = points[moved], distances[moved]
+        if depth and (leapt := leapt & (np.abs(strides[:, 0]) > 0.2)).any():
+            self.to(active[leapt], distances[leapt] - strides[leapt, 0] / 2, depth - 1)
+            statistics[leapt] = np.minimum(statistics[leapt], self.to(active[leapt], distances[leapt], depth - 1))
         return statistics

@@ -250,9 +250,11 @@ class Fit:
         ):
             raise UsageError("A difference needs another fit with the same outcome, link and event.")
         terms = [term for term in self._terms if term in other._terms]
-        mine, theirs = (np.nan_to_num(each._along(terms)) for each in (self, other))
+        mine, theirs = (each._picked(terms) @ each._estimate.jacobian for each in (self, other))
         values = (self.coef[terms] - other.coef[terms]).to_numpy()
         errors = np.sqrt(np.diag(difference_covariance(self._estimate, mine, other._estimate, theirs))) + 0 * values
+        for each in (self, other):
+            errors[~each._estimate.measurable(each._picked(terms))] = np.nan
         # Two methods can give one coefficient by the same formula, and then what is left is rounding.
         same = np.maximum(errors, np.abs(values)) < 1e-6 * self.se[terms].to_numpy()
         columns = wald_columns(np.where(same, 0.0, values), np.where(same, 0.0, errors), level, self.degrees_of_freedom)

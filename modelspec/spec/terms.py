@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from modelspec.grammar.printer import show
-from modelspec.grammar.tree import Call, Name, Node
+from modelspec.grammar.printer import COMPARISONS, show
+from modelspec.grammar.tree import Call, Chain, Name, Node
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,11 @@ class Factor:
             case Call("C", (Name(name), *_)):
                 return name
         return None
+
+    @property
+    def compares(self) -> bool:
+        """Whether it holds a comparison."""
+        return any(isinstance(node, Chain) and node.operators[0] in COMPARISONS for node in self.expression.walk())
 
     @property
     def label(self) -> str:

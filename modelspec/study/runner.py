@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from modelspec.backends.progress import working
+from modelspec.common_rows import Bound, bind_all, columns_named
+from modelspec.comparing import Plan, carry_out, warn_about
 from modelspec.errors import ModelspecError, ModelspecWarning
 from modelspec.grammar.mistakes import suggest
 from modelspec.results import output
 from modelspec.results.analysis import Effect, Questions
-from modelspec.results.binding import Bound, bind_all, columns_named
-from modelspec.results.comparing import Plan, carry_out, warn_about
 from modelspec.results.comparison import Comparison
 from modelspec.results.provenance import Provenance, describe
 from modelspec.study.model_file import Mistake, ModelFile, mistake_error, read_model_file

@@ -76,7 +76,7 @@ by_svytotal <- function(design) {
   list(estimate = theta[1:4], se = unname(SE(svytotal(influence, design)))[1:4])
 }
 survey_fits <- lapply(designs, function(design) list(
-  degrees_of_freedom = degf(design),
+  degrees_of_freedom = degf(subset(design, !is.na(y))),
   fits = list(
     "y ~ u1 + u2 + z" = by_svyglm(y ~ u1 + u2 + z, gaussian(), design),
     "high ~ u1 + u2 + z" = by_svyglm(high ~ u1 + u2 + z, quasibinomial(), design),

@@ -11,7 +11,7 @@ DATA, BINARY = study(), study(1, binary=True)
 
 
 def test_new_data_is_encoded_as_the_fit_learned():
-    fit = ms.fit("y ~ scale(u) + bs(z, df=4) + g | propensity(u)", DATA)
+    fit = quiet_fit("y ~ scale(u) + bs(z, df=4) + g | propensity(u)", DATA)
     everyone = fit.predict()
     one_row = DATA.loc[[17], ["z", "g", "u"]]
     pd.testing.assert_frame_equal(fit.predict(one_row), everyone.loc[[17]])
@@ -89,6 +89,8 @@ FIT = ms.fit("y ~ u + g + z | propensity(u)", DATA)
         (lambda: FIT.effect("u", values=[1]), "must be a pair"),
         (lambda: FIT.effect("u", values=["a", "b"]), "must be a number, not 'a'"),
         (lambda: FIT.effect("g", values=["a", "x"]), "must be one of a, b"),
+        (lambda: ms.fit("y ~ u + I(u > 0)", DATA).effect("u"), "jumps or is infinitely steep in `u`"),
+        (lambda: ms.fit("y ~ sqrt(x)", DATA.assign(x=DATA["u"].clip(0))).effect("x"), "no average slope"),
         (lambda: FIT.mean(over="some"), "over must be 'all' or 'observed'"),
         (lambda: FIT.sensitivity("u", values=["a"]), "must be numbers"),
         (lambda: FIT.sensitivity("u", values=[]), "from 1 to 1,000 finite numbers"),

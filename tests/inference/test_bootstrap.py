@@ -47,7 +47,7 @@ def test_a_seed_gives_the_same_draws_with_any_number_of_workers():
 def test_a_replicate_that_loses_a_rare_level_keeps_its_other_coefficients():
     data = DATA.assign(g=DATA["g"].mask(DATA.index.isin(DATA.dropna().index[:2]), "rare"))
     with pytest.warns(ms.ModelspecWarning, match=r"some have no finite estimate: \d+ not identified"):
-        boot = ms.fit("y ~ g + z", data).bootstrap(400, seed=1)
+        boot = quiet_fit("y ~ g + z", data).bootstrap(400, seed=1)
     lost = boot.status == "not identified"
     assert lost.mean() == pytest.approx(np.exp(-2), abs=0.05)
     assert boot.draws["g[T.rare]"].isna().equals(lost)

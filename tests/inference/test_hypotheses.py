@@ -53,7 +53,7 @@ def test_copies_of_a_row_in_one_cluster_add_nothing():
     ]:
         assert other.scale == pytest.approx(3 * one.scale * 400 / 399)
         assert other.statistic == pytest.approx(one.statistic * 399 / 400)
-    assert copied.degrees_of_freedom == 399
+    assert copied.degrees_of_freedom == DATA["y"].count() - 1
 
 
 def test_a_difference_counts_the_shared_rows():

@@ -131,6 +131,20 @@ def test_a_weak_shadow_makes_the_estimates_weak():
     assert statuses(ms.fit("y ~ u + z | shadow(z) | propensity(u)", data))["u"] == "ok"
 
 
+def test_a_shadow_is_judged_given_the_propensitys_covariates_and_beside_an_offset():
+    rng = np.random.default_rng(0)
+    data = DATA.assign(twin=DATA["z"] + 0.5 * rng.normal(size=len(DATA)))
+    assert (
+        statuses(quiet_fit("y ~ 1 | shadow(twin) | propensity(y + z) | method(selection)", data))["Intercept"] != "ok"
+    )
+    assert set(statuses(ms.fit("y ~ u + offset(z) | shadow(z)", data.assign(y=3 * data["y"]))).values()) == {"ok"}
+
+
+def test_too_few_rows_for_the_automatic_nuisance():
+    with pytest.raises(ms.DataError, match="too few rows"):
+        ms.fit("y ~ u + z | shadow(z) | method(pseudo)", DATA[:15])
+
+
 def test_a_binary_shadow_in_a_linear_model():
     data = study(4, 1500).assign(z=lambda rows: 1.0 * (rows["z"] > 0))
     fit = quiet_fit("y ~ u + z | shadow(z) | nuisance(z ~ u)", data)

@@ -94,11 +94,15 @@ def hold(seed, questions=QUESTIONS):
         assert ms.Model(fit.formula, data).design.spec == fit.model.design.spec
         params = fit.params
         shown = params["status"].isin(["ok", "weak"])
-        assert np.isfinite(params.loc[shown, ["estimate", "se", "lower", "upper"]]).all(axis=None)
-        assert params.loc[~shown, "se"].isna().all()
+        assert np.isfinite(params.loc[shown, "estimate"]).all()
+        measured = shown & ~params["reason"].str.contains("no robust standard error")
+        assert np.isfinite(params.loc[measured, ["se", "lower", "upper"]]).all(axis=None)
+        assert params.loc[~measured, "se"].isna().all()
         assert (params.loc[params["status"] != "ok", "reason"] != "").all()
         plain = params[(params["status"] == "ok") & params.index.isin(["outcome"], level=0)]
         assert (plain["estimate"].abs() < 1e3).all(), "a huge coefficient is called ok"
+        if str in questions:
+            assert not [check for check in fit.check() if "It failed at this estimate" in check.message]
         for question in questions:
             with contextlib.suppress(ms.ModelspecError):
                 question(fit)

@@ -10,13 +10,13 @@ from typing import Any
 import pandas as pd
 
 from modelspec.backends.parallel import run_tasks
+from modelspec.common_rows import Bound, bind_all, columns_named
 from modelspec.design import read_table
 from modelspec.errors import ModelspecError, ModelspecWarning, UsageError, require_choice, require_whole
 from modelspec.inference.bootstrap import MAX_REPLICATES
 from modelspec.inference.distributions import check_level
 from modelspec.results import tables
 from modelspec.results.analysis import Effect, Job, ModelResult, Questions, analyse, collected_warnings
-from modelspec.results.binding import Bound, bind_all, columns_named
 from modelspec.results.bootstrap import Bootstrap
 from modelspec.results.comparison import Comparison
 from modelspec.results.fit import Fit
