@@ -48,7 +48,7 @@ def require_inside(calibration: Calibration, values: Array, tilted: Array) -> No
     if not dropped.any():
         return
     whole, rest = (np.linalg.eigvalsh(gram(values, each, values)) for each in (shares, shares * ~dropped))
-    if ((rest < 1e-12 * whole[-1]) <= (whole < 1e-9 * whole[-1])).all():
+    if ((rest < 1e-12 * rest[-1]) <= (whole < 1e-9 * whole[-1])).all():
         return
     raw = calibration.raw()
     raw = raw - shares @ raw
