@@ -4,11 +4,14 @@ import numpy as np
 
 from modelspec.backends.arrays import Array, dot
 from modelspec.backends.newton import Solution
+from modelspec.design import Design
+from modelspec.estimators.balance import collapsed
 from modelspec.estimators.equations import Equations
 from modelspec.estimators.thinning import thinned
 
 _ROWS_TO_SCAN = 20_000
 _MOST_STARTS = 4
+_FEWEST_PEOPLE = 2  # weights that rest on one person are no solution
 _RIVAL = 2.0  # the over-identification statistics of two solutions that the data cannot tell apart
 
 
@@ -25,18 +28,24 @@ def scanned(equations: Equations, weights: Array) -> Array:
     padded = np.pad(sizes, 1, constant_values=np.inf)
     least = np.flatnonzero((sizes < padded[:-2]) & (sizes <= padded[2:]))
     least = least[~np.isin(least, [crossed, crossed + 1])]
-    if len(crossed):  # then a minimum at an end of the grid is no root that was missed
-        least = least[(least > 0) & (least < len(sizes) - 1)]
+    inside = least[(least > 0) & (least < len(sizes) - 1)]
+    if len(crossed) or len(inside):  # a minimum at an end of the grid leads only to infinity
+        least = inside
     least = least[np.argsort(sizes[least])][:_MOST_STARTS]
     return np.concatenate([points[crossed] * (1 - part) + points[crossed + 1] * part, points[least]])
 
 
-def ranked(solution: Solution, people: float, effective_sizes: Array) -> list[int]:
-    """The distinct solutions that fit as well as the best, from the largest effective sample size down."""
-    values = np.where(solution.converged, solution.value, -np.inf)
+def ranked(solution: Solution, design: Design, effective_sizes: Array) -> list[int]:
+    """The distinct solutions that fit as well as the best, from the largest effective sample size down.
+
+    A few enormous weights can meet spare moments at no cost, so such a solution never displaces a sound one.
+    """
+    found = solution.converged & (effective_sizes >= _FEWEST_PEOPLE)
+    sound = found & [not collapsed(design, size) for size in effective_sizes]
+    best = solution.value[sound if sound.any() else found].max(initial=-np.inf)
     kept: list[int] = []
     for index in np.argsort(-effective_sizes).tolist():
-        if solution.converged[index] and 2 * people * (values.max() - values[index]) < _RIVAL:
+        if found[index] and 2 * design.counts.sum() * (best - solution.value[index]) < _RIVAL:
             gaps = solution.point[kept] - solution.point[index]
             if (np.abs(gaps - gaps @ solution.flat[index]).max(axis=1, initial=0.0) > 1e-3).all():
                 kept.append(index)

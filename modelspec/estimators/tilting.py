@@ -147,7 +147,7 @@ class Tilting(Estimator):
         starts = self._starts(found) if len(found) else self.start[None]
         solution = self.solve(starts if self.conditions else starts + self._escape(self.weights[None]))
         sizes = effective_sizes(self.equations, solution.point)
-        order = ranked(solution, self.design.counts.sum(), sizes)
+        order = ranked(solution, self.design, sizes)
         if not order:
             require_reachable(self.equations.calibration)
             raise FitError(self._no_solution())
