@@ -9,6 +9,7 @@ Array: TypeAlias = NDArray[Any]
 
 # Rows handled at a time, so that temporaries stay in the processor's cache whatever the size of the data.
 CHUNK = 4096
+_WIDE = 16
 
 
 def chunks(total: int, size: int = CHUNK) -> list[slice]:
@@ -19,6 +20,11 @@ def chunks(total: int, size: int = CHUNK) -> list[slice]:
 def gram(left: Array, weights: Array, right: Array) -> Array:
     """Σ_i w_i left_i right_iᵀ: (..., n, a), (..., n), (..., n, b) -> (..., a, b)."""
     total: Any = 0.0
+    if left is right and left.shape[-1] >= _WIDE and (weights >= 0).all():
+        for rows in chunks(weights.shape[-1]):
+            scaled = left[..., rows, :] * np.sqrt(weights[..., rows, None])
+            total = total + scaled.mT @ scaled  # BLAS then computes only one triangle
+        return np.asarray(total)
     for rows in chunks(weights.shape[-1]):
         total = total + (left[..., rows, :] * weights[..., rows, None]).mT @ right[..., rows, :]
     return np.asarray(total)

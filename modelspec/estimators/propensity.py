@@ -1,24 +1,22 @@
-"""The chance of being observed: its columns, a first fit for overlap, and a scan of the outcome's coefficient."""
+"""The chance of being observed: its columns, and a first fit that finds poor overlap and separation."""
 
 from functools import cached_property
 
 import numpy as np
 
 from modelspec.backends.arrays import Array, apply
-from modelspec.backends.newton import Derivatives, Solution, maximize
+from modelspec.backends.newton import Solution, maximize
 from modelspec.backends.rows import Linear, RowSum
 from modelspec.design import Design
 from modelspec.errors import FitError
 from modelspec.estimators.base import row_weights
 from modelspec.estimators.columns import Columns, orthonormal
 from modelspec.graphs.densities import Linked, link_summand, mean_summand, row_summand
-from modelspec.graphs.moments import calibration_summand, odds_summand
+from modelspec.graphs.moments import odds_summand
 from modelspec.graphs.registry import Registry
 
 SMALL_CHANCE = 0.01
 _SHARE_WITHOUT_OVERLAP = 0.1
-# Coefficients of the standardized outcome, closest together near zero.
-_SCAN = 0.5 * np.sinh(np.linspace(-4, 4, 33))
 
 
 class Propensity:
@@ -36,7 +34,7 @@ class Propensity:
         self.layout = self.columns.layout("propensity")
         self.linear = self.columns.linear(0)
         self.visible = orthonormal(encoder.matrix(design.table)[:, ~hidden], self.weights)
-        self.level = float(self._predictor(self.weights[self.rows].sum()))
+        self.level = float(self.predictor(self.weights[self.rows].sum()))
         self.neutral = self.columns.project(np.full(len(self.rows), self.level))
 
     @property
@@ -44,7 +42,8 @@ class Propensity:
         """Whether it holds the outcome."""
         return self.known < self.columns.size
 
-    def _predictor(self, chances: Array) -> Array:
+    def predictor(self, chances: Array) -> Array:
+        """The link of these chances."""
         return link_summand(self.density.link).value(np.clip(chances, 1e-12, 1 - 1e-12))
 
     def odds(self, point: Array, orders: tuple[tuple[int, ...], ...] = ((),)) -> tuple[Array, ...]:
@@ -74,9 +73,9 @@ class Propensity:
         first = self._first_fit
         solution = first if (weights == self.weights).all() else self._likelihood(weights, first.point[0])
         moves = apply(solution.flat, solution.point) @ self.visible[self.rows].T
-        return np.broadcast_to(self._direction(moves), (len(weights), self.columns.size))
+        return np.broadcast_to(self.direction(moves), (len(weights), self.columns.size))
 
-    def _direction(self, moves: Array) -> Array:
+    def direction(self, moves: Array) -> Array:
         """The change in γ that moves the predictor by this much on the observed rows."""
         return np.asarray(self.columns.project(moves) - self.columns.project(np.zeros(len(self.rows))))
 
@@ -89,34 +88,3 @@ class Propensity:
                 f"chance below {SMALL_CHANCE} of being observed, so no observed rows can stand for them. Restrict the "
                 "data to where outcomes are seen, or use method(complete_case), which extrapolates."
             )
-
-    def scan(self, rows: Array, weights: Array) -> tuple[Array, Array]:
-        """For each coefficient of the outcome on a grid, the rest of γ that balances the always-observed terms.
-
-        It works under the logit link, where that problem is concave, on `rows` of the design. Returns γ (A, q), with
-        NaN where there is no balance, and r/π - 1 on those rows (A, n).
-        """
-        seen, known = self.design.observed[rows], self.known
-        matrix = self.columns.encoder.matrix({k: v.take(rows) for k, v in self.design.table.items()})
-        matrix = matrix @ self.columns.basis[:, : known + 1]
-        offset = np.zeros(len(rows))
-        if self.columns.offset is not None:
-            offset[seen] = self.columns.offset[np.searchsorted(self.rows, rows[seen])]
-        total = RowSum(calibration_summand(), [Linear(matrix, 0, offset)], [seen.astype(float)])
-
-        def objective(point: Array, members: Array) -> Derivatives:
-            full = total.derivatives(np.column_stack([point, _SCAN[members]]), np.tile(weights, (len(point), 1)))
-            return Derivatives(full.value, full.gradient[:, :-1], full.hessian[:, :-1, :-1])
-
-        with np.errstate(all="ignore"):
-            level = np.log(np.exp(-np.outer(_SCAN, matrix[seen, -1]) - offset[seen]) @ weights[seen])
-            level -= np.log(weights[~seen].sum())
-            constant = self._direction(np.ones(len(self.rows)))
-            solution = maximize(objective, np.outer(np.nan_to_num(level), constant[:known]), tolerance=1e-2)
-            points = np.where(solution.converged[:, None], np.column_stack([solution.point, _SCAN]), np.nan)
-            excess = np.where(seen, np.exp(-points @ matrix.T - offset), -1.0)
-            # The nearest predictor under the model's own link, by least squares on these rows.
-            predictors = self._predictor(1 / (1 + excess[:, seen])) - offset[seen]
-        if self.density.link.name != "logit":
-            points = predictors @ np.linalg.pinv(matrix[seen]).T
-        return np.pad(points, ((0, 0), (0, self.columns.size - known - 1))), excess

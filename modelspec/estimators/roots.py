@@ -7,11 +7,11 @@ from modelspec.backends.newton import Solution
 from modelspec.design import Design
 from modelspec.estimators.balance import collapsed
 from modelspec.estimators.equations import Equations
+from modelspec.estimators.scan import FEWEST_PEOPLE, Scan
 from modelspec.estimators.thinning import thinned
 
 _ROWS_TO_SCAN = 20_000
 _MOST_STARTS = 4
-_FEWEST_PEOPLE = 2  # weights that rest on one person are no solution
 _RIVAL = 2.0  # the over-identification statistics of two solutions that the data cannot tell apart
 
 
@@ -19,7 +19,7 @@ def scanned(equations: Equations, weights: Array) -> Array:
     """Values of γ (A, q) at which the calibration's imbalance changes sign, or is least."""
     missing = (~equations.design.observed[equations.order]).astype(np.int8)
     chosen, shares = thinned(missing, weights[equations.order], -(-2 * np.bincount(missing) // _ROWS_TO_SCAN))
-    points, excess = equations.propensity.scan(equations.order[chosen], shares)
+    points, excess = Scan(equations.propensity, equations.order[chosen], shares).run()
     with np.errstate(all="ignore"):
         gaps = (excess * shares) @ equations.calibration.matrix[chosen]
         sizes = np.nan_to_num(np.linalg.norm(gaps, axis=1), nan=np.inf)
@@ -28,8 +28,8 @@ def scanned(equations: Equations, weights: Array) -> Array:
     padded = np.pad(sizes, 1, constant_values=np.inf)
     least = np.flatnonzero((sizes < padded[:-2]) & (sizes <= padded[2:]))
     least = least[~np.isin(least, [crossed, crossed + 1])]
-    inside = least[(least > 0) & (least < len(sizes) - 1)]
-    if len(crossed) or len(inside):  # a minimum at an end of the grid leads only to infinity
+    inside = least[np.isfinite(padded[least] + padded[least + 2])]
+    if len(crossed) or len(inside):  # a minimum at an end of the scan leads only to infinity
         least = inside
     least = least[np.argsort(sizes[least])][:_MOST_STARTS]
     return np.concatenate([points[crossed] * (1 - part) + points[crossed + 1] * part, points[least]])
@@ -40,7 +40,7 @@ def ranked(solution: Solution, design: Design, effective_sizes: Array) -> list[i
 
     A few enormous weights can meet spare moments at no cost, so such a solution never displaces a sound one.
     """
-    found = solution.converged & (effective_sizes >= _FEWEST_PEOPLE)
+    found = solution.converged & (effective_sizes >= FEWEST_PEOPLE)
     sound = found & [not collapsed(design, size) for size in effective_sizes]
     best = solution.value[sound if sound.any() else found].max(initial=-np.inf)
     kept: list[int] = []
