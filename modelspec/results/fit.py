@@ -237,7 +237,8 @@ class Fit:
         """Points around the boundary of the ratio test's confidence region for two coefficients."""
         if first == second:
             raise UsageError("A region needs two different coefficients.")
-        piece, angles = Slice(self._estimate, self._estimated([first, second])), np.linspace(0, 2 * np.pi, _RAYS + 1)
+        rays = _RAYS if self._estimate.estimator.batch > 1 else _RAYS // 2  # on large data it is nearly an ellipse
+        piece, angles = Slice(self._estimate, self._estimated([first, second])), np.linspace(0, 2 * np.pi, rays + 1)
         with busy("Profiling"):
             shifts = piece.boundary(np.column_stack([np.cos(angles), np.sin(angles)])[:-1], level)
         points = self.coef[[first, second]].to_numpy() + np.concatenate([shifts, shifts[:1]])
