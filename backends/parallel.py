@@ -16,6 +16,12 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _WORTH_WORKERS = 5.0  # seconds of work left; a worker takes over one to start
+_WORKER_ENVIRONMENT = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
+    # A fresh process on glibc hands each freed array back to the system, and then pays to fault it in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+}
 
 # A task's result, with the warnings that it raised.
 _Outcome = tuple[Any, list[Warning | str]]
@@ -29,24 +35,26 @@ def _run(job: tuple[Callable[[Any, Any], Any], Any], task: Any) -> _Outcome:
         return function(shared, task), [warning.message for warning in raised]
 
 
-def _receive(job: Any) -> None:  # pragma: no cover - runs in a worker
+def _receive(packed: bytes) -> None:  # pragma: no cover - runs in a worker
     import signal
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C, and ends its workers
-    _job["current"] = job
+    _job["received"] = packed
 
 
 def _run_received(task: Any) -> _Outcome:  # pragma: no cover - runs in a worker
-    return _run(_job["current"], task)
+    return _run_packed(_job["received"], task)
 
 
 def _on_processes(job: Any, tasks: dict[int, Any], workers: int) -> Iterator[tuple[int, _Outcome]]:
     # loky's workers need no `if __name__ == "__main__"` in the user's script, and can take lambdas.
+    import cloudpickle
     from joblib.externals.loky import ProcessPoolExecutor
 
-    single = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
     processes = min(workers, len(tasks))
-    pool = ProcessPoolExecutor(processes, initializer=_receive, initargs=(job,), env=single)
+    # Sent as bytes, or each worker would have to finish its imports before the next could start.
+    packed = cloudpickle.dumps(job)
+    pool = ProcessPoolExecutor(processes, initializer=_receive, initargs=(packed,), env=_WORKER_ENVIRONMENT)
     waiting, running = list(tasks.items())[::-1], dict[Any, int]()
     try:
         while waiting or running:

@@ -140,7 +140,7 @@ def workers(_):
     fit = ms.fit(given.formula("et"), given.data())
     draws = []
     one, two = (
-        timeit.timeit(lambda count=count: draws.append(fit.bootstrap(1000, seed=1, workers=count).draws), number=1)
+        timeit.timeit(lambda count=count: draws.append(fit.bootstrap(4000, seed=1, workers=count).draws), number=1)
         for count in (1, 2)
     )
     report_race(two, one, 1.6)

@@ -206,6 +206,15 @@ def timed(name, given, timeout, **environment):
     return Timing(**json.loads(output.splitlines()[-1]))
 
 
+def _peak_bytes():
+    own, children = (resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    if sys.platform == "darwin":
+        return max(own, children)
+    # On Linux ru_maxrss starts at the peak of whichever process started this one.
+    own = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+    return 1024 * max(own, children)
+
+
 def _measure(name, given):
     warnings.simplefilter("ignore", ms.ModelspecWarning)
     work = (WORKLOADS | {"pair-sum": pair_sum})[name](given)
@@ -214,8 +223,7 @@ def _measure(name, given):
     started = time.perf_counter()
     result = work()
     seconds = time.perf_counter() - started
-    peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    gigabytes = peak * (1 if sys.platform == "darwin" else 1024) / 1e9
+    gigabytes = _peak_bytes() / 1e9
     print(
         json.dumps({"seconds": seconds, "gigabytes": gigabytes, "answer": list(result) if name == "pair-sum" else None})
     )
