@@ -59,8 +59,10 @@ class Gmm(Tilting):
         centred = at.values[0] - at.mean(self._own)
         tilts, slopes = centred @ multipliers[0], at.directional(multipliers)[0]
         by_first = at.jacobian(self._own * tilts)[0] + gram(centred[: len(slopes)], self._own[0, : len(slopes)], slopes)
-        moves = earlier[1] @ -symmetric_inverse(earlier[0])
-        return hessian, scores - (centred * tilts[:, None] + moves @ by_first.T) @ response
+        scores += earlier[1] @ (symmetric_inverse(earlier[0]) @ by_first.T @ response)
+        centred *= tilts[:, None]
+        scores -= centred @ response
+        return hessian, scores
 
     def graph(self, point: Tensor) -> Graph:
         """With S at the first step's estimate."""
