@@ -1,5 +1,6 @@
 """Array types and the small linear algebra that every solver shares. Leading axes are replicates."""
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -65,6 +66,6 @@ def block_diagonal(blocks: list[Array]) -> Array:
 
 def group_sums(values: Array, groups: Array, size: int) -> Array:
     """Sums within groups along the last axis: (..., n), (n,) -> (..., size)."""
-    flat = values.reshape(-1, values.shape[-1])
+    flat = values.reshape(math.prod(values.shape[:-1]), values.shape[-1])
     cells = (np.arange(len(flat))[:, None] * size + groups).ravel()
     return np.bincount(cells, flat.ravel(), len(flat) * size).reshape(*values.shape[:-1], size)

@@ -200,7 +200,7 @@ class Landscape:
             curvature[np.ix_(mask, mask)] = solution.curvature[0]
             point = self.filled(solution.point[0], support)
             # Far from the data a tilting objective can lose all its digits, and seem to beat the full model.
-            sound = solution.converged[0] and solution.curvature.max() < 1e8 * (1 + self.pilot.curvature.max())
+            sound = solution.converged[0] and (solution.curvature < 1e8 * (1 + self.pilot.curvature.max())).all()
             self._submodels[key] = Submodel(support, point, float(solution.value[0]) if sound else -np.inf, curvature)
         return self._submodels[key]
 

@@ -163,3 +163,11 @@ def test_a_peak_at_absurd_values_is_no_estimate():
     assert "absurd values" in fit.params.loc[("outcome", "Intercept"), "reason"]
     assert fit.coef.abs().max() < 3
     assert np.isfinite(fit.coef["z"])
+
+
+@pytest.mark.parametrize("penalty", ["scad", "lasso, outcome=5"])
+def test_a_penalty_may_remove_every_coefficient(penalty):
+    data = BINARY.assign(noise=np.random.default_rng(0).normal(size=len(BINARY)))
+    fit = ms.fit(f"y ~ 0 + noise | penalty({penalty})", data)
+    assert statuses(fit) == {"noise": "zeroed"}
+    assert fit.mean()["estimate"] == pytest.approx(0.5)
