@@ -64,7 +64,7 @@ import os, sys, time
 from modelspec.backends.parallel import run_tasks
 
 def wait(*_):
-    print(os.getpid(), flush=True)
+    os.write(1, f"{os.getpid()}{os.linesep}".encode())  # one write, so that two workers' lines cannot mix
     time.sleep(60)
 
 try:
