@@ -1,5 +1,6 @@
 """Runs independent tasks in this process, on local workers or on a Dask cluster, with the same results."""
 
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -54,6 +55,7 @@ def _on_processes(job: Any, tasks: dict[int, Any], workers: int) -> Iterator[tup
     processes = min(workers, len(tasks))
     # Sent as bytes, or each worker would have to finish its imports before the next could start.
     packed = cloudpickle.dumps(job)
+    earlier = set(threading.enumerate())
     pool = ProcessPoolExecutor(processes, initializer=_receive, initargs=(packed,), env=_WORKER_ENVIRONMENT)
     waiting, running = list(tasks.items())[::-1], dict[Any, int]()
     try:
@@ -70,6 +72,11 @@ def _on_processes(job: Any, tasks: dict[int, Any], workers: int) -> Iterator[tup
         ) from error
     finally:
         pool.shutdown(kill_workers=True)
+        # loky does not wait for this thread, which removes the pool's semaphores. If the program ends while it does,
+        # loky reports a leak. The limit is for a thread stuck writing to workers that are gone.
+        for thread in set(threading.enumerate()) - earlier:
+            if thread.name == "QueueFeederThread":
+                thread.join(timeout=2.0)
 
 
 def _run_packed(packed: bytes, task: Any) -> _Outcome:

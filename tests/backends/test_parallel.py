@@ -92,6 +92,30 @@ def test_ctrl_c_ends_the_workers_at_once():
             os.kill(worker, 0)
 
 
+# On a busy machine, a thread of the pool is still removing a semaphore when the program ends.
+SLOW_CLEAN_UP = """
+import importlib, threading, time
+from multiprocessing.connection import Connection
+from modelspec.backends.parallel import run_tasks
+
+def slowed(plain, seconds):
+    def slow(argument):
+        plain(argument)
+        time.sleep(seconds * (threading.current_thread().name == "QueueFeederThread"))
+    return slow
+
+locks = importlib.import_module("joblib.externals.loky.backend.synchronize")
+locks.sem_unlink, Connection.close = slowed(locks.sem_unlink, 0.4), slowed(Connection.close, 0.1)
+print(run_tasks(max, 1, range(3), workers=2, label="Work", progress=False))
+time.sleep(0.2)
+"""
+
+
+def test_a_program_that_used_workers_ends_in_silence():
+    ran = subprocess.run([sys.executable, "-c", SLOW_CLEAN_UP], capture_output=True, text=True, check=True)
+    assert (ran.stdout, ran.stderr) == ("[1, 1, 2]\n", "")
+
+
 @pytest.mark.filterwarnings("ignore::modelspec.errors.ModelspecWarning")
 def test_a_cluster_that_loses_a_worker_gives_the_serial_draws(tmp_path):
     distributed = pytest.importorskip("distributed")
