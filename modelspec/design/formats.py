@@ -16,6 +16,10 @@ from modelspec.grammar.mistakes import listing, suggest
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 STATISTICAL = {".dta": "dta", ".sav": "sav", ".zsav": "sav", ".por": "por", ".sas7bdat": "sas7bdat", ".xpt": "xport"}
+ENCODED = tuple(suffix for suffix in STATISTICAL if suffix != ".por")  # a portable file has its own character table
+
+_TRANSPORT_RECORD = 80  # bytes
+_TRANSPORT_MEMBER = b"HEADER RECORD*******MEMB"  # starts each data set, in versions 5 and 8
 
 
 def read_parquet(path: Path) -> pd.DataFrame:
@@ -25,13 +29,18 @@ def read_parquet(path: Path) -> pd.DataFrame:
     return frame.reset_index(drop=None in frame.index.names, allow_duplicates=True)
 
 
-def read_statistical(path: Path, codes: list[str], encoding: str | None) -> pd.DataFrame:
+def read_statistical(path: Path, wanted: list[str], codes: list[str], encoding: str | None) -> pd.DataFrame:
     """Declared missing values become NaN, and a column in which every value has a label becomes categorical."""
     import pyreadstat
 
+    kind = STATISTICAL[path.suffix.lower()]
+    if kind == "xport":
+        _check_transport(path)
     with _refusing_damage(path):
-        reader = getattr(pyreadstat, f"read_{STATISTICAL[path.suffix.lower()]}")
+        reader = getattr(pyreadstat, f"read_{kind}")
         frame, metadata = reader(str(path), **({"encoding": encoding} if encoding else {}))
+    if kind == "por":
+        _refuse_lost_letters(path, frame, metadata.variable_value_labels, wanted)
     frame = without_codes(frame, codes)
     for name, labels in metadata.variable_value_labels.items():
         frame[name] = _labelled(frame[name], labels, codes)
@@ -72,10 +81,36 @@ def _refusing_damage(path: Path) -> Iterator[None]:
     except (ModelspecError, PermissionError, ImportError):
         raise
     except Exception as error:  # The readers share no type of error.
+        advice = ' If it has another encoding, set encoding to a name that iconv knows, such as "cp1252".'
         raise DataError(
             f"{path.name} cannot be read as a {path.suffix} file ({str(error)[:200]}). "
             "It may be damaged, locked by a password, or in another format than its extension says."
+            + (advice if path.suffix.lower() in ENCODED else "")
         ) from error
+
+
+def _check_transport(path: Path) -> None:
+    """ReadStat takes a second data set for more rows of the first, and a file cut short for a whole one."""
+    content = path.read_bytes()
+    members = content.count(_TRANSPORT_MEMBER)
+    if members > 1:
+        raise DataError(f"{path.name} holds {members} data sets. Export the one to be used to a file of its own.")
+    if members and len(content) % _TRANSPORT_RECORD:
+        raise DataError(f"{path.name} ends in the middle of a record, so rows may be lost. Copy or export it again.")
+
+
+def _refuse_lost_letters(
+    path: Path, frame: pd.DataFrame, labels: Mapping[str, Mapping[Any, str]], wanted: list[str]
+) -> None:
+    """Every letter outside a portable file's character table is read as U+FFFD, so distinct levels could merge."""
+    for name in frame.columns.intersection(wanted) if wanted else frame.columns:
+        for value in frame[name].unique():
+            text = labels.get(name, {}).get(value, value)
+            if "\ufffd" in f"{value}{text}":
+                raise DataError(
+                    f"In {path.name}, `{name}` has letters that cannot be read from a .por file, as in {text[:60]!r}. "
+                    "Save the data as a .sav file."
+                )
 
 
 def _sheet_name(path: Path, sheet: str | int, sheets: list[str]) -> str:
@@ -87,7 +122,8 @@ def _sheet_name(path: Path, sheet: str | int, sheets: list[str]) -> str:
 
 
 def _labelled(column: pd.Series, labels: Mapping[Any, str], codes: list[str]) -> pd.Series:
-    column = column.mask(column.isin([value for value, label in labels.items() if label in codes]))
+    absent = [value for value, label in labels.items() if label in codes]
+    column = column.mask(column.isin(absent if "" in labels else [*absent, ""]))
     values = sorted(column.dropna().unique().tolist())
     names = [labels.get(value) for value in values]
     if not all(names) or len(set(names)) < len(names):

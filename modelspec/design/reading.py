@@ -8,7 +8,7 @@ import pandas as pd
 
 from modelspec.design.cleaning import without_codes
 from modelspec.design.delimited import read_delimited
-from modelspec.design.formats import STATISTICAL, WORKBOOKS, read_parquet, read_statistical, read_workbook
+from modelspec.design.formats import ENCODED, STATISTICAL, WORKBOOKS, read_parquet, read_statistical, read_workbook
 from modelspec.errors import DataError
 from modelspec.grammar.mistakes import listing
 
@@ -45,7 +45,7 @@ def read_table(
         if suffix in WORKBOOKS:
             return read_workbook(path, list(columns), codes, sheet, decimal)
         if suffix in STATISTICAL:
-            return read_statistical(path, codes, encoding)
+            return read_statistical(path, list(columns), codes, encoding)
         if suffix in _PARQUET:
             return without_codes(read_parquet(path), codes)
         return read_delimited(path, list(columns), codes, separator, decimal, encoding)
@@ -64,8 +64,9 @@ def _as_frame(source: object) -> pd.DataFrame:
 
 
 def _check_options(path: Path, given: set[str]) -> None:
-    taken = dict.fromkeys(WORKBOOKS, ("sheet", "decimal")) | dict.fromkeys(STATISTICAL, ("encoding",))
-    usable = (taken | dict.fromkeys(_PARQUET, ())).get(path.suffix.lower(), ("separator", "decimal", "encoding"))
+    taken: dict[str, tuple[str, ...]] = dict.fromkeys([*_PARQUET, *STATISTICAL], ())
+    taken |= dict.fromkeys(WORKBOOKS, ("sheet", "decimal")) | dict.fromkeys(ENCODED, ("encoding",))
+    usable = taken.get(path.suffix.lower(), ("separator", "decimal", "encoding"))
     if unusable := sorted(given.difference(usable)):
         raise DataError(f"The option {listing(unusable)} does not apply to {path.name}. Remove it.")
 

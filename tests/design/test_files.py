@@ -1,4 +1,5 @@
 import gzip
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -96,12 +97,31 @@ def test_excel_finds_the_sheet_and_the_header(tmp_path):
         (".parquet", lambda frame, path: frame.set_axis([4, 2, 2]).to_parquet(path)),
         (".dta", lambda frame, path: frame.to_stata(path, write_index=False, version=118)),
         (".SAV", pyreadstat.write_sav),
+        (".zsav", lambda frame, path: pyreadstat.write_sav(frame, path, compress=True)),
         (".xpt", pyreadstat.write_xport),
+        (".xpt", lambda frame, path: pyreadstat.write_xport(frame, path, file_format_version=5)),
+        (".pq", lambda frame, path: frame.to_parquet(path)),
+        (".xlsm", lambda frame, path: frame.to_excel(path, index=False, engine="openpyxl")),
     ],
 )
 def test_binary_formats(tmp_path, suffix, write):
     write(TRUTH, str(tmp_path / f"a{suffix}"))
     assert_true(read_table(tmp_path / f"a{suffix}"))
+
+
+def test_opendocument_repeats_equal_rows_and_cells(tmp_path):
+    text = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'.format
+    content = f"""<office:document-content><office:body><office:spreadsheet><table:table table:name="Data">
+        <table:table-row>{text("y")}{text("x")}</table:table-row>
+        <table:table-row><table:table-cell/>{text("0,5")}</table:table-row>
+        <table:table-row table:number-rows-repeated="2"><table:table-cell
+            table:number-columns-repeated="2" office:value-type="float" office:value="2.5"/></table:table-row>
+        </table:table></office:spreadsheet></office:body></office:document-content>"""
+    with zipfile.ZipFile(tmp_path / "a.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", content)
+    assert_frame_equal(read_table(tmp_path / "a.ods"), pd.DataFrame({"y": [np.nan, 2.5, 2.5], "x": [0.5, 2.5, 2.5]}))
 
 
 def test_spss_missing_codes_and_value_labels(tmp_path):
@@ -112,6 +132,52 @@ def test_spss_missing_codes_and_value_labels(tmp_path):
     assert design.spec.outcome.event == "ill"
     assert design.observed[design.source_rows].tolist() == [True, True, False, False, True]
     assert design.frame.age.tolist() == frame.age.tolist()
+
+
+def test_blank_text_needs_no_label(tmp_path):
+    labels = {"sex": {"m": "male", "f": "female"}}
+    pyreadstat.write_sav(pd.DataFrame({"sex": ["m", "", "f"]}), str(tmp_path / "a.sav"), variable_value_labels=labels)
+    assert_frame_equal(read_table(tmp_path / "a.sav"), pd.DataFrame({"sex": pd.Categorical(["male", None, "female"])}))
+
+
+def test_spss_portable_names_are_capitals_and_it_takes_no_encoding(tmp_path):
+    frame = TRUTH.assign(g=["None", "Zurich, ZH", "None"])
+    pyreadstat.write_por(frame, str(tmp_path / "a.por"))
+    assert_frame_equal(read_table(tmp_path / "a.por"), frame.rename(columns=str.upper))
+    with pytest.raises(DataError, match=r"encoding.* does not apply to a\.por"):
+        read_table(tmp_path / "a.por", encoding="cp1252")
+
+
+def test_spss_portable_levels_do_not_merge_in_silence(tmp_path):
+    path = tmp_path / "a.por"
+    pyreadstat.write_por(TRUTH.assign(g=["Baer", "Boer", "Baer"]), str(path))
+    path.write_bytes(path.read_bytes().replace(b"Baer", "Bär".encode()).replace(b"Boer", "Bör".encode()))
+    for columns in ([], ["Y", "G"]):
+        with pytest.raises(DataError, match="`G` has letters that cannot be read"):
+            read_table(path, columns=columns)
+    assert read_table(path, columns=["Y", "X"])["X"].tolist() == TRUTH.x.tolist()
+
+
+@pytest.mark.parametrize("version", [5, 8])
+def test_sas_transport_neither_gains_nor_loses_rows_in_silence(tmp_path, version):
+    path = tmp_path / "a.xpt"
+    pyreadstat.write_xport(TRUTH[["y", "x"]], str(path), file_format_version=version)
+    whole = path.read_bytes()
+    path.write_bytes(whole + whole[240:])  # the library's header is three records
+    with pytest.raises(DataError, match="holds 2 data sets"):
+        read_table(path)
+    path.write_bytes(whole[:-48])
+    with pytest.raises(DataError, match="ends in the middle of a record"):
+        read_table(path)
+
+
+def test_sas_transport_in_another_encoding(tmp_path):
+    path = tmp_path / "a.xpt"
+    pyreadstat.write_xport(TRUTH, str(path))
+    path.write_bytes(path.read_bytes().replace("Zürich, ZH".encode(), "Zürich, ZH ".encode("cp1252")))
+    with pytest.raises(DataError, match="set encoding"):
+        read_table(path)
+    assert_true(read_table(path, encoding="cp1252"))
 
 
 def test_stata_extended_missing_values(tmp_path):
@@ -168,7 +234,9 @@ def test_an_unclosed_quote_loses_no_rows_in_silence(tmp_path):
         read_table(tmp_path / "a.csv")
 
 
-@pytest.mark.parametrize("suffix", [".xlsx", ".xls", ".parquet", ".dta", ".sav", ".sas7bdat", ".xpt"])
+@pytest.mark.parametrize(
+    "suffix", [".xlsx", ".xlsb", ".xls", ".ods", ".parquet", ".dta", ".sav", ".por", ".sas7bdat", ".xpt"]
+)
 def test_a_file_in_another_format_than_its_name_says(tmp_path, suffix):
     (tmp_path / f"a{suffix}").write_text(PLAIN, encoding="utf-8")
     with pytest.raises(DataError, match=f"cannot be read as a {suffix} file"):
