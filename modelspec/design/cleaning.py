@@ -59,15 +59,28 @@ def without_codes(frame: pd.DataFrame, codes: Sequence[str]) -> pd.DataFrame:
     if not codes:
         return frame
     numbers = [float(code) for code in codes if NUMERAL.fullmatch(code)]
+    # A column may have been widened from single precision. A whole number could be a true value, unlike -99.90000153.
+    numbers += [number for number in _rounded(numbers, np.float32) if number % 1 > 0]
     frame = frame.copy(deep=False)
     for position in range(frame.shape[1]):
         column = frame.iloc[:, position]
         if column.dtype.kind in "bmM":
             continue
-        coded = column.isin(numbers) if column.dtype.kind in "fiu" else column.astype(object).isin([*codes, *numbers])
+        if column.dtype.kind == "f":
+            coded = column.isin(_rounded(numbers, getattr(column.dtype, "numpy_dtype", column.dtype.type)))
+        elif column.dtype.kind in "iu":
+            coded = column.isin(numbers)
+        else:
+            coded = column.astype(object).isin([*codes, *numbers])
         if coded.any():
             frame.isetitem(position, column.mask(coded).array)
     return frame
+
+
+def _rounded(numbers: list[float], precision: Any) -> list[float]:
+    """The numbers as a column of this precision holds them, less those that are too large for it."""
+    largest = float(np.finfo(precision).max)
+    return [float(np.array(number, precision)) for number in numbers if abs(number) <= largest or np.isinf(number)]
 
 
 def _cleaned_text(column: pd.Series, missing: set[str], decimal: str | None) -> Any:

@@ -41,7 +41,9 @@ def read_statistical(path: Path, wanted: list[str], codes: list[str], encoding: 
         frame, metadata = reader(str(path), **({"encoding": encoding} if encoding else {}))
     if kind == "por":
         _refuse_lost_letters(path, frame, metadata.variable_value_labels, wanted)
-    frame = without_codes(frame, codes)
+    # ReadStat widens Stata's floats, and a code must be rounded as they were.
+    singles = [name for name, stored in metadata.readstat_variable_types.items() if stored == "float"]
+    frame = without_codes(frame.astype(dict.fromkeys(singles, "float32")), codes).astype(dict.fromkeys(singles, float))
     for name, labels in metadata.variable_value_labels.items():
         frame[name] = _labelled(frame[name], labels, codes)
     return frame

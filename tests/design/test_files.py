@@ -80,6 +80,21 @@ def test_missing_codes_leave_the_callers_frame_alone():
     assert_frame_equal(frame, before)
 
 
+@pytest.mark.parametrize("code", ["-99.9", "99999999"])
+def test_missing_codes_in_single_precision(tmp_path, code):
+    frame = pd.DataFrame({"y": [2.5, float(code), 0.1]}, dtype="float32")
+    frame.to_stata(tmp_path / "a.dta")
+    frame.to_parquet(tmp_path / "a.parquet")
+    typed = [frame.astype(dtype) for dtype in ("float32", "Float32", "float32[pyarrow]")]
+    for source in (tmp_path / "a.dta", tmp_path / "a.parquet", *typed):
+        assert read_table(source, missing=[code, "1e99"]).y.isna().tolist() == [False, True, False]
+
+
+def test_in_double_precision_only_a_fractional_code_is_rounded():
+    frame = pd.DataFrame({"y": [float(np.float32(-99.9)), -99.9, 1e8, 99999999]})
+    assert read_table(frame, missing=[-99.9, 99999999]).y.isna().tolist() == [True, True, False, True]
+
+
 def test_excel_finds_the_sheet_and_the_header(tmp_path):
     with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
         pd.DataFrame({"variable": ["y", "x", "g"], "meaning": "text"}).to_excel(book, sheet_name="Notes")
