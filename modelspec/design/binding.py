@@ -58,6 +58,7 @@ def bind(spec: Spec, data: object, vocabulary: Vocabulary) -> Design:
         observed=~np.isnan(table[min(spec.outcome_columns)].values),
         source_rows=source_rows,
         source_counts=np.where(np.isnan(counts), 0.0, counts),
+        source_index=frame.index.copy(),
         dropped=dropped,
         dropped_total=int(people @ incomplete),
         empty_clusters=empty_clusters,
@@ -65,7 +66,7 @@ def bind(spec: Spec, data: object, vocabulary: Vocabulary) -> Design:
     if dropped:
         message = f"Dropped {design.dropped_total:,} of {int(people.sum()):,} rows for missing values in {lacking}."
         warnings.warn(message, ModelspecWarning, stacklevel=2)
-    return resolve(design, vocabulary, frame.index)
+    return resolve(design, vocabulary)
 
 
 def _empty_clusters(table: Table, nesting: list[str], sampled: Mask, kept: Indices) -> Floats:

@@ -36,12 +36,18 @@ class Design:
     observed: Mask
     source_rows: Indices  # for each row of the input, its row here, or -1
     source_counts: Floats  # for each row of the input, its people
+    source_index: pd.Index  # for each row of the input, its label
     dropped: Mapping[str, int]  # people who lack each column
     dropped_total: int
     empty_clusters: Floats | None = None  # for each stratum, its clusters whose rows were all left out
     outcome_values: Column | None = None
     _bases: dict[Factor, Basis] = field(default_factory=dict, repr=False)
     _encoders: dict[Terms, Encoder] = field(default_factory=dict, repr=False)
+
+    @property
+    def kept_index(self) -> pd.Index:
+        """The labels of the kept rows of the input, in their order. They may repeat, so align by position."""
+        return self.source_index[self.source_rows >= 0]
 
     @cached_property
     def frame(self) -> pd.DataFrame:
@@ -87,6 +93,7 @@ class Design:
             observed=self.observed[rows],
             source_rows=np.arange(len(rows)),
             source_counts=(self.counts * factors)[rows],
+            source_index=pd.RangeIndex(len(rows)),
         )
 
     def new_table(self, data: object, columns: Iterable[str]) -> Table:

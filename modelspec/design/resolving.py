@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from modelspec.design.cells import cell_codes
 from modelspec.design.columns import MAX_DISCRETE, Column, Mask
@@ -34,10 +33,10 @@ def default_nuisance(design: Design) -> Nuisance:
     return Nuisance("cells" if cells_are_well_filled(design) else "auto")
 
 
-def resolve(design: Design, vocabulary: Vocabulary, index: pd.Index) -> Design:
+def resolve(design: Design, vocabulary: Vocabulary) -> Design:
     """Write out every default, and learn every term, so that all faults of the data show now."""
     _check_outcomes(design, vocabulary)
-    spec = _with_families(design, vocabulary, index)
+    spec = _with_families(design, vocabulary)
     method = implied_method(spec, vocabulary) or _method_for_shadow(design, spec)
     nuisance = spec.nuisance
     if "nuisance" in METHODS[method].clauses:
@@ -63,8 +62,8 @@ def _check_outcomes(design: Design, vocabulary: Vocabulary) -> None:
             )
 
 
-def _with_families(design: Design, vocabulary: Vocabulary, index: pd.Index) -> Spec:
-    spec = design.spec
+def _with_families(design: Design, vocabulary: Vocabulary) -> Spec:
+    spec, index = design.spec, design.source_index
     categorized = {factor.categorized for factor in spec.outcome.terms.factors}
 
     def resolved(model: Regression, nuisance: bool = False) -> Regression:

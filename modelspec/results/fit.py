@@ -162,9 +162,9 @@ class Fit:
         return pd.DataFrame(along @ self._estimate.covariance @ along.T, self._terms, self._terms)
 
     def influence(self) -> pd.DataFrame:
-        """N times one person's pull on each coefficient, for each row used, by its position in the data."""
-        positions = np.flatnonzero(self.model.design.source_rows >= 0)
-        return pd.DataFrame(row_influence(self._estimate, self._along(self._terms)), positions, self._terms)
+        """N times one person's pull on each coefficient, for each row used, under its label in the data."""
+        index = self.model.design.kept_index
+        return pd.DataFrame(row_influence(self._estimate, self._along(self._terms)), index, self._terms)
 
     @property
     def selection(self) -> Selection | None:
@@ -305,15 +305,13 @@ class Fit:
     def predict(self, new: object = None, level: float = 0.95, scale: str = "response") -> pd.DataFrame:
         """The mean outcome for each row of `new`, or of the rows used: estimate, se, lower, upper.
 
-        `scale` is "response" or "link". A row whose mean the data do not determine is NaN.
+        `scale` is "response" or "link". Rows keep their labels. One whose mean the data do not determine is NaN.
         """
         design, margins = self.model.design, self._margins()
         with busy("Predicting"):
             if new is None:
-                positions = np.flatnonzero(design.source_rows >= 0)
-                return (
-                    margins.predict(design.table, level, scale).iloc[design.source_rows[positions]].set_axis(positions)
-                )
+                rows = design.source_rows[design.source_rows >= 0]
+                return margins.predict(design.table, level, scale).iloc[rows].set_axis(design.kept_index)
             table = margins.predict(design.new_table(new, design.spec.outcome.terms.columns), level, scale)
         return table.set_axis(new.index) if isinstance(new, pd.DataFrame) and len(new) == len(table) else table
 
