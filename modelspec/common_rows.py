@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from modelspec.design import Subset
 from modelspec.errors import ModelspecError
 from modelspec.model import Model, vocabulary
 from modelspec.results.analysis import collected_warnings
@@ -34,12 +35,12 @@ def columns_named(formulas: Iterable[str]) -> list[str]:
     return sorted(columns)
 
 
-def _bind_each(formulas: Mapping[str, str], frame: pd.DataFrame, extensions: Iterable[Any]) -> Bound:
+def _bind_each(formulas: Mapping[str, str], data: pd.DataFrame | Subset, extensions: Iterable[Any]) -> Bound:
     models, errors, warned = {}, {}, {}
     for name, formula in formulas.items():
         with collected_warnings() as warned[name]:
             try:
-                models[name] = Model(formula, frame, extensions=tuple(extensions))
+                models[name] = Model(formula, data, extensions=tuple(extensions))
             except ModelspecError as error:
                 errors[name] = str(error)
     return Bound(formulas, models, errors, warned)
@@ -51,11 +52,15 @@ def bind_all(formulas: Mapping[str, str], frame: pd.DataFrame, extensions: Itera
     kept = np.array([model.design.source_rows >= 0 for model in first.models.values()])
     if (kept == kept[:1]).all():
         return first
-    shared = kept.all(axis=0)
-    second = _bind_each({name: formulas[name] for name in first.models}, frame.iloc[np.flatnonzero(shared)], extensions)
-    columns = sorted({c for model in first.models.values() for c, count in model.design.dropped.items() if count})
+    shared = np.asarray(kept.all(axis=0))
+    second = _bind_each({name: formulas[name] for name in first.models}, Subset(frame, shared), extensions)
+    causes = {
+        "need columns that have missing values": {c for model in first.models.values() for c in model.design.dropped},
+        "have weights or counts of 0": {c for model in first.models.values() for c in model.design.zeroed},
+    }
+    because = " or ".join(f"{cause} ({', '.join(sorted(columns))})" for cause, columns in causes.items() if columns)
     note = (
-        f"All models use the same {shared.sum():,} of {len(frame):,} rows, because some of them need columns that "
-        f"have missing values ({', '.join(columns)}). Fitted alone, a model may use more rows."
+        f"All models use the same {shared.sum():,} of {len(frame):,} rows, because some of them {because}. "
+        "Fitted alone, a model may use more rows."
     )
     return Bound(formulas, second.models, {**first.errors, **second.errors}, second.warnings, (note,))

@@ -1,6 +1,6 @@
 """Data to arrays: reading tables, dropping and collapsing rows, encoding terms. Knows nothing of estimators."""
 
-from modelspec.design.binding import bind
+from modelspec.design.binding import Subset, bind
 from modelspec.design.cells import cell_codes
 from modelspec.design.columns import Column, Table
 from modelspec.design.design import Design
@@ -15,6 +15,7 @@ __all__ = [
     "Encoder",
     "Response",
     "Split",
+    "Subset",
     "Table",
     "bind",
     "cell_codes",

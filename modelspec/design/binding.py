@@ -1,6 +1,7 @@
 """From a spec and a frame to a Design: converting columns, dropping rows and collapsing equal ones."""
 
 import warnings
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -18,8 +19,17 @@ from modelspec.spec import Spec, Vocabulary, expand
 _MAX_COUNT = 1e12
 
 
+@dataclass(frozen=True, eq=False)
+class Subset:
+    """A frame of which only some rows are to be fitted. The others stay in the sample, as rows of weight 0 do."""
+
+    frame: pd.DataFrame
+    rows: Mask
+
+
 def bind(spec: Spec, data: object, vocabulary: Vocabulary) -> Design:
-    """Bind a spec to a pandas or polars frame, or to a file."""
+    """Bind a spec to a pandas or polars frame, a file or a `Subset`."""
+    data, chosen = (data.frame, data.rows) if isinstance(data, Subset) else (data, np.array(True))
     wanted = sorted(spec.columns)
     frame = read_table(data, columns=wanted)
     header = header_of(frame, wanted)
@@ -28,7 +38,10 @@ def bind(spec: Spec, data: object, vocabulary: Vocabulary) -> Design:
         raise DataError("The data has no rows.")
     table = convert_frame(frame, header, sorted(spec.columns), _labels(spec))
     counts = _sizes(table, spec.counts, "counts", frame.index)
-    wanted_rows = (counts != 0) & (_sizes(table, spec.weights, "weights", frame.index) != 0)
+    weights = _sizes(table, spec.weights, "weights", frame.index)
+    if not chosen.any():
+        raise DataError("No rows are left to fit. The models have none in common, so fit them one at a time.")
+    wanted_rows = chosen & (counts != 0) & (weights != 0)
     people = np.where(np.isnan(counts), 1.0, counts) * wanted_rows
     incomplete, dropped = _incomplete(table, spec, people)
     kept = np.flatnonzero(wanted_rows & ~incomplete)
@@ -61,6 +74,7 @@ def bind(spec: Spec, data: object, vocabulary: Vocabulary) -> Design:
         source_index=frame.index.copy(),
         dropped=dropped,
         dropped_total=int(people @ incomplete),
+        zeroed=tuple(name for name, sizes in ((spec.counts, counts), (spec.weights, weights)) if name and 0 in sizes),
         empty_clusters=empty_clusters,
     )
     if dropped:

@@ -39,6 +39,7 @@ class Design:
     source_index: pd.Index  # for each row of the input, its label
     dropped: Mapping[str, int]  # people who lack each column
     dropped_total: int
+    zeroed: tuple[str, ...]  # the columns of counts or weights in which a 0 left out a row
     empty_clusters: Floats | None = None  # for each stratum, its clusters whose rows were all left out
     outcome_values: Column | None = None
     _bases: dict[Factor, Basis] = field(default_factory=dict, repr=False)
