@@ -3,6 +3,7 @@
 import numpy as np
 
 from modelspec.backends.arrays import Array
+from modelspec.design import cell_codes
 from modelspec.errors import UsageError
 from modelspec.estimators.sampling import Sampling
 from modelspec.inference.estimate import Estimate
@@ -29,10 +30,17 @@ def _same_rows(one: Estimate, other: Estimate) -> bool:
     kept = first.source_rows >= 0
     if not np.array_equal(kept, second.source_rows >= 0):
         return False
-    # An outcome may be coded differently, and is compared by where it is missing.
-    shared = (first.table.keys() & second.table.keys()) - first.spec.outcome_columns - second.spec.outcome_columns
+    # Codes of categories cannot be held against numbers. A binary outcome is 0 and 1 however it was coded.
+    both = first.table.keys() & second.table.keys()
+    shared = {name for name in both if (first.table[name].levels is None) == (second.table[name].levels is None)}
     mine, theirs = first.source_rows[kept], second.source_rows[kept]
-    return all(np.array_equal(first.table[n].values[mine], second.table[n].values[theirs]) for n in shared)
+    pairs = ((first.table[name].values[mine], second.table[name].values[theirs]) for name in shared)
+    if not all(np.array_equal(*pair, equal_nan=True) for pair in pairs):
+        return False
+    # Rows that tie in the shared columns could have changed places, which is harmless if either fit merges them.
+    return first.kept_index.equals(second.kept_index) or any(
+        cell_codes(design.table, shared).max() + 1 == len(design.counts) for design in (first, second)
+    )
 
 
 def difference_covariance(one: Estimate, along_one: Array, other: Estimate, along_other: Array) -> Array:
@@ -42,6 +50,7 @@ def difference_covariance(one: Estimate, along_one: Array, other: Estimate, alon
             "The two fits do not use the same rows in the same order. Fit them with ms.compare, which does."
         )
     sampling, second = _by_input(one), _by_input(other)
-    if not all(np.array_equal(getattr(sampling, n), getattr(second, n)) for n in ("counts", "clusters", "strata")):
+    compared = ("counts", "clusters", "strata", "empty")
+    if not all(np.array_equal(getattr(sampling, name), getattr(second, name)) for name in compared):
         raise UsageError("The two fits have different counts, clusters or strata, so their difference has no variance.")
     return sampling.covariance(row_influence(one, along_one) - row_influence(other, along_other))
