@@ -106,7 +106,7 @@ def _print(text: str) -> None:
 @click.option("--vcov", type=click.Choice(["robust", "model"]), default="robust", show_default=True)
 @_parallel_options
 @click.option("--missing", multiple=True, metavar="CODE", help="A code for a missing value, such as -99. Repeatable.")
-@click.option("--sheet", metavar="NAME", help="The sheet of an Excel file.")
+@click.option("--sheet", metavar="NAME", help="The sheet of an Excel file: its name, or else its position from 0.")
 @click.option("--separator", metavar="CHAR", help=r"The separator of a text file; \t for a tab.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark of a text file.")
 @click.option("--encoding", metavar="NAME", help="The encoding of a text file, if it is not UTF-8.")

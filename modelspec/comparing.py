@@ -3,7 +3,7 @@
 import dataclasses
 import secrets
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -120,7 +120,16 @@ def _check_arguments(models: Any, plan: Plan) -> None:
 
 
 def _listed(items: Any) -> tuple[Any, ...]:
-    return (items,) if isinstance(items, str | Mapping) else tuple(items)
+    if items is None:
+        return ()
+    return tuple(items) if isinstance(items, Iterable) and not isinstance(items, str | Mapping) else (items,)
+
+
+def _coefficients(items: Any, argument: str) -> tuple[str, ...]:
+    names = _listed(items)
+    if not all(isinstance(name, str) for name in names):
+        raise UsageError(f"{argument} takes a coefficient's name, or a list of them; not {items!r}.")
+    return names
 
 
 def _effect(entry: Any) -> Effect:
@@ -139,10 +148,10 @@ def compare(
     data: Any,
     *,
     reference: str | None = None,
-    effects: str | Sequence[str | Mapping[str, Any]] = (),
+    effects: str | Sequence[str | Mapping[str, Any]] | None = (),
     mean: bool = False,
-    sensitivity: str | Sequence[str] = (),
-    profiles: str | Sequence[str] = (),
+    sensitivity: str | Sequence[str] | None = (),
+    profiles: str | Sequence[str] | None = (),
     bootstrap: int | None = None,
     seed: int | None = None,
     reselect: bool = False,
@@ -158,8 +167,9 @@ def compare(
     name coefficients. `bootstrap` is a number of replicates, and `workers` a number of processes or a Dask client.
     A model that fails keeps its column, with the reason in `errors`.
     """
-    asked, curves = tuple(map(_effect, _listed(effects))), dict.fromkeys(_listed(sensitivity))
-    plan = Plan(Questions(asked, mean, curves, _listed(profiles), level, vcov), reference, bootstrap, seed, reselect)
+    asked, curves = tuple(map(_effect, _listed(effects))), dict.fromkeys(_coefficients(sensitivity, "sensitivity"))
+    questions = Questions(asked, mean, curves, _coefficients(profiles, "profiles"), level, vcov)
+    plan = Plan(questions, reference, bootstrap, seed, reselect)
     _check_arguments(models, plan)
     frame = read_table(data, columns=columns_named(models.values()))
     comparison = carry_out(bind_all(dict(models), frame, extensions), plan, describe(data, frame), workers)

@@ -118,9 +118,11 @@ def _refuse_lost_letters(
 def _sheet_name(path: Path, sheet: str | int, sheets: list[str]) -> str:
     if isinstance(sheet, int) and 0 <= sheet < len(sheets):
         return sheets[sheet]
-    if str(sheet) not in sheets:
+    # The command line gives a position as text. A sheet of that name comes first.
+    known = {str(position): name for position, name in enumerate(sheets)} | {name: name for name in sheets}
+    if str(sheet) not in known:
         raise DataError(f"{path.name} has no sheet {sheet!r}. {suggest(str(sheet), sheets, 'sheets')}")
-    return str(sheet)
+    return known[str(sheet)]
 
 
 def _labelled(column: pd.Series, labels: Mapping[Any, str], codes: list[str]) -> pd.Series:
