@@ -133,6 +133,7 @@ def fit(
     """  # noqa: D301 - click's mark for a paragraph that must not be rewrapped
     with _importing():
         from modelspec.backends.progress import working
+        from modelspec.design import label_columns
         from modelspec.model import vocabulary
         from modelspec.results.summary import export
         from modelspec.spec import parse
@@ -140,10 +141,10 @@ def fit(
 
     if bootstrap is None and (seed is not None or reselect or scheduler):
         raise UsageError("--seed, --reselect and --scheduler apply to the bootstrap. Add --bootstrap 1000.")
-    columns = sorted(parse(formula, vocabulary()).columns)
+    spec = parse(formula, vocabulary())
     with _workers(workers, scheduler) as pool:
         with working("Reading the data"):
-            frame = read_source(data, columns, **reading)
+            frame = read_source(data, sorted(spec.columns), sorted(label_columns(spec)), **reading)
         result = modelspec.fit(formula, frame, vcov=vcov)
         draws = result.bootstrap(bootstrap, seed=seed, workers=pool, reselect=reselect) if bootstrap else None
     _print(export(result, style, draws, level))

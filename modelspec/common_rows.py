@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from modelspec.design import Subset
+from modelspec.design import Subset, label_columns
 from modelspec.errors import ModelspecError
 from modelspec.model import Model, vocabulary
 from modelspec.results.analysis import collected_warnings
-from modelspec.spec import parse
+from modelspec.spec import Spec, parse
 
 
 @dataclass(frozen=True)
@@ -26,13 +26,23 @@ class Bound:
     notes: tuple[str, ...] = ()
 
 
-def columns_named(formulas: Iterable[str]) -> list[str]:
-    """The columns that the formulas read, by which a file's header is found. A formula's errors wait for `bind_all`."""
-    columns: set[str] = set()
+def _specs(formulas: Iterable[str]) -> list[Spec]:
+    """Those that parse. A formula's errors wait for `bind_all`."""
+    specs = []
     for formula in formulas:
         with contextlib.suppress(ModelspecError):
-            columns |= set(parse(formula, vocabulary()).columns)
-    return sorted(columns)
+            specs.append(parse(formula, vocabulary()))
+    return specs
+
+
+def columns_named(formulas: Iterable[str]) -> list[str]:
+    """The columns that the formulas read, by which a file's header is found."""
+    return sorted({name for spec in _specs(formulas) for name in spec.columns})
+
+
+def labels_named(formulas: Iterable[str]) -> list[str]:
+    """The columns that some formula uses as labels, which a file's reader must keep apart."""
+    return sorted({name for spec in _specs(formulas) for name in label_columns(spec)})
 
 
 def _bind_each(formulas: Mapping[str, str], data: pd.DataFrame | Subset, extensions: Iterable[Any]) -> Bound:

@@ -5,6 +5,7 @@ from modelspec.design.cells import cell_codes
 from modelspec.design.columns import Column, Table
 from modelspec.design.design import Design
 from modelspec.design.encoder import Encoder
+from modelspec.design.labels import label_columns
 from modelspec.design.reading import read_table
 from modelspec.design.responses import Response
 from modelspec.design.splitting import Split
@@ -19,5 +20,6 @@ __all__ = [
     "Table",
     "bind",
     "cell_codes",
+    "label_columns",
     "read_table",
 ]

@@ -10,6 +10,7 @@ from modelspec.design.cells import cell_codes, representatives
 from modelspec.design.columns import Column, Floats, Indices, Mask, Table
 from modelspec.design.conversion import convert_frame, first_row, header_of
 from modelspec.design.design import Design
+from modelspec.design.labels import label_columns, refuse_merged, valued_columns
 from modelspec.design.reading import read_table
 from modelspec.design.resolving import resolve
 from modelspec.errors import DataError, ModelspecWarning
@@ -31,12 +32,16 @@ def bind(spec: Spec, data: object, vocabulary: Vocabulary) -> Design:
     """Bind a spec to a pandas or polars frame, a file or a `Subset`."""
     data, chosen = (data.frame, data.rows) if isinstance(data, Subset) else (data, np.array(True))
     wanted = sorted(spec.columns)
-    frame = read_table(data, columns=wanted)
+    frame = read_table(data, columns=wanted, labels=label_columns(spec))
     header = header_of(frame, wanted)
     spec = expand(spec, vocabulary, header)
     if not len(frame):
         raise DataError("The data has no rows.")
-    table = convert_frame(frame, header, sorted(spec.columns), _labels(spec))
+    labels, valued = label_columns(spec), valued_columns(spec)
+    table = convert_frame(frame, header, sorted(spec.columns), labels - valued)
+    for name in sorted(labels & valued):
+        if table[name].levels is None:
+            refuse_merged(name, frame.iloc[:, header.index(name)], table[name].values)
     counts = _sizes(table, spec.counts, "counts", frame.index)
     weights = _sizes(table, spec.weights, "weights", frame.index)
     if not chosen.any():
@@ -89,14 +94,6 @@ def _empty_clusters(table: Table, nesting: list[str], sampled: Mask, kept: Indic
     known = sampled & ~np.isnan([table[name].values for name in nesting]).any(axis=0)
     empty = representatives(clusters)[np.setdiff1d(clusters[known], clusters[kept])]
     return np.bincount(strata[empty], minlength=strata.max() + 1)[np.unique(strata[kept])].astype(float)
-
-
-def _labels(spec: Spec) -> set[str]:
-    """The columns that are only ever used to tell rows apart."""
-    factors = [*spec.responses, *(factor for terms in spec.term_lists for factor in terms.factors)]
-    labels = {spec.cluster, spec.strata, *(factor.categorized for factor in factors)} - {spec.weights, spec.counts}
-    valued = {name for factor in factors if factor.categorized is None for name in factor.columns}
-    return {name for name in labels if name is not None and name not in valued}
 
 
 def _sizes(table: Table, name: str | None, clause: str, index: pd.Index) -> Floats:

@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 
 from modelspec.design.columns import MAX_MAGNITUDE, Column, Floats, Indices, Mask, Table
+from modelspec.design.labels import EXACT_INTEGERS, check_spellings, refuse_rounded
 from modelspec.errors import DataError
 from modelspec.grammar.printer import show_name, show_number
 
 NUMERAL = re.compile(r"\s*[+-]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)\s*", re.IGNORECASE)
 _DRESSED_NUMERAL = re.compile(r"[-+\u2212($\u20ac\u00a3\s]*[0-9][0-9.,'\u2019\s]*[-%)$\u20ac\u00a3\s]*")
-_EXACT_INTEGERS = 2**53
 
 
 def header_of(frame: pd.DataFrame, wanted: Iterable[str]) -> list[str]:
@@ -57,7 +57,7 @@ def first_row(index: pd.Index, faulty: Mask) -> str:
 
 def _convert(series: pd.Series, name: str, as_labels: bool) -> Column:
     kind = series.dtype.kind
-    if kind in "fiub" and not (as_labels and kind in "iu" and (series.abs() > _EXACT_INTEGERS).any()):
+    if kind in "fiub" and not (as_labels and kind in "iu" and (series.abs() >= EXACT_INTEGERS).any()):
         plain = isinstance(series.dtype, np.dtype)
         values = np.array(series.to_numpy(), dtype=float) if plain else series.to_numpy(float, True, np.nan)
         column = Column(values, logical=kind == "b")
@@ -70,6 +70,8 @@ def _convert(series: pd.Series, name: str, as_labels: bool) -> Column:
     if huge.any():
         size = "infinite" if np.isinf(column.values[huge][0]) else f"beyond {MAX_MAGNITUDE:g}"
         raise DataError(f"`{name}` is {size} in {first_row(series.index, huge)}. Correct it, or make it missing.")
+    if as_labels and kind == "f":
+        refuse_rounded(name, column.values)
     return column
 
 
@@ -91,7 +93,10 @@ def _from_objects(series: pd.Series, name: str, as_labels: bool) -> Column:
     words = np.array([np.isnan(number) and bool(text.strip()) for number, text in zip(numbers, names, strict=True)])
     if not words.any() and not as_labels:
         return Column(_spread(codes, numbers))
-    if not as_labels:
+    if as_labels:
+        refuse_rounded(name, np.array([value for value in distinct if isinstance(value, float)]))
+        check_spellings(name, names, numbers, not words.any())
+    else:
         _refuse_stray_text(series.index, name, codes, names, words)
     if words.any():
         return _categorical(codes, names, sorted(names, key=lambda text: (text.casefold(), text)))
@@ -133,6 +138,8 @@ def value_name(value: object) -> str:
     """One value as text; 1.0 is "1"."""
     if isinstance(value, str):
         return unicodedata.normalize("NFC", value)  # an accent may be stored as part of its letter, or after it
+    if isinstance(value, Decimal) and value.is_finite() and value == value.to_integral_value():
+        return f"{value.to_integral_value():f}" if value else "0"
     if isinstance(value, int | np.integer) or not isinstance(value, Real | Decimal):
         return str(value)
     return show_number(float(value))

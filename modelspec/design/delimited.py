@@ -12,13 +12,17 @@ from typing import IO
 
 import pandas as pd
 
-from modelspec.design.cleaning import MISSING, cleaned, decimal_mark
+from modelspec.design.cleaning import MISSING, cleaned, decimal_mark, numbers_if_lossless
+from modelspec.design.conversion import header_of
 from modelspec.design.header import SEARCHED_ROWS, Header, find_header
+from modelspec.design.labels import EXACT_INTEGERS
 from modelspec.errors import DataError
 
 _SEPARATORS = ("\t", ";", ",", "|")
 _SAMPLE = 1_000_000  # characters read to find the separator, the header and the decimal mark
 _SAMPLE_CELLS = 20_000
+_SAMPLE_ROWS = 10_000  # read to find the columns that may hold codes
+_REPEATED_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,14 @@ class _Layout:
 
 
 def read_delimited(
-    path: Path, wanted: list[str], codes: list[str], separator: str | None, decimal: str | None, encoding: str | None
+    path: Path,
+    wanted: list[str],
+    codes: list[str],
+    *,
+    labels: list[str] | None,
+    separator: str | None,
+    decimal: str | None,
+    encoding: str | None,
 ) -> pd.DataFrame:
     """Read a text file, finding whichever of the separator and the decimal mark is None."""
     separator = "\t" if separator in ("tab", "\\t") else separator
@@ -39,7 +50,7 @@ def read_delimited(
     opener: Callable[..., IO[str]] = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rt", encoding=encoding or "utf-8-sig") as file:
-            return _read(file, path.name, wanted, codes, separator, decimal)
+            return _read(file, path.name, wanted, codes, labels=labels, separator=separator, decimal=decimal)
     except UnicodeError:
         raise DataError(
             f'{path.name} is not text in the {encoding or "UTF-8"} encoding. Save it as "CSV UTF-8", or set encoding: '
@@ -54,7 +65,14 @@ def read_delimited(
 
 
 def _read(
-    file: IO[str], name: str, wanted: list[str], codes: list[str], separator: str | None, decimal: str | None
+    file: IO[str],
+    name: str,
+    wanted: list[str],
+    codes: list[str],
+    *,
+    labels: list[str] | None,
+    separator: str | None,
+    decimal: str | None,
 ) -> pd.DataFrame:
     lines = file.readlines(_SAMPLE)
     if any("\0" in line for line in lines):
@@ -68,9 +86,19 @@ def _read(
     if separator is None and layout.header.hits < len(wanted):
         spaced = _layout(lines, " ", wanted)
         layout = spaced if spaced and spaced.header.hits == len(wanted) else layout
-    header = layout.header
     decimal = decimal or decimal_mark(islice(layout.cells, _SAMPLE_CELLS), name, either=layout.separator == ";")
     _check_widths(file, name, layout)
+    coded = [] if labels == [] else _coded(file, layout, decimal, labels)
+    frame = _parse(file, layout, decimal, as_text=[layout.header.named[at] for at in coded])
+    for at in coded:
+        frame.isetitem(at, numbers_if_lossless(frame.iloc[:, at], decimal))
+    return cleaned(frame, name, codes, decimal)
+
+
+def _parse(
+    file: IO[str], layout: _Layout, decimal: str | None, rows: int | None = None, as_text: Iterable[int] = ()
+) -> pd.DataFrame:
+    header = layout.header
     try:
         frame = pd.read_csv(
             _data_lines(file, layout),
@@ -79,6 +107,8 @@ def _read(
             names=range(header.named[-1] + 1),
             usecols=header.named,
             index_col=False,
+            nrows=rows,
+            dtype=dict.fromkeys(as_text, object),
             decimal=decimal or ".",
             skipinitialspace=True,
             skip_blank_lines=len(header.names) > 1,
@@ -88,7 +118,31 @@ def _read(
         )
     except pd.errors.EmptyDataError:
         frame = pd.DataFrame(columns=header.named)
-    return cleaned(frame.set_axis([header.names[at] for at in header.named], axis=1), name, codes, decimal)
+    return frame.set_axis([header.names[at] for at in header.named], axis=1)
+
+
+def _coded(file: IO[str], layout: _Layout, decimal: str | None, labels: list[str] | None) -> list[int]:
+    """The positions of the numeric columns whose spelling matters: `labels`, or if None those that look like codes.
+
+    Reading every column as text would take several times as long.
+    """
+    sample = _parse(file, layout, decimal, _SAMPLE_ROWS)
+    numeric = [at for at, dtype in enumerate(sample.dtypes) if dtype.kind in "fiu"]
+    if labels is not None:
+        names = header_of(sample, labels)
+        return [at for at in numeric if names[at] in labels]
+    texts = _parse(file, layout, decimal, _SAMPLE_ROWS, as_text=layout.header.named)
+    whole_file = len(sample) < _SAMPLE_ROWS
+    return [at for at in numeric if _may_be_codes(sample.iloc[:, at].dropna(), texts.iloc[:, at].dropna(), whole_file)]
+
+
+def _may_be_codes(numbers: pd.Series, texts: pd.Series, whole_file: bool) -> bool:
+    distinct = numbers.nunique()
+    if distinct < texts.nunique() or numbers.abs().max() >= EXACT_INTEGERS:
+        return True
+    if whole_file or distinct >= (1 - _REPEATED_SHARE) * len(numbers):
+        return False
+    return not texts.str.fullmatch("0|-?[1-9][0-9]*").all()
 
 
 def _rows(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:

@@ -10,7 +10,7 @@ import pandas as pd
 from modelspec.design.arithmetic import Expression
 from modelspec.design.bases import Basis, learn_basis, unseen_level
 from modelspec.design.columns import Column, Floats, Indices, Mask, Table
-from modelspec.design.conversion import convert_frame, first_row, header_of, to_series
+from modelspec.design.conversion import NUMERAL, convert_frame, first_row, header_of, to_series
 from modelspec.design.encoder import Encoder, build_encoder
 from modelspec.design.reading import read_table
 from modelspec.design.responses import Response, code_response
@@ -100,14 +100,14 @@ class Design:
     def new_table(self, data: object, columns: Iterable[str]) -> Table:
         """These columns of other data, coded like ours, with the rows in their order."""
         names = sorted(columns)
-        frame = read_table(data, columns=names)
+        labels = [name for name in names if self._as_given(name).levels is not None]
+        frame = read_table(data, columns=names, labels=labels)
         header = header_of(frame, names)
         for name in names:
             if name not in header:
                 raise DataError(f"The new data has no column `{name}`. {suggest(name, header, 'columns')}")
         if not len(frame):
             raise DataError("The new data has no rows.")
-        labels = [name for name in names if self._as_given(name).levels is not None]
         table = convert_frame(frame, header, names, labels)
         # A table with no columns would not know its length.
         coded = {name: self._coded(name, column, frame.index) for name, column in table.items()}
@@ -141,7 +141,20 @@ class Design:
             return replace(old, values=new.values)
         values, rows = np.unique(new.values, return_inverse=True)
         codes = {level: float(code) for code, level in enumerate(levels)}
+        if new.levels is None:
+            _refuse_doubtful_numbers(name, values, levels)
         for level in map(new.name_of, values):
             if level not in codes:
                 raise unseen_level(f"In the new data, `{name}`", level, levels)
         return replace(old, values=np.array([codes[new.name_of(value)] for value in values])[rows])
+
+
+def _refuse_doubtful_numbers(name: str, values: Floats, levels: tuple[str, ...]) -> None:
+    """Once read as a number, 1.10 would pass for the level 1.1."""
+    seen: dict[float, str] = {}
+    for level in filter(NUMERAL.fullmatch, levels):
+        if seen.setdefault(float(level), level) != level and float(level) in values:
+            raise DataError(
+                f"In the new data, `{name}` holds a number that could be the level {seen[float(level)]!r} or "
+                f"{level!r}. Give a frame in which the column is text."
+            )

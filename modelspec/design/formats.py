@@ -22,10 +22,17 @@ _TRANSPORT_RECORD = 80  # bytes
 _TRANSPORT_MEMBER = b"HEADER RECORD*******MEMB"  # starts each data set, in versions 5 and 8
 
 
+def long_integers(arrow_type: object) -> Any:
+    """The pandas type for Arrow's 64-bit integers, which by default become floats if one is missing."""
+    return {"int64": pd.Int64Dtype(), "uint64": pd.UInt64Dtype()}.get(str(arrow_type))
+
+
 def read_parquet(path: Path) -> pd.DataFrame:
     """The columns of a Parquet file, with a named index among them."""
+    from pyarrow import parquet
+
     with _refusing_damage(path):
-        frame = pd.read_parquet(path)
+        frame: pd.DataFrame = parquet.read_table(path).to_pandas(types_mapper=long_integers)
     return frame.reset_index(drop=None in frame.index.names, allow_duplicates=True)
 
 

@@ -8,7 +8,15 @@ import pandas as pd
 
 from modelspec.design.cleaning import without_codes
 from modelspec.design.delimited import read_delimited
-from modelspec.design.formats import ENCODED, STATISTICAL, WORKBOOKS, read_parquet, read_statistical, read_workbook
+from modelspec.design.formats import (
+    ENCODED,
+    STATISTICAL,
+    WORKBOOKS,
+    long_integers,
+    read_parquet,
+    read_statistical,
+    read_workbook,
+)
 from modelspec.errors import DataError
 from modelspec.grammar.mistakes import listing
 
@@ -20,6 +28,7 @@ def read_table(
     source: object,
     *,
     columns: Iterable[str] = (),
+    labels: Iterable[str] | None = None,
     missing: Iterable[str | float] = (),
     sheet: str | int | None = None,
     separator: str | None = None,
@@ -28,8 +37,10 @@ def read_table(
 ) -> pd.DataFrame:
     """Read a CSV, TSV, Excel, Parquet, Stata, SPSS or SAS file, or take a pandas or polars frame.
 
-    `columns` are names that the header is known to hold; they tell it from a title above it. `missing` are codes for
-    a missing value, beyond the format's own. `sheet` is a name, or a position from 0. The source is never changed.
+    `columns` are names that the header is known to hold; they tell it from a title above it. `labels` are the columns
+    of a text file that hold ids or codes, in which 1.1 and 1.10 differ; by default the first rows show which may.
+    `missing` are codes for a missing value, beyond the format's own. `sheet` is a name, or a position from 0. The
+    source is never changed.
     """
     codes = [str(code) for code in ([missing] if isinstance(missing, str | int | float) else missing)]
     if not isinstance(source, str | os.PathLike):
@@ -48,7 +59,10 @@ def read_table(
             return read_statistical(path, list(columns), codes, encoding)
         if suffix in _PARQUET:
             return without_codes(read_parquet(path), codes)
-        return read_delimited(path, list(columns), codes, separator, decimal, encoding)
+        named = None if labels is None else [labels] if isinstance(labels, str) else list(labels)
+        return read_delimited(
+            path, list(columns), codes, labels=named, separator=separator, decimal=decimal, encoding=encoding
+        )
     except OSError as error:
         raise DataError(f"Cannot read {str(path)[:200]}: {error.strerror or error}.") from None
 
@@ -57,7 +71,7 @@ def _as_frame(source: object) -> pd.DataFrame:
     if isinstance(source, pd.DataFrame):
         return source
     to_pandas = getattr(source, "to_pandas", None)
-    frame = to_pandas() if to_pandas else None
+    frame = to_pandas(types_mapper=long_integers) if to_pandas else None
     if not isinstance(frame, pd.DataFrame):
         raise DataError(f"The data must be a pandas or polars DataFrame or a file's path, not {type(source).__name__}.")
     return frame

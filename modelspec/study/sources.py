@@ -18,10 +18,10 @@ def is_file(source: Any) -> bool:
     return isinstance(source, str | os.PathLike) and not str(source).startswith(EXAMPLE)
 
 
-def read_source(source: Any, columns: Sequence[str], **options: Any) -> pd.DataFrame:
+def read_source(source: Any, columns: Sequence[str], labels: Sequence[str], **options: Any) -> pd.DataFrame:
     """Read a frame, a path, or "example:NAME". `options` are those of `read_table`."""
     if isinstance(source, str) and not is_file(source):
         if given := [name for name, value in options.items() if value]:
             raise UsageError(f"The option {given[0]} is for reading a file, and does not apply to built-in data.")
         return modelspec.example_data(source.removeprefix(EXAMPLE))
-    return read_table(source, columns=columns, **options)
+    return read_table(source, columns=columns, labels=labels, **options)

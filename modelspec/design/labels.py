@@ -1,0 +1,67 @@
+"""Columns that tell rows apart, and how reading their values could merge or split them."""
+
+import re
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from modelspec.design.columns import Floats
+from modelspec.errors import DataError, ModelspecWarning
+from modelspec.spec import Factor, Spec
+
+EXACT_INTEGERS = 2**53  # from here, neighbouring whole numbers share a float
+_WHOLE_WITH_POINT = re.compile(r"(-?[0-9]+)\.0*")
+
+
+def label_columns(spec: Spec) -> set[str]:
+    """The columns that are used to tell rows apart."""
+    names = (spec.cluster, spec.strata, *(factor.categorized for factor in _factors(spec)))
+    return {name for name in names if name is not None}
+
+
+def valued_columns(spec: Spec) -> set[str]:
+    """The columns that are used for their values, in a term or as sizes."""
+    sizes = {name for name in (spec.weights, spec.counts) if name is not None}
+    return sizes.union(*(factor.columns for factor in _factors(spec) if factor.categorized is None))
+
+
+def _factors(spec: Spec) -> list[Factor]:
+    return [*spec.responses, *(factor for terms in spec.term_lists for factor in terms.factors)]
+
+
+def refuse_merged(name: str, given: pd.Series, values: Floats) -> None:
+    """A column that is both labels and numbers is held as numbers, which must keep the labels apart."""
+    present = ~np.isnan(values)
+    if given[present].nunique() > len(pd.unique(values[present])):
+        raise DataError(
+            f"`{name}` is used both as labels and as numbers, and as numbers some of its labels would merge, as 1.1 "
+            "and 1.10 do. Give each use a column of its own."
+        )
+
+
+def refuse_rounded(name: str, values: Floats) -> None:
+    """Labels that are stored as floats may have merged before they came here."""
+    large = values[np.abs(values) >= EXACT_INTEGERS]
+    if len(large):
+        raise DataError(
+            f"`{name}` holds floating-point numbers as large as {large[0]:g}, which have lost their last digits, so "
+            "distinct labels may have merged. Read or export the column as text or as integers."
+        )
+
+
+def check_spellings(name: str, texts: list[str], numbers: list[float], all_numbers: bool) -> None:
+    """Tell of distinct labels that are one number. `numbers` has each text's value, or NaN."""
+    spelt = pd.Series(texts, numbers, dtype=object)
+    tied = spelt[spelt.index.duplicated(keep=False) & (np.abs(numbers) < EXACT_INTEGERS)]
+    tied = tied.drop_duplicates().sort_values().sort_index(kind="stable")
+    tied = tied[tied.index.duplicated(keep=False)]
+    advice = "If they are one label, write it in one way. If they are two, give the column the type `category`."
+    known = set(tied)
+    for text in tied if all_numbers else ():
+        # Programs write a whole number in both ways, so two labels are the less likely meaning.
+        if (match := _WHOLE_WITH_POINT.fullmatch(text)) and match[1] in known:
+            raise DataError(f"`{name}` holds both {match[1]!r} and {text!r}, which are the same number. {advice}")
+    if len(tied):
+        message = f"`{name}` holds {tied.iloc[0]!r} and {tied.iloc[1]!r}, which are the same number but are kept apart."
+        warnings.warn(f"{message} {advice}", ModelspecWarning, stacklevel=2)
