@@ -16,6 +16,7 @@ from modelspec.graphs.densities import mean_summand
 from modelspec.graphs.links import Link
 from modelspec.inference.distributions import wald_columns
 from modelspec.inference.estimate import Estimate
+from modelspec.inference.slopes import ROWS_AT_ONCE, Slopes
 
 _COLUMNS = ["estimate", "se", "lower", "upper"]
 
@@ -28,22 +29,33 @@ class _Average:
     gradient: Array
     by_row: Array
 
-    def minus(self, other: "_Average", scale: float = 1.0) -> "_Average":
-        return _Average(
-            (self.value - other.value) / scale,
-            (self.gradient - other.gradient) / scale,
-            (self.by_row - other.by_row) / scale,
-        )
+    def minus(self, other: "_Average") -> "_Average":
+        return _Average(self.value - other.value, self.gradient - other.gradient, self.by_row - other.by_row)
+
+    def _scale(self, kind: str) -> tuple[float, float, float]:
+        """The log or the logit of the value, and its first two derivatives."""
+        value = np.float64(self.value)
+        if value <= 0:
+            raise UsageError('A ratio needs means above zero. Use kind="difference".')
+        if kind == "odds_ratio":
+            slope = 1 / (value * (1 - value))
+            return special.logit(value), slope, (2 * value - 1) * slope**2
+        return np.log(value), 1 / value, -1 / value**2
 
     def transformed(self, kind: str) -> "_Average":
         if kind == "difference":
             return self
-        if self.value <= 0:
-            raise UsageError('A ratio needs means above zero. Use kind="difference".')
-        value, slope = np.log(self.value), 1 / self.value
-        if kind == "odds_ratio":
-            value, slope = special.logit(self.value), slope / (1 - self.value)
-        return _Average(float(value), self.gradient * slope, self.by_row * slope)
+        value, slope, _ = self._scale(kind)
+        return _Average(value, self.gradient * slope, self.by_row * slope)
+
+    def relative_to(self, mean: "_Average", kind: str) -> "_Average":
+        """From the slope of a mean, the slope of its log or logit."""
+        _, slope, curve = mean._scale(kind)
+        return _Average(
+            slope * self.value,
+            slope * self.gradient + curve * self.value * mean.gradient,
+            slope * self.by_row + curve * self.value * mean.by_row,
+        )
 
 
 class Margins:
@@ -82,14 +94,22 @@ class Margins:
             )
         return pd.DataFrame({name: columns[name] for name in _COLUMNS})
 
-    def _average(self, changed: Table) -> _Average:
+    def _average(self, changed: Table, along: Slopes | None = None) -> _Average:
+        """Of the prediction, or of its slope `along` a covariate."""
         table = {name: self.design.table[name] for name in self.design.spec.outcome.terms.columns} | changed
         weights = self.estimate.estimator.weights * self.inside
         means, gradient = np.empty(len(weights)), np.zeros(len(self.estimate.values))
-        for rows in chunks(len(weights), 65_536):
+        for rows in chunks(len(weights), ROWS_AT_ONCE):
             part = {name: column.take(rows) for name, column in (table or self.design.table).items()}
             predictor, columns = self._predictor(part)
-            means[rows], slopes = mean_summand(self.link)(((), (0,)), predictor)
+            if along is None:
+                means[rows], slopes = mean_summand(self.link)(((), (0,)), predictor)
+            else:
+                moves = along.at(rows)
+                rates = moves @ np.append(self.estimate.values[self.rows], 1.0)
+                first, second = mean_summand(self.link)(((0,), (0, 0)), predictor)
+                means[rows], slopes = first * rates, second * rates
+                gradient[self.rows] += (weights[rows] * first) @ moves[:, :-1]
             gradient += (weights[rows] * slopes) @ columns
         total = weights.sum()
         value = float(weights @ means / total)
@@ -132,36 +152,8 @@ class Margins:
             raise UsageError(f"A value of `{name}` must be {known}, not {given!r}.")
         return found
 
-    def _small_change(self, name: str) -> tuple[Array, Array, float]:
-        """A central difference that stays on one side of zero, where log and sqrt end."""
-        column, terms = self.design.table[name], self.design.spec.outcome.terms
-        values, least = column.values, column.values.min()
-
-        def change(share: float) -> tuple[Array, Array, float]:
-            step = share * np.std(values)
-            step = min(step, share * 1e3 * least) if least > 0 else step
-            low = np.maximum(values - step, 0.0 if least == 0 else -np.inf)
-            return low, low + 2 * step, float(2 * step)
-
-        def slopes(low: Array, high: Array, size: float) -> Array:
-            one, other = (
-                self.encoder.matrix(self.design.table | {name: replace(column, values=v)}) for v in (low, high)
-            )
-            return np.asarray(np.abs(other - one).mean(axis=0) / size)
-
-        functions = [factor for factor in terms.factors if name in factor.columns and factor.column is None]
-        if functions and (
-            any(factor.compares for factor in functions)
-            or not np.allclose(slopes(*change(1e-5)), slopes(*change(4e-5)), rtol=0.01, atol=0)
-        ):
-            raise UsageError(
-                f"The regression jumps or is infinitely steep in `{name}`, so it has no average slope. Give two "
-                "values to compare, as values=(from, to)."
-            )
-        return change(1e-5)
-
-    def _contrasts(self, name: str, values: Sequence[Any] | None) -> dict[str, tuple[Array, Array, Any]]:
-        """By label: the column's values before and after, and the size of the change that is reported."""
+    def _contrasts(self, name: str, kind: str, values: Sequence[Any] | None) -> dict[str, _Average]:
+        """By label, the change in the average prediction on the scale of `kind`."""
         column, terms = self.design.table[name], self.design.spec.outcome.terms
         categorized = any(factor.categorized == name for factor in terms.factors)
         if values is not None:
@@ -171,15 +163,15 @@ class Margins:
         elif column.levels is not None or categorized or len(column.distinct()) == 2:
             levels = column.distinct().tolist()
         else:
-            return {name: self._small_change(name)}
-        first, size = levels[0], len(column.values)
+            slope = self._average({}, Slopes(self.design, name))
+            return {name: slope if kind == "difference" else slope.relative_to(self._average({}), kind)}
+        first, *others = (
+            self._average({name: replace(column, values=np.full(len(column.values), level))}).transformed(kind)
+            for level in levels
+        )
         return {
-            f"{name}: {column.name_of(level)} vs {column.name_of(first)}": (
-                np.full(size, first),
-                np.full(size, level),
-                1.0,
-            )
-            for level in levels[1:]
+            f"{name}: {column.name_of(level)} vs {column.name_of(levels[0])}": other.minus(first)
+            for level, other in zip(levels[1:], others, strict=True)
         }
 
     def effect(self, name: str, kind: str, values: Sequence[Any] | None, level: float) -> pd.DataFrame:
@@ -192,9 +184,8 @@ class Margins:
         if kind == "odds_ratio" and spec.outcome.event is None:
             raise UsageError('An odds ratio needs a binary outcome. Use kind="ratio" or "difference".')
         rows = {}
-        for label, (*sides, size) in self._contrasts(name, values).items():
-            before, after = (self._average({name: replace(self.design.table[name], values=each)}) for each in sides)
-            row = self._row(after.transformed(kind).minus(before.transformed(kind), size), level)
+        for label, contrast in self._contrasts(name, kind, values).items():
+            row = self._row(contrast, level)
             if kind != "difference":
                 row |= {key: float(np.exp(row[key])) for key in ("estimate", "lower", "upper")}
                 row["se"] *= row["estimate"]
