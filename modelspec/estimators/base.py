@@ -20,6 +20,8 @@ from modelspec.spec import Regression
 if TYPE_CHECKING:
     from modelspec.estimators.regression import Glm
 
+RIVAL = 2.0  # a ratio statistic below which the data cannot tell two solutions apart
+
 
 def row_weights(design: Design) -> Array:
     """Each collapsed row's share of the population, (n,)."""
@@ -231,6 +233,10 @@ class Estimator(ABC):
     def narrowed(self, present: Array) -> "Estimator | None":
         """The method on only these coefficients, where that is more than holding the others at zero."""
         return None
+
+    def sketch(self) -> "Estimator":
+        """A cheaper objective in the same θ, whose maximum is a small part of a standard error away. Else itself."""
+        return self
 
     def screen(self) -> tuple["Estimator", ...]:
         """Rough but stable stand-ins for its blocks, if the method cannot carry all its terms at once."""

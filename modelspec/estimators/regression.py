@@ -118,6 +118,11 @@ class Glm(Estimator):
         return self.model
 
     @property
+    def outcome(self) -> "Glm":  # type: ignore[override]
+        """Itself."""
+        return self
+
+    @property
     def used(self) -> Array:
         """Its rows."""
         return np.bincount(self.rows, minlength=len(self.weights)) > 0
@@ -132,6 +137,21 @@ class Glm(Estimator):
         """The mean at θ of each of its rows, or of each row of `table`, in the data's units."""
         predictor = self.columns.linear(0, table)(point[None])[0]
         return np.asarray(mean_summand(self.density.link).value(predictor) + self.centre)
+
+    def working_weights(self) -> Array:
+        """The information that each of its rows holds on its predictor at `safe_start`, up to a factor."""
+        if self.identity and self.density.family.location:
+            return np.ones(len(self.rows))
+        point = self.safe_start
+        arguments = self.columns.linear(0)(point[None])[0], *point[self.columns.size :], self.means(point)
+        curves = np.broadcast_to(row_summand(self.density)(((0, 0),), *arguments)[0], len(self.rows))
+        return np.where(np.isfinite(curves), np.abs(curves), 0.0)
+
+    def events(self) -> float:
+        """The people with the rarer value of a binary outcome, or with a count above zero. Else infinite."""
+        counts, support = self.design.counts[self.rows], self.density.family.support
+        events = counts @ (self.response + self.centre > 0)
+        return float({"binary": min(events, counts.sum() - events), "count": events}.get(support, np.inf))
 
     def residuals(self) -> Array:
         """Of its rows, at `safe_start`."""

@@ -6,13 +6,13 @@ from modelspec.backends.arrays import Array, dot
 from modelspec.backends.newton import Solution
 from modelspec.design import Design
 from modelspec.estimators.balance import collapsed
+from modelspec.estimators.base import RIVAL
 from modelspec.estimators.equations import Equations
 from modelspec.estimators.scan import FEWEST_PEOPLE, Scan
 from modelspec.estimators.thinning import thinned
 
 _ROWS_TO_SCAN = 20_000
 _MOST_STARTS = 4
-_RIVAL = 2.0  # the over-identification statistics of two solutions that the data cannot tell apart
 
 
 def scanned(equations: Equations, weights: Array) -> Array:
@@ -45,7 +45,7 @@ def ranked(solution: Solution, design: Design, effective_sizes: Array) -> list[i
     best = solution.value[sound if sound.any() else found].max(initial=-np.inf)
     kept: list[int] = []
     for index in np.argsort(-effective_sizes).tolist():
-        if found[index] and 2 * design.counts.sum() * (best - solution.value[index]) < _RIVAL:
+        if found[index] and 2 * design.counts.sum() * (best - solution.value[index]) < RIVAL:
             gaps = solution.point[kept] - solution.point[index]
             if (np.abs(gaps - gaps @ solution.flat[index]).max(axis=1, initial=0.0) > 1e-3).all():
                 kept.append(index)

@@ -59,8 +59,7 @@ class Tilting(Estimator):
         self.neutral = np.concatenate([score.neutral, propensity.neutral])
         self.multipliers = np.zeros(self.equations.size)
         self.rank = score.rank + int(propensity.columns.live.sum())
-        spreads = np.linalg.eigvalsh(covariance(self.equations(self.generic_point()[None]), self._own))
-        self.independent = int((spreads > 1e-11 * spreads.max()).sum())
+        self.independent = self._independent()
         self.conditions = self.independent - self.rank
         self.needs_shadow = propensity.nonignorable
         self.failure = "no solution" if self.conditions else "no root"
@@ -71,6 +70,19 @@ class Tilting(Estimator):
             else f"Whether {outcome} is observed depends only on the propensity's terms, not on {outcome} itself "
             "(missing at random), and the propensity model is right."
         )
+
+    def _independent(self) -> int:
+        """How many moments are no fixed combination of others.
+
+        Two that only one row holds are in proportion at any θ. But the proportion moves with θ, so both count.
+        """
+        spread, generic = np.zeros((self.equations.size,) * 2), self.generic_point()
+        for point in (generic, 2 * self.neutral - generic):
+            spread += covariance(self.equations(point[None]), self._own)[0]
+            sizes = np.linalg.eigvalsh(spread)
+            if (count := int((sizes > 1e-11 * sizes.max()).sum())) == len(spread):
+                break
+        return count
 
     @property
     def criterion(self) -> Criterion:

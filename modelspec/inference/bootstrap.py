@@ -16,7 +16,7 @@ from modelspec.backends.newton import Solution
 from modelspec.backends.parallel import run_tasks
 from modelspec.design import Design
 from modelspec.errors import ModelspecError, ModelspecWarning, require_choice, require_whole
-from modelspec.inference.distributions import check_level
+from modelspec.inference.distributions import check_level, critical_value
 from modelspec.inference.estimate import Estimate
 from modelspec.inference.table import Parameters
 
@@ -39,7 +39,10 @@ def _quantiles(draws: Array, shares: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Replicates:
-    """`draws` has a column for each (block, term): ±inf where unbounded, NaN where the replicate gave no estimate."""
+    """`draws` has a column for each (block, term): ±inf where unbounded, NaN where the replicate gave no estimate.
+
+    A coefficient that a single row or cluster sets has no draws, and no `acceleration`.
+    """
 
     draws: pd.DataFrame
     status: "pd.Series[str]"
@@ -48,14 +51,19 @@ class Replicates:
     seed: int
     reselected: bool = False
     kept: "pd.Series[float] | None" = None
+    degrees_of_freedom: float = np.inf
+
+    def reaches(self, level: float) -> bool:
+        """Whether there can be limits. Draws stay within the range of the clusters, which all err one way too often."""
+        return bool(0.5**self.degrees_of_freedom <= 1 - level)
 
     def interval(self, level: float = 0.95, kind: str = "percentile") -> pd.DataFrame:
-        """Percentile or BCa limits; NaN for a coefficient that a single row or cluster sets."""
+        """Percentile or BCa limits. Under a design they lie as far out in the tails as t does, for a normal."""
         check_level(level)
         require_choice(kind, "kind", ("percentile", "bca"))
         draws, estimate = self.draws.to_numpy(), self.estimate.to_numpy()
-        shares = np.tile([(1 - level) / 2, (1 + level) / 2], (len(estimate), 1))
-        shares[self.acceleration.isna()] = np.nan
+        tail = special.ndtr(-critical_value(level, self.degrees_of_freedom)) if self.reaches(level) else np.nan
+        shares = np.tile([tail, 1 - tail], (len(estimate), 1))
         if kind == "bca":
             with np.errstate(all="ignore"):
                 below = ((draws < estimate).sum(axis=0) + (draws == estimate).sum(axis=0) / 2) / (draws == draws).sum(0)
@@ -175,7 +183,8 @@ def bootstrap(
     results = run_tasks(_run, job, tasks, workers=workers, label="Bootstrap", sizes=sizes, progress=progress)
     draws, converged = (np.concatenate(each) for each in zip(*results, strict=True))
     kept = None if reselect is None else _kept(parameters, draws[converged])
-    shown = table["estimate"].notna().to_numpy()
+    acceleration = pd.Series(parameters.acceleration(), table.index)
+    shown = (table["estimate"].notna() & acceleration.notna()).to_numpy()
     draws[:, ~shown] = np.nan
     judged = draws[:, shown & table.index.isin(["outcome", "derived"], level=0)]
     faults = [~converged, np.isinf(judged).any(axis=1), np.isnan(judged).any(axis=1)]
@@ -188,6 +197,5 @@ def bootstrap(
             ModelspecWarning,
             stacklevel=3,
         )
-    acceleration = pd.Series(parameters.acceleration(), table.index)
-    frame = pd.DataFrame(draws, columns=table.index)
-    return Replicates(frame, status, table["estimate"], acceleration, seed, reselect is not None, kept)
+    frame, freedom = pd.DataFrame(draws, columns=table.index), parameters.main.sampling.degrees_of_freedom
+    return Replicates(frame, status, table["estimate"], acceleration, seed, reselect is not None, kept, freedom)

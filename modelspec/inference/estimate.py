@@ -8,7 +8,7 @@ import numpy as np
 from modelspec.backends.arrays import Array, symmetric_inverse
 from modelspec.backends.newton import Solution
 from modelspec.errors import UsageError
-from modelspec.estimators.base import Estimator, Settled
+from modelspec.estimators.base import RIVAL, Estimator, Settled
 from modelspec.estimators.sampling import Sampling
 from modelspec.inference.identification import (
     Directions,
@@ -18,12 +18,12 @@ from modelspec.inference.identification import (
     short_of_infinity,
     structural_null,
 )
-from modelspec.inference.leverage import Leverage
+from modelspec.inference.leverage import Leverage, scarce
 
-_RIVAL = 2.0  # a ratio statistic below which the data cannot tell two peaks apart
 _CLOSE, _APART = 0.05, 0.15  # standard errors between rivals: past the first is weak, past the second no estimate
 _NEAR, _FAR = 0.25, 5.0  # distances from the start, for columns with unit variance
 _BLIND, _FEW = 0.25, 0.7  # shares of a variance that the sandwich sees
+_FEW_EVENTS = 9
 _WEAK = 1.0  # a standard error, for a column with unit variance
 
 REASONS = {
@@ -34,6 +34,7 @@ REASONS = {
     "zeroed": ("zeroed", "the penalty set it to 0"),
     "blind": ("weak", "a single observed row or cluster sets the value, which leaves no robust standard error"),
     "few": ("weak", "so few observed rows or clusters set the value that the standard error is too small"),
+    "rare": ("weak", "there are under 10 events, or for a propensity missing outcomes, so Wald intervals mislead"),
     "peaks": ("weak", "another fit is nearly as good and differs here"),
     "wide": ("weak", "the data are nearly silent here, so a Wald interval may mislead"),
     "ok": ("ok", ""),
@@ -161,18 +162,30 @@ class Estimate:
         return verdicts
 
     @cached_property
-    def _leverage(self) -> Leverage:
-        return Leverage(self.estimator, self.sampling)
+    def _leverage(self) -> Leverage | None:
+        estimator, regression = self.estimator, self.estimator.outcome
+        if regression is None or not len(estimator.layout.rows("outcome")):
+            return None
+        return Leverage(estimator, regression, self.sampling)
 
     def _retained(self, gradients: Array) -> Array:
-        estimator = self.estimator
-        regression = estimator.regression.family is not None and len(estimator.layout.rows("outcome"))
-        judged = regression and self.vcov_kind == "robust"
-        return self._leverage.retained(gradients) if judged else np.ones(len(gradients))
+        return np.ones(len(gradients)) if self._leverage is None else self._leverage.retained(gradients)
+
+    def visible(self, gradients: Array) -> Array:
+        """Whether a sandwich or a resample can show the variance of functions with these gradients, (k, p) -> (k,).
+
+        A lone event shows nothing of how the events' covariates vary, which is what a slope's variance comes from.
+        """
+        layout = self.estimator.layout
+        sloped = {
+            each.block for each, here in zip(layout.coefficients, layout.present, strict=True) if here and each.group
+        }
+        lone = scarce(self.estimator, 1) & [each.block in sloped for each in layout.coefficients]
+        return np.asarray((self._retained(gradients) > _BLIND) & ~gradients[:, lone].any(axis=1))
 
     def measurable(self, gradients: Array) -> Array:
         """Whether functions of the coefficients with these gradients have a standard error, (k, p) -> (k,)."""
-        return np.asarray(self._retained(gradients) > _BLIND)
+        return self.visible(gradients) if self.vcov_kind == "robust" else np.ones(len(gradients), dtype=bool)
 
     @cached_property
     def wide(self) -> Array:
@@ -196,7 +209,8 @@ class Estimate:
             "blind": ~self.measurable(each),
             "doubt": np.full(len(each), self.doubt is not None),
             "peaks": ~np.all([layout.present, *(self._agree(each, rival, _CLOSE) for rival in self.rivals)], axis=0),
-            "few": self._retained(each) < _FEW,
+            "few": self._retained(each) < _FEW if self.vcov_kind == "robust" else np.zeros(len(each), dtype=bool),
+            "rare": scarce(self.estimator, _FEW_EVENTS),
             "wide": self.wide,
             "ok": layout.present,
         }
@@ -228,7 +242,7 @@ def _with_rivals(estimate: Estimate) -> Estimate:
         estimate = replace(estimate, solution=polished(estimator, best))
     if estimate.diverged:
         peaks = [*(polished(estimator, peak) for peak in peaks), *short_of_infinity(estimator, estimate.solution)]
-    rivals = [peak for peak in peaks if scale * (best.value[0] - peak.value[0]) < _RIVAL]
+    rivals = [peak for peak in peaks if scale * (best.value[0] - peak.value[0]) < RIVAL]
     if not estimate.diverged:
         # Beside a finite maximum, a limit at infinity is no second peak: it shows in the ratio interval.
         rivals = [peak for peak in rivals if np.trace(peak.flat[0]) < np.trace(estimate.solution.flat[0]) + 0.5]

@@ -4,28 +4,39 @@ import numpy as np
 
 from modelspec.backends.arrays import Array, gram
 from modelspec.estimators.base import Estimator
+from modelspec.estimators.regression import Glm
 from modelspec.estimators.sampling import Sampling
 
 _NEGLIGIBLE = 0.02  # a cluster's leverage
 
 
-class Leverage:
-    """Judged by least squares on the regression's observed rows, with errors that are independent and alike."""
+def scarce(estimator: Estimator, most: float) -> Array:
+    """Which coefficients rest on at most so many events, or in a propensity on so few missing outcomes, (p,)."""
+    layout, design = estimator.layout, estimator.design
+    found = np.zeros(len(layout.coefficients), dtype=bool)
+    found[layout.rows("outcome")] = estimator.outcome is not None and estimator.outcome.events() <= most
+    found[layout.rows("propensity")] = design.counts @ ~design.observed <= most
+    return found
 
-    def __init__(self, estimator: Estimator, sampling: Sampling) -> None:
+
+class Leverage:
+    """Judged by the complete cases' `regression`, with independent rows that vary as its family says."""
+
+    def __init__(self, estimator: Estimator, regression: Glm, sampling: Sampling) -> None:
         design, layout = estimator.design, estimator.layout
         self.rows, seen = layout.rows("outcome"), design.observed
         basis = layout.basis[self.rows]
         basis = basis[:, basis.any(axis=0)]
         columns = design.encoder(estimator.regression.terms).matrix(design.table)[seen] @ basis
-        weights = estimator.weights[seen]
+        information = regression.working_weights()
+        weights = estimator.weights[seen] * information
         sizes, axes = np.linalg.eigh(gram(columns, weights, columns))
         live = sizes > 1e-12 * sizes.max(initial=0.0)
         whitening = axes[:, live] / np.sqrt(sizes[live])
         self.basis, columns = basis @ whitening, columns @ whitening
         own = weights * np.vecdot(columns, columns)
         if sampling.clusters is None:
-            self.lost = gram(columns, own * sampling.shares[seen], columns)
+            self.lost = gram(columns, own * sampling.shares[seen] * information, columns)
         else:
             clusters = sampling.clusters[seen]
             heavy = (clusters == each for each in np.flatnonzero(np.bincount(clusters, own) > _NEGLIGIBLE))

@@ -13,6 +13,7 @@ from modelspec.inference.estimate import Estimate
 
 MAX_VALUES = 1_000
 _STEPS = 8  # on each side of zero
+_MOST_TURNS = 40
 _COLUMNS = ["value", "estimate", "se", "lower", "upper"]
 
 
@@ -83,23 +84,31 @@ class Tracer:
             reach = points[-1].value
         return points
 
-    def _tipping_point(self, points: list[_Point]) -> float | None:
-        """Where the conclusion first changes along these points, by false position."""
-        inside = self._read(0.0, self.estimate)
-        for outside in (point for point in points if point.found):
-            if outside.conclusion != inside.conclusion:
-                break
-            inside = outside
-        else:
-            return None
-        side = inside.conclusion or outside.conclusion
-        for _ in range(6):
-            share = inside.margin(side) / (inside.margin(side) - outside.margin(side))
+    def _change(self, inside: _Point, outside: _Point) -> float | None:
+        """Where the conclusion changes on the way to a point that has another, or that has no solution."""
+        for turn in range(_MOST_TURNS):
+            side, share = inside.conclusion or outside.conclusion, 0.5
+            if not outside.found and abs(outside.value - inside.value) < self.departure.unit / 16:
+                return None
+            if outside.found and (turn < 4 or turn % 2):  # false position alone can creep
+                share = inside.margin(side) / (inside.margin(side) - outside.margin(side))
             middle = self._at(inside.value + share * (outside.value - inside.value), inside)
-            if not abs(middle.margin(side)) > 1e-3 * middle.se:
-                break
-            inside, outside = (middle, outside) if middle.conclusion == inside.conclusion else (inside, middle)
-        return middle.value
+            if abs(middle.margin(side)) < 1e-3 * middle.se:
+                return middle.value
+            same = middle.found and middle.conclusion == inside.conclusion
+            inside, outside = (middle, outside) if same else (inside, middle)
+        return outside.value if outside.found else None
+
+    def _tipping_point(self, points: list[_Point]) -> float | None:
+        """Where the conclusion first changes along these points."""
+        inside = last = self._read(0.0, self.estimate)
+        for point in points:
+            if point.found and point.conclusion == inside.conclusion:
+                inside = point
+            elif (point.found or last.found) and (change := self._change(inside, point)) is not None:
+                return change
+            last = point
+        return None
 
     def trace(self, values: Sequence[float] | None) -> tuple[pd.DataFrame, float | None]:
         """The curve, and the departure nearest zero at which the interval's verdict on the sign changes."""

@@ -1,5 +1,7 @@
 """Every parameter of a fit in one table: the method's own, those derived from them, and the nuisance models'."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 
@@ -46,14 +48,14 @@ class Parameters:
         """Each estimate with the derivatives in its θ of the rows that it gives."""
         return [*((part, part.jacobian) for part in self.parts), (self.main, self._gradients() @ self.main.jacobian)]
 
-    def _blind(self) -> Array:
-        blind = ~self.main.measurable(np.eye(len(self.main.values)))
+    def _failing(self, test: Callable[[Array], Array]) -> Array:
+        blind = ~test(np.eye(len(self.main.values)))
         return np.pad(blind, (0, len(self.labels) - len(blind)))
 
     def acceleration(self) -> Array:
         """BCa's constant for each row; NaN for one whose variance no resample can show."""
         parts = [part.sampling.acceleration(part.influence @ rows.T) for part, rows in self._rows()]
-        return np.where(self._blind(), np.nan, np.concatenate(parts))
+        return np.where(self._failing(self.main.visible), np.nan, np.concatenate(parts))
 
     def frame(self) -> pd.DataFrame:
         """Indexed by (block, term), with 95% Wald intervals."""
@@ -61,7 +63,7 @@ class Parameters:
         shown = np.where(np.isin(status, ("ok", "weak", "zeroed")), 1.0, np.nan)
         values = np.concatenate([*(part.values for part in self.parts), self.derived(self.main.values)]) * shown
         errors = np.concatenate([part.errors(rows) for part, rows in self._rows()]) * shown
-        errors[(status == "zeroed") | self._blind()] = np.nan
+        errors[(status == "zeroed") | self._failing(self.main.measurable)] = np.nan
         columns = wald_columns(values, errors, 0.95, self.main.sampling.degrees_of_freedom)
         # A dispersion of zero is outside its range, so a test against it would mean nothing.
         logged = np.flatnonzero(np.concatenate([part.estimator.layout.logged for part in self.parts]))

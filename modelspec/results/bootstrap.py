@@ -52,7 +52,16 @@ class Bootstrap:
 
     def interval(self, level: float = 0.95, kind: str = "percentile") -> pd.DataFrame:
         """Columns lower and upper by regression column; `kind` is "percentile" or "bca". Unbounded draws count."""
-        return pd.DataFrame(self.replicates.interval(level, kind).loc["outcome"])
+        limits = self.replicates.interval(level, kind)
+        for reason in self.shortfall(level):
+            warnings.warn(reason, ModelspecWarning, stacklevel=2)
+        return pd.DataFrame(limits.loc["outcome"])
+
+    def shortfall(self, level: float) -> list[str]:
+        """Why there are no limits at this level, if there are none."""
+        if self.replicates.reaches(level):
+            return []
+        return [f"There are too few clusters for a {percent(level)} bootstrap interval. Use the fit's own interval."]
 
     def spread(self, level: float = 0.95) -> pd.DataFrame:
         """By (block, term): estimate, the finite draws' mean and sd, limits from all, and counts of the rest."""
@@ -90,7 +99,7 @@ class Bootstrap:
             (row["term"], *(number(row[key], row["sd"]) or "-" for key in ("estimate", "mean", "sd", "lower", "upper")))
             for row in regression(spread.reset_index()).reset_index().to_dict("records")
         )
-        notes = []
+        notes = self.shortfall(level)
         if faults := self.faults():
             notes.append(f"Replicates with no finite estimate: {faults}.")
             notes.append("The limits rank an unbounded draw as infinite; the mean and sd use finite draws only.")
@@ -105,7 +114,7 @@ class Bootstrap:
         """`to_arviz()` without its warning. The attribute `left_out` counts the replicates that it omits."""
         import xarray
 
-        draws = self.replicates.draws.loc[:, np.isfinite(self.replicates.estimate)]
+        draws = self.replicates.draws.loc[:, np.isfinite(self.replicates.estimate + self.replicates.acceleration)]
         finite = draws.abs() < np.inf
         main = finite.columns.isin(["outcome", "derived"], level=0)
         usable = finite.loc[:, main].all(axis="columns")

@@ -131,7 +131,7 @@ def sensitivities(curves: Sequence[tuple[str, SensitivityRecord]]) -> Figure:
         lost = curve.loc[curve["estimate"].isna(), "value"]
         axes.plot(lost, np.full(len(lost), 0.03), "x", color=MUTED, markersize=4, transform=axes.get_xaxis_transform())
         axes.axhline(0, color=MUTED, linewidth=0.8, linestyle="--")
-        tipping = "no tipping point in this range"
+        tipping = f"no tipping point {'where there is a fit' if len(lost) else 'in this range'}"
         if sensitivity.tipping_point is not None:
             axes.axvline(sensitivity.tipping_point, color=ALERT, linewidth=1.2)
             tipping = f"tipping point {sensitivity.tipping_point:.3g}"

@@ -33,6 +33,7 @@ class _StoredBootstrap:
     reselected: bool
     parameters: Frame  # block, term, estimate, acceleration: one row for each column of the draws
     kept: Frame | None  # block, term, share
+    degrees_of_freedom: float = np.inf
 
 
 @pydantic.with_config(pydantic.ConfigDict(ser_json_inf_nan="strings"))
@@ -58,7 +59,9 @@ def _store(bootstrap: Bootstrap, file: str) -> _StoredBootstrap:
     order = replicates.draws.columns
     parameters = _by_block(estimate=replicates.estimate[order], acceleration=replicates.acceleration[order])
     kept = None if replicates.kept is None else _by_block(share=replicates.kept)
-    return _StoredBootstrap(file, int(replicates.seed), replicates.reselected, parameters, kept)
+    return _StoredBootstrap(
+        file, int(replicates.seed), replicates.reselected, parameters, kept, replicates.degrees_of_freedom
+    )
 
 
 def _netcdf(bootstrap: Bootstrap) -> bytes:
@@ -114,6 +117,7 @@ def _restore(stored: _StoredBootstrap, folder: Path) -> Bootstrap:
             seed=stored.seed,
             reselected=stored.reselected,
             kept=None if stored.kept is None else stored.kept.set_index(["block", "term"])["share"],
+            degrees_of_freedom=stored.degrees_of_freedom,
         )
     )
 

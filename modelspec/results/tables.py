@@ -118,6 +118,7 @@ def bootstrap(comparison: "Comparison", style: str) -> list[Block]:
         for name in names:
             if faults := runs[name].faults():
                 said[name].append(f"Replicates with no finite estimate: {faults}.")
+            said[name] += runs[name].shortfall(comparison.level)
             if not runs[name].replicates.reselected:
                 said[name] += _selected(comparison.records[name])
         return grouped(said)
@@ -178,17 +179,18 @@ def effects(comparison: "Comparison", style: str) -> list[Block]:
 
 
 def sensitivity(comparison: "Comparison", _: str) -> list[Block]:
-    """The tipping point of each curve."""
+    """The tipping point of each curve, and the range over which it has a fit."""
     rows = tuple(
         (
             result.name,
             curve.term,
             curve.parameter,
-            f"{curve.curve['value'].min():.3g} to {curve.curve['value'].max():.3g}",
+            f"{min(solved):.3g} to {max(solved):.3g}",
             "none in this range" if curve.tipping_point is None else f"{curve.tipping_point:.3g}",
         )
         for result in comparison.results
         for curve in result.sensitivity
+        for solved in [[0.0, curve.tipping_point or 0.0, *curve.curve.dropna(subset="estimate")["value"]]]
     )
     meanings = grouped({r.name: dict.fromkeys(s.meaning for s in r.sensitivity) for r in comparison.results})
     notes = (*meanings, *unanswered(comparison, "Sensitivity"))

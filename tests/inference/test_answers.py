@@ -66,6 +66,21 @@ def test_at_the_tipping_point_the_interval_touches_zero():
     assert fit.sensitivity("z").tipping_point is None
 
 
+def test_a_tipping_point_is_found_short_of_values_that_have_no_fit():
+    fit = ms.fit("y ~ u + z | shadow(z)", study(rows=2000, binary=True))
+    sensitivity = fit.sensitivity("Intercept", values=[-9, 9])
+    assert sensitivity.curve["estimate"].isna().all()
+    at = fit.sensitivity("Intercept", values=[sensitivity.tipping_point]).curve.iloc[0]
+    assert min(abs(at["lower"]), abs(at["upper"])) < 0.01 * at["se"]
+
+
+def test_a_table_gives_only_the_range_that_has_a_fit():
+    compared = ms.compare({"a": "y ~ u + z | shadow(z)"}, study(rows=2000, binary=True), sensitivity="z")
+    values, solved = compared.sensitivity["value"], compared.sensitivity.dropna(subset="estimate")["value"]
+    assert len(solved) < len(values)
+    assert f"{solved.min():.3g} to {solved.max():.3g}" in str(compared)
+
+
 def test_a_curve_ends_where_the_solution_does(shared):
     fit = ms.fit("teacher ~ health + father | shadow(father)", shared / "data" / "connecticut.csv")
     assert fit.sensitivity("father", values=[-1, 1]).curve["estimate"].isna().all()
