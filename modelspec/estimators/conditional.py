@@ -23,6 +23,7 @@ from modelspec.graphs.registry import Registry
 
 EXACT_ROWS = 8_000  # 32 million pairs
 _FEWEST_PARTNERS = 256
+_ROWS_TO_SKETCH = 2_000
 _MANY_COLUMNS = 12
 _MANY_PAIRS, _FEW_PARTNERS = 200_000, 64  # past so many, rough work pairs each row with so few
 
@@ -102,9 +103,13 @@ class Conditional(ShadowLikelihood):
         scores[self.rows] += pairs.scores * self._inflation
         return Linearization(pairs.hessian, scores)
 
-    def _thinned(self, most: int | None = None) -> "Conditional":
+    def _thinned(self, partners: int = _FEW_PARTNERS, most: int | None = None) -> "Conditional":
         """The method on small blocks, and on no more than `most` of those."""
-        return self.altered(pairs=replace(self.pairs, blocks=self._blocks(_FEW_PARTNERS)[:most]))
+        return self.altered(pairs=replace(self.pairs, blocks=self._blocks(partners)[:most]))
+
+    def sketch(self) -> "Conditional":
+        """With as few partners as the largest data sets give each row."""
+        return self._thinned(_FEWEST_PARTNERS) if len(self.rows) > _ROWS_TO_SKETCH else self
 
     def structure(self) -> Array:
         """A few partners for each row show which directions are flat."""
@@ -114,7 +119,7 @@ class Conditional(ShadowLikelihood):
         """Start from the estimate on a small share of the pairs, which saves passes over all of them."""
         start = self.start[None]
         if self.terms > _MANY_PAIRS:
-            solution = self._thinned(400).solve(start)
+            solution = self._thinned(most=400).solve(start)
             if solution.converged[0] and np.abs(solution.point - start).max() < 10:  # else it may have run off
                 start = solution.point
         return Settled(self, self.checked(self.solve(start)), self.notes)

@@ -64,9 +64,9 @@ class Landscape:
         self.ridge = 0.0
         if np.abs(solution.flat[0] @ (solution.point[0] - estimator.neutral)).max() > 0.1:
             self.ridge = 1 / self.people
-            steady = maximize(self._steadied, self.neutral[None])
+            steady = maximize(self._steadied(self.objective), self.neutral[None])
             self.ridge, point = (self.ridge, steady.point[0]) if steady.converged[0] else (0.0, point)
-        pilot = Position.of(self._steadied, point)
+        pilot = Position.of(self._steadied(self.objective), point)
         everything = np.ones(len(self.grouping.labels), dtype=bool)
         self.pilot = Submodel(everything, point, self.top, positive_curvature(pilot.at))
         # A column that repeats others has no curvature in θ, and costs no degree of freedom.
@@ -83,19 +83,28 @@ class Landscape:
         ends = np.cumsum(np.bincount(self.grouping.groups)).tolist()
         return [slice(start, stop) for start, stop in zip([0, *ends], ends, strict=False)]
 
+    def _sketched(self, weights: Array) -> Objective:
+        return restrict(self.estimator.sketch().objective(weights[None]), self.grouping.directions)
+
+    @cached_property
+    def sketch(self) -> Objective:
+        """The objective to rough accuracy, which is enough to propose supports."""
+        return self._sketched(self.estimator.weights)
+
     def under(self, weights: Array) -> "Landscape":
-        """The same coordinates and strengths under other row weights (n,)."""
+        """The estimator's sketch in the same coordinates and strengths, under these row weights (n,)."""
         other = copy.copy(self)
-        other.objective = restrict(self.estimator.objective(weights[None]), self.grouping.directions)
+        other.objective = other.sketch = self._sketched(weights)
         other._submodels = {}
         return other
 
-    def _steadied(self, point: Array, members: Array) -> Derivatives:
-        plain, gap = self.objective(point, members), point - self.neutral
-        if not self.ridge:
-            return plain
-        pull = Derivatives((gap * gap).sum(axis=1) / -2, -gap, -np.eye(point.shape[1]))
-        return plain + Derivatives(self.ridge * pull.value, self.ridge * pull.gradient, self.ridge * pull.hessian)
+    def _steadied(self, objective: Objective) -> Objective:
+        def steadied(point: Array, members: Array) -> Derivatives:
+            pull, gap = -self.ridge, point - self.neutral
+            ridge = Derivatives(pull * dot(gap, gap) / 2, pull * gap, pull * np.eye(point.shape[1]))
+            return objective(point, members) + ridge
+
+        return steadied if self.ridge else objective
 
     def on(self, objective: Objective, support: Array) -> Objective:
         """An objective in φ, as a function of the support's coordinates alone."""
@@ -156,7 +165,7 @@ class Landscape:
     def walk(self, block: str, base: Submodel) -> Iterator[Step]:
         """The path of one block, until no term is left. The other blocks keep the base's terms, unpenalized."""
         within, support = self.grouping.within(block), base.support
-        objective = self.on(self._steadied, support)
+        objective = self.on(self._steadied(self.sketch), support)
         start = self._nearest(support, self.pilot) if self.ridge else base.point[support[self.grouping.groups]]
         position = Position.of(objective, start)
         if not position.at.finite[0]:
@@ -176,7 +185,7 @@ class Landscape:
     def shrink(self, strengths: Array, support: Array) -> tuple[Array, bool]:
         """The penalized estimate φ among these terms, to full precision, and whether it is a maximum."""
         point, found = self._nearest(support, self.pilot), False
-        for each in [self._steadied, self.objective] if self.ridge else [self.objective]:
+        for each in [self._steadied(self.objective), self.objective] if self.ridge else [self.objective]:
             objective = self.on(each, support)
             position = Position.of(objective, point)
             if position.at.finite[0]:

@@ -8,8 +8,9 @@ import pytest
 from scipy.special import expit
 
 import modelspec as ms
+from modelspec.estimators import conditional, folds
 from modelspec.estimators.folds import FOLDS, held_out
-from modelspec.study.designs import TiltingExperiment
+from modelspec.study.designs import ContinuousShadow, TiltingExperiment
 
 pytestmark = pytest.mark.filterwarnings("ignore::modelspec.ModelspecWarning")
 
@@ -112,6 +113,27 @@ def test_cross_validation_keeps_the_signal_and_is_not_fooled_by_chosen_noise():
     validated, by_aic = (selected(f"y ~ . | penalty(scad, tune={tune})", frame)["outcome"] for tune in ("cv", "aic"))
     assert "x0" in validated
     assert len(validated) <= 2 < len(by_aic)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_cross_validation_chooses_the_same_when_it_stops_early(seed, monkeypatch):
+    design = TiltingExperiment(rows=1500, columns=7, signal=0.6)
+    formula, data = f"{design.formula} | penalty(lasso, tune=cv)", design(np.random.default_rng(seed))
+    early = ms.fit(formula, data).selection
+    monkeypatch.setattr(folds, "_HOPELESS", 1e300)
+    whole = ms.fit(formula, data).selection
+    assert (early.selected, early.strengths) == (whole.selected, whole.strengths)
+
+
+def test_a_path_on_fewer_pairs_is_close_and_leaves_the_estimate_exact(monkeypatch):
+    design = ContinuousShadow(rows=1200, extra=3)
+    formula = f"{design.regression} | shadow(z) | method(conditional) | penalty(lasso)"
+    exact = ms.fit(formula, design(np.random.default_rng(0)))
+    monkeypatch.setattr(conditional, "_ROWS_TO_SKETCH", 0)
+    rough = ms.fit(formula, design(np.random.default_rng(0)))
+    np.testing.assert_allclose(rough.coef, exact.coef, atol=1e-6)
+    one, other = (fit.selection.path.query("step < 8 and term != 'z'")["estimate"] for fit in (exact, rough))
+    assert 0 < (one - other).abs().max() < 0.5 * exact.se["u1"]
 
 
 def test_folds_share_out_people_and_keep_clusters_whole(study):
