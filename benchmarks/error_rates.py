@@ -1,11 +1,11 @@
-"""Whether intervals cover and tests hold their size, on samples of 2,000 rows."""
+"""Whether intervals cover and tests hold their size, on samples of 2,000 rows and on some small ones."""
 
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
-from goals import Part, main, report
+from goals import SEED, Part, main, report
 from scipy.special import chdtrc, expit
 
 import modelspec as ms
@@ -64,6 +64,20 @@ def answers(method, run):
     report_coverage(run.simulate(design, {method: estimates}, truth))
 
 
+def resampled(design, formula, run):
+    """Measure the coverage of Wald and of bootstrap intervals for the coefficients of u1 and u2."""
+    truth = pd.Series(coefficients_of(design))[["u1", "u2"]]
+
+    def covered(data):
+        fit = ms.fit(formula, data)
+        boot = fit.bootstrap(400, seed=SEED, workers=1, progress=False)
+        intervals = {"Wald": fit.interval(), "bootstrap": boot.interval()}
+        return {name: truth.between(*each.loc[truth.index].to_numpy().T).mean() for name, each in intervals.items()}
+
+    for event, row in run.rates(design, covered).iterrows():
+        report(event if event == "fit failed" else f"{event} interval covers", *row)
+
+
 def size(design, formula, run, goals):
     """Measure how often 5% tests reject the true coefficient of u1. The plain ratio test is the one not rescaled."""
     hypothesis = f"u1 = {coefficients_of(design)['u1']}"
@@ -90,6 +104,14 @@ def _parts():
     for method in ("pseudo", "et"):
         design = ContinuousShadow(clusters=200, weighted=True)
         yield f"cover-survey-{method}", Part(partial(coefficients, design, method), 2000)
+    design = TiltingExperiment(rows=200, columns=5)
+    yield "small-200-rows", Part(partial(resampled, design, design.formula), 500)
+    for clusters in (6, 10, 20):
+        design = ContinuousShadow(rows=600, clusters=clusters, complete=True)
+        yield (
+            f"small-{clusters}-clusters",
+            Part(partial(resampled, design, f"{design.regression} | cluster(cluster)"), 1000),
+        )
     narrow, nominal = TiltingExperiment(rows=2000, columns=5), {"low": 0.035, "high": 0.065}
     for name, design, goals in (
         ("logit", narrow, {"ratio": nominal}),

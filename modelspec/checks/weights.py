@@ -12,6 +12,7 @@ from modelspec.estimators.propensity import SMALL_CHANCE
 
 _IMBALANCE = 0.1  # standard deviations: the usual bar in weighting studies
 _EXTREME_WEIGHT = 0.1
+_PEOPLE_A_MOMENT = 20
 _KURTOSIS = 6.0  # times the family's own
 _SIMPLER = "Use fewer terms in the propensity, or restrict the data to where outcomes are seen."
 
@@ -53,15 +54,21 @@ def balance(subject: Subject) -> Finding | None:
 
 
 def effective_size(subject: Subject) -> Finding | None:
-    """Kish's size, beside what the sampling weights alone would leave."""
+    """Kish's size, beside what the sampling weights alone would leave, and beside the number of moments."""
     weighting = subject.weighting
     if weighting is None:
         return None
     counts = weighting.counts
     message = f"The {counts.sum():,.0f} observed people count as {weighting.effective_size:,.0f} after weighting"
-    if not collapsed(subject.estimate.estimator.design, finite(weighting.effective_size)):
-        return Finding("ok", f"{message}.")
-    return Finding("objection", f"{message}, so a few decide the fit and its standard errors are too small.", _SIMPLER)
+    estimator = subject.estimate.estimator
+    if collapsed(estimator.design, finite(weighting.effective_size)):
+        message += ", so a few decide the fit and its standard errors are too small."
+        return Finding("objection", message, _SIMPLER)
+    moments = estimator.layout.size + estimator.conditions
+    if weighting.effective_size < _PEOPLE_A_MOMENT * moments:
+        message += f". That is under {_PEOPLE_A_MOMENT} for each of the {moments} moments, so intervals run short."
+        return Finding("note", message, "Compare the bootstrap's, and use fewer terms if you can.")
+    return Finding("ok", f"{message}.")
 
 
 def extreme_chances(subject: Subject) -> Finding | None:

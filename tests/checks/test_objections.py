@@ -188,3 +188,10 @@ def test_schooling_and_iq_in_raw_units(method):
     assert np.isfinite(fit.se).all()
     assert fit.check()["shadow strength"].verdict == "ok"
     assert "not run" not in {check.verdict for check in fit.check()}
+
+
+@pytest.mark.parametrize(("rows", "verdict"), [(200, "note"), (1000, "ok")])
+def test_few_people_for_the_moments_are_noted(rows, verdict):
+    design = TiltingExperiment(rows=rows, columns=5)
+    check = ms.fit(design.formula, design(np.random.default_rng(0))).check()["effective size"]
+    assert (check.verdict, "each of the 10 moments" in check.message) == (verdict, verdict == "note")
