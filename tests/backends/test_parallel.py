@@ -49,12 +49,15 @@ def test_a_bad_number_of_workers_is_named(workers):
 
 
 def test_progress_shows_for_long_work_alone(capsys, monkeypatch):
+    monkeypatch.setattr(progress, "DELAY", 60.0)
     run_tasks(max, 0, range(3), workers=1, label="Short")
     assert capsys.readouterr() == ("", "")
     monkeypatch.setattr(progress, "DELAY", 0.0)
     with progress.working("Long", 7) as advance, progress.working("Inner"):
         advance(7)
-        time.sleep(0.05)
+        deadline = time.monotonic() + 60
+        while not sys.stderr.getvalue() and time.monotonic() < deadline:
+            time.sleep(0.01)
     output, errors = capsys.readouterr()
     assert (output, "Long: 100%" in errors, "Inner" in errors) == ("", True, False)
 

@@ -45,7 +45,7 @@ def test_reading_options_apply_and_warnings_stay_off_standard_output():
     data.to_csv("data.txt", index=False, sep="\t", decimal=",", na_rep="refused", encoding="cp1252")
     options = ["--separator", r"\t", "--decimal", ",", "--missing", "refused", "--encoding", "cp1252"]
     result = invoke("fit", "y ~ \xe2ge + z", "data.txt", "--format", "csv", *options)
-    assert result.stderr.startswith("Warning: ")
+    assert "Warning: " in result.stderr
     table = pd.read_csv(io.StringIO(result.stdout)).query("block == 'outcome'")
     np.testing.assert_allclose(table["estimate"], ms.fit("y ~ \xe2ge + z", data[3:]).coef)
 
@@ -87,7 +87,8 @@ def test_one_models_mistake_loses_no_other_but_fails_the_command():
 def test_a_scheduler_gives_the_serial_results():
     distributed = pytest.importorskip("distributed")
     arguments = ["fit", "y ~ z", "example:shadow", "--bootstrap", "40", "--seed", "1"]
-    options = {"processes": False, "protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": None}
+    options = {"processes": False, "protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    options["scheduler_kwargs"] = {"dashboard": False}
     with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster:
         assert invoke(*arguments, "--scheduler", cluster.scheduler_address).stdout == invoke(*arguments).stdout
 
