@@ -166,7 +166,7 @@ class Estimate:
         estimator, regression = self.estimator, self.estimator.outcome
         if regression is None or not len(estimator.layout.rows("outcome")):
             return None
-        return Leverage(estimator, regression, self.sampling)
+        return Leverage(estimator, regression.working_weights(), self.sampling)
 
     def _retained(self, gradients: Array) -> Array:
         return np.ones(len(gradients)) if self._leverage is None else self._leverage.retained(gradients)

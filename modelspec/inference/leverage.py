@@ -4,7 +4,6 @@ import numpy as np
 
 from modelspec.backends.arrays import Array, gram
 from modelspec.estimators.base import Estimator
-from modelspec.estimators.regression import Glm
 from modelspec.estimators.sampling import Sampling
 
 _NEGLIGIBLE = 0.02  # a cluster's leverage
@@ -20,15 +19,14 @@ def scarce(estimator: Estimator, most: float) -> Array:
 
 
 class Leverage:
-    """Judged by the complete cases' `regression`, with independent rows that vary as its family says."""
+    """Judged by least squares on the observed rows, taken as independent, each with this `information`."""
 
-    def __init__(self, estimator: Estimator, regression: Glm, sampling: Sampling) -> None:
+    def __init__(self, estimator: Estimator, information: Array, sampling: Sampling) -> None:
         design, layout = estimator.design, estimator.layout
         self.rows, seen = layout.rows("outcome"), design.observed
         basis = layout.basis[self.rows]
         basis = basis[:, basis.any(axis=0)]
         columns = design.encoder(estimator.regression.terms).matrix(design.table)[seen] @ basis
-        information = regression.working_weights()
         weights = estimator.weights[seen] * information
         sizes, axes = np.linalg.eigh(gram(columns, weights, columns))
         live = sizes > 1e-12 * sizes.max(initial=0.0)
