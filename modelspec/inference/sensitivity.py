@@ -1,7 +1,7 @@
 """One coefficient traced as the method's assumption is broken by more and more."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,14 @@ class _Point:
     estimate: float = np.nan
     se: float = np.nan
     half: float = np.nan
+    previous: "_Point | None" = None
+
+    def towards(self, value: float) -> Array:
+        """A start for θ there, on the line from the previous point, but at most one such step further."""
+        if self.previous is None or self.previous.value == self.value:
+            return self.theta
+        steps = np.clip((value - self.value) / (self.value - self.previous.value), 0.0, 1.0)
+        return np.asarray(self.theta + steps * (self.theta - self.previous.theta))
 
     @property
     def found(self) -> bool:
@@ -59,10 +67,11 @@ class Tracer:
             return self._read(value, base)
         if unit < abs(value - near.value) < 16 * unit:
             near = self._at((value + near.value) / 2, near)
-        solution = estimator.solve(near.theta[None])
+        solution = estimator.solve(near.towards(value)[None])
         if not solution.converged[0] or np.trace(solution.flat[0] - base.solution.flat[0]) > 0.5:
             return _Point(value, near.theta)
-        return self._read(value, Estimate(estimator, solution, base.sampling, base.vcov_kind))
+        found = self._read(value, Estimate(estimator, solution, base.sampling, base.vcov_kind))
+        return replace(found, previous=near if near.found else None)
 
     def _follow(self, values: Array, *, stop: bool = False) -> list[_Point]:
         points, last = [], self._read(0.0, self.estimate)
