@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 DELAY = 2.0
 
@@ -33,7 +34,9 @@ def working(label: str, total: int | None = None, *, show: bool | None = None) -
 
         layout = None if total else "{desc}: {elapsed}"
         pause = 0.2 if sys.stderr.isatty() else 5.0
-        with tqdm(desc=label, total=total, bar_format=layout, leave=bool(total), mininterval=0, miniters=0) as bar:
+        # The bar appears late, so only the average since the work began gives a true rate.
+        timing: dict[str, Any] = {"mininterval": 0, "miniters": 0, "smoothing": 0}
+        with tqdm(desc=label, total=total, bar_format=layout, leave=bool(total), **timing) as bar:
             bar.start_t = began
             bar.update(done)
             while not finished.wait(pause):
