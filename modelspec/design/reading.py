@@ -70,7 +70,8 @@ def read_table(
 def _as_frame(source: object) -> pd.DataFrame:
     if isinstance(source, pd.DataFrame):
         return source
-    to_pandas = getattr(source, "to_pandas", None)
+    # Frames of typed Arrow columns have a schema. Others with this method, such as xarray's, take no types_mapper.
+    to_pandas = getattr(source, "to_pandas", None) if hasattr(type(source), "schema") else None
     frame = to_pandas(types_mapper=long_integers) if to_pandas else None
     if not isinstance(frame, pd.DataFrame):
         raise DataError(f"The data must be a pandas or polars DataFrame or a file's path, not {type(source).__name__}.")

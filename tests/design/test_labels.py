@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import xarray
 from click.testing import CliRunner
 from spec.small_vocabulary import bound, encoded
 
@@ -118,3 +119,8 @@ def test_a_number_in_new_data_does_not_pass_for_one_of_two_levels(tmp_path):
     assert design.new_table(saved(tmp_path, ["2"]), ["k"])["k"].values[0] == 2
     with pytest.raises(DataError, match=r"could be the level '1\.1' or '1\.10'"):
         design.new_table(saved(tmp_path, ["1.10"]), ["k"])
+
+
+def test_another_kind_of_frame_is_refused_by_name():
+    with pytest.raises(ms.DataError, match="pandas or polars DataFrame or a file's path, not Dataset"):
+        ms.read_table(xarray.Dataset({"y": ("row", [1.0, 2.0])}))
