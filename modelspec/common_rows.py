@@ -12,7 +12,7 @@ from modelspec.design import Subset, label_columns
 from modelspec.errors import ModelspecError
 from modelspec.model import Model, vocabulary
 from modelspec.results.analysis import collected_warnings
-from modelspec.spec import Spec, parse
+from modelspec.spec import parse
 
 
 @dataclass(frozen=True)
@@ -26,23 +26,15 @@ class Bound:
     notes: tuple[str, ...] = ()
 
 
-def _specs(formulas: Iterable[str]) -> list[Spec]:
-    """Those that parse. A formula's errors wait for `bind_all`."""
-    specs = []
+def columns_named(formulas: Iterable[str]) -> tuple[list[str], list[str]]:
+    """The `columns` and `labels` that `read_table` needs for these formulas. Their errors wait for `bind_all`."""
+    columns, labels = set[str](), set[str]()
     for formula in formulas:
         with contextlib.suppress(ModelspecError):
-            specs.append(parse(formula, vocabulary()))
-    return specs
-
-
-def columns_named(formulas: Iterable[str]) -> list[str]:
-    """The columns that the formulas read, by which a file's header is found."""
-    return sorted({name for spec in _specs(formulas) for name in spec.columns})
-
-
-def labels_named(formulas: Iterable[str]) -> list[str]:
-    """The columns that some formula uses as labels, which a file's reader must keep apart."""
-    return sorted({name for spec in _specs(formulas) for name in label_columns(spec)})
+            spec = parse(formula, vocabulary())
+            columns.update(spec.columns)
+            labels.update(label_columns(spec))
+    return sorted(columns), sorted(labels)
 
 
 def _bind_each(formulas: Mapping[str, str], data: pd.DataFrame | Subset, extensions: Iterable[Any]) -> Bound:

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from modelspec.backends.parallel import run_tasks
-from modelspec.common_rows import Bound, bind_all, columns_named, labels_named
+from modelspec.common_rows import Bound, bind_all, columns_named
 from modelspec.design import read_table
 from modelspec.errors import ModelspecError, ModelspecWarning, UsageError, require_choice, require_whole
 from modelspec.inference.bootstrap import MAX_REPLICATES
@@ -171,7 +171,8 @@ def compare(
     questions = Questions(asked, mean, curves, _coefficients(profiles, "profiles"), level, vcov)
     plan = Plan(questions, reference, bootstrap, seed, reselect)
     _check_arguments(models, plan)
-    frame = read_table(data, columns=columns_named(models.values()), labels=labels_named(models.values()))
+    columns, labels = columns_named(models.values())
+    frame = read_table(data, columns=columns, labels=labels)
     comparison = carry_out(bind_all(dict(models), frame, extensions), plan, describe(data, frame), workers)
     warn_about(comparison)
     return comparison

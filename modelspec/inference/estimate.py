@@ -18,7 +18,7 @@ from modelspec.inference.identification import (
     short_of_infinity,
     structural_null,
 )
-from modelspec.inference.leverage import Leverage, scarce
+from modelspec.inference.leverage import Leverage, events_behind
 
 _CLOSE, _APART = 0.05, 0.15  # standard errors between rivals: past the first is weak, past the second no estimate
 _NEAR, _FAR = 0.25, 5.0  # distances from the start, for columns with unit variance
@@ -168,6 +168,10 @@ class Estimate:
             return None
         return Leverage(estimator, regression.working_weights(), self.sampling)
 
+    @cached_property
+    def _events(self) -> Array:
+        return events_behind(self.estimator)
+
     def _retained(self, gradients: Array) -> Array:
         return np.ones(len(gradients)) if self._leverage is None else self._leverage.retained(gradients)
 
@@ -180,7 +184,7 @@ class Estimate:
         sloped = {
             each.block for each, here in zip(layout.coefficients, layout.present, strict=True) if here and each.group
         }
-        lone = scarce(self.estimator, 1) & [each.block in sloped for each in layout.coefficients]
+        lone = (self._events <= 1) & [each.block in sloped for each in layout.coefficients]
         return np.asarray((self._retained(gradients) > _BLIND) & ~gradients[:, lone].any(axis=1))
 
     def measurable(self, gradients: Array) -> Array:
@@ -210,7 +214,7 @@ class Estimate:
             "doubt": np.full(len(each), self.doubt is not None),
             "peaks": ~np.all([layout.present, *(self._agree(each, rival, _CLOSE) for rival in self.rivals)], axis=0),
             "few": self._retained(each) < _FEW if self.vcov_kind == "robust" else np.zeros(len(each), dtype=bool),
-            "rare": scarce(self.estimator, _FEW_EVENTS),
+            "rare": self._events <= _FEW_EVENTS,
             "wide": self.wide,
             "ok": layout.present,
         }

@@ -9,13 +9,14 @@ from modelspec.estimators.sampling import Sampling
 _NEGLIGIBLE = 0.02  # a cluster's leverage
 
 
-def scarce(estimator: Estimator, most: float) -> Array:
-    """Which coefficients rest on at most so many events, or in a propensity on so few missing outcomes, (p,)."""
+def events_behind(estimator: Estimator) -> Array:
+    """How many events each coefficient rests on, or in a propensity missing outcomes; else infinite, (p,)."""
     layout, design = estimator.layout, estimator.design
-    found = np.zeros(len(layout.coefficients), dtype=bool)
-    found[layout.rows("outcome")] = estimator.outcome is not None and estimator.outcome.events() <= most
-    found[layout.rows("propensity")] = design.counts @ ~design.observed <= most
-    return found
+    events = np.full(len(layout.coefficients), np.inf)
+    if estimator.outcome is not None:
+        events[layout.rows("outcome")] = estimator.outcome.events()
+    events[layout.rows("propensity")] = design.counts @ ~design.observed
+    return events
 
 
 class Leverage:

@@ -9,7 +9,7 @@ import pandas as pd
 from modelspec.results import document
 from modelspec.results.document import Block, Item, Items, Paragraph, Table, number, percent, sentence
 from modelspec.results.paging import Cells, Grid
-from modelspec.results.record import FitRecord
+from modelspec.results.record import FitRecord, SensitivityRecord
 from modelspec.results.summary import objections, reasons
 
 if TYPE_CHECKING:
@@ -178,6 +178,11 @@ def effects(comparison: "Comparison", style: str) -> list[Block]:
     )
 
 
+def _solved_range(record: SensitivityRecord) -> str:
+    solved = [0.0, record.tipping_point or 0.0, *record.curve.dropna(subset="estimate")["value"]]
+    return f"{min(solved):.3g} to {max(solved):.3g}"
+
+
 def sensitivity(comparison: "Comparison", _: str) -> list[Block]:
     """The tipping point of each curve, and the range over which it has a fit."""
     rows = tuple(
@@ -185,12 +190,11 @@ def sensitivity(comparison: "Comparison", _: str) -> list[Block]:
             result.name,
             curve.term,
             curve.parameter,
-            f"{min(solved):.3g} to {max(solved):.3g}",
+            _solved_range(curve),
             "none in this range" if curve.tipping_point is None else f"{curve.tipping_point:.3g}",
         )
         for result in comparison.results
         for curve in result.sensitivity
-        for solved in [[0.0, curve.tipping_point or 0.0, *curve.curve.dropna(subset="estimate")["value"]]]
     )
     meanings = grouped({r.name: dict.fromkeys(s.meaning for s in r.sensitivity) for r in comparison.results})
     notes = (*meanings, *unanswered(comparison, "Sensitivity"))

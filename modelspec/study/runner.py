@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from modelspec.backends.progress import working
-from modelspec.common_rows import Bound, bind_all, columns_named, labels_named
+from modelspec.common_rows import Bound, bind_all, columns_named
 from modelspec.comparing import Plan, carry_out, warn_about
 from modelspec.errors import ModelspecError, ModelspecWarning
 from modelspec.grammar.mistakes import suggest
@@ -74,8 +74,7 @@ def open_study(path: _Path, data: Any = None) -> Study:
     options = section.model_dump(exclude={"path", "example"}) | {"missing": [str(code) for code in section.missing]}
     with working("Reading the data"):
         try:
-            formulas = file.formulas.values()
-            frame = read_source(source, columns_named(formulas), labels_named(formulas), **options)
+            frame = read_source(source, *columns_named(file.formulas.values()), **options)
         except ModelspecError as error:
             if data is not None:
                 raise
