@@ -13,10 +13,10 @@ if TYPE_CHECKING:
     from modelspec.graphs.moments import Moments
     from modelspec.graphs.penalties import Penalty
     from modelspec.model import Model, fit
+    from modelspec.report.folder.saved import load
     from modelspec.results.bootstrap import Bootstrap
     from modelspec.results.comparison import Comparison
     from modelspec.results.fit import Fit
-    from modelspec.results.saved import load
     from modelspec.study.designs import example_data
     from modelspec.study.runner import check, run
     from modelspec.study.simulate import simulate

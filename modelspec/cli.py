@@ -132,10 +132,10 @@ def fit(
     modelspec fit "y ~ u1 + u2 + z | shadow(z)" example:shadow --bootstrap 1000 --seed 1
     """  # noqa: D301 - click's mark for a paragraph that must not be rewrapped
     with _importing():
-        from modelspec.backends.progress import working
+        from modelspec.backends.runtime.progress import working
         from modelspec.design import label_columns
-        from modelspec.model import vocabulary
-        from modelspec.results.summary import export
+        from modelspec.fitting import vocabulary
+        from modelspec.report.summary import export
         from modelspec.spec import parse
         from modelspec.study.sources import read_source
 
@@ -182,7 +182,7 @@ def run(model_file: str, out: str | None, data: str | None, workers: int | None,
 def check(model_file: str, data: str | None) -> None:
     """Find every mistake in MODEL_FILE that needs no fitting, and print each model with its defaults written out."""
     with _importing():
-        from modelspec.results.render import one_line
+        from modelspec.report.render import one_line
         from modelspec.study import runner
 
     for name, formula in runner.check(model_file, data=data).items():

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from modelspec.design import Subset, label_columns
-from modelspec.errors import ModelspecError
-from modelspec.model import Model, vocabulary
-from modelspec.results.analysis import collected_warnings
+from modelspec.errors import ModelspecError, collected_warnings
+from modelspec.fitting import vocabulary
+from modelspec.model import Model
 from modelspec.spec import parse
 
 

@@ -2,21 +2,27 @@
 
 import dataclasses
 import secrets
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from modelspec.backends.parallel import run_tasks
+from modelspec.backends.runtime.parallel import run_tasks
 from modelspec.common_rows import Bound, bind_all, columns_named
 from modelspec.design import read_table
-from modelspec.errors import ModelspecError, ModelspecWarning, UsageError, require_choice, require_whole
+from modelspec.errors import (
+    ModelspecError,
+    UsageError,
+    collected_warnings,
+    require_choice,
+    require_whole,
+    warn,
+)
 from modelspec.inference.bootstrap import MAX_REPLICATES
 from modelspec.inference.distributions import check_level
-from modelspec.results import tables
-from modelspec.results.analysis import Effect, Job, ModelResult, Questions, analyse, collected_warnings
+from modelspec.report import tables
+from modelspec.results.analysis import Effect, Job, ModelResult, Questions, analyse
 from modelspec.results.bootstrap import Bootstrap
 from modelspec.results.comparison import Comparison
 from modelspec.results.fit import Fit
@@ -105,7 +111,7 @@ def warn_about(comparison: Comparison) -> None:
     if faults := [f"{name}: {boot.faults()}" for name, boot in comparison.bootstraps.items() if boot.faults()]:
         messages.append(f"Some bootstrap replicates have no finite estimate ({'; '.join(faults)}).")
     for message in messages:
-        warnings.warn(message, ModelspecWarning, stacklevel=3)
+        warn(message)
 
 
 def _check_arguments(models: Any, plan: Plan) -> None:

@@ -1,6 +1,10 @@
 """Every error and warning that modelspec raises."""
 
-from collections.abc import Sequence
+import inspect
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Integral
 from typing import Any
 
@@ -27,6 +31,31 @@ class UsageError(ModelspecError, ValueError):
 
 class ModelspecWarning(UserWarning):
     """The root of every warning."""
+
+
+_collected: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
+
+
+def warn(message: str) -> None:
+    """Raise a `ModelspecWarning` at the caller's own line, or hand it to the enclosing `collected_warnings`."""
+    if (messages := _collected.get()) is not None:
+        messages.append(message)
+        return
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "modelspec":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, ModelspecWarning, stacklevel=level)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Gather this thread's calls of `warn` as text. `warnings.catch_warnings` would take other threads' too."""
+    messages: list[str] = []
+    token = _collected.set(messages)
+    try:
+        yield messages
+    finally:
+        _collected.reset(token)
 
 
 def require_choice(value: Any, name: str, options: Sequence[str]) -> None:

@@ -15,11 +15,11 @@ from modelspec.design import Column, Design
 from modelspec.design.resolving import default_nuisance
 from modelspec.errors import FitError, ModelspecError
 from modelspec.estimators.methods import build
-from modelspec.estimators.nodes import ranks
 from modelspec.graphs.registry import Registry
 from modelspec.inference.estimate import infer
 from modelspec.spec import Spec, Terms, Vocabulary
 from modelspec.spec.defaults import with_weighting
+from modelspec.submodels.nodes import ranks
 
 # This share of the estimates' own variance is added to that of their difference. Along some directions the two methods
 # are the same to first order, and there a difference that matters to no one would look significant.

@@ -8,9 +8,9 @@ import numpy as np
 from modelspec.backends.arrays import Array
 from modelspec.checks.subject import Subject
 from modelspec.design import Column
-from modelspec.estimators.columns import orthonormal, with_constant
-from modelspec.estimators.nodes import ranks
+from modelspec.estimation.columns import orthonormal, with_constant
 from modelspec.spec import Terms
+from modelspec.submodels.nodes import ranks
 
 _MOST_LEVELS, _MOST_PRODUCTS, _MOST_FEATURES = 12, 15, 40
 PEOPLE_PER_FEATURE = 20

@@ -17,10 +17,10 @@ from modelspec.checks.significance import LEVEL, joint_pvalue, show
 from modelspec.checks.subject import Subject
 from modelspec.checks.verdicts import Finding
 from modelspec.errors import FitError
-from modelspec.estimators.columns import orthonormal, with_constant
-from modelspec.estimators.multinomial import Multinomial
-from modelspec.estimators.regression import Glm
+from modelspec.estimation.columns import orthonormal, with_constant
 from modelspec.spec import Regression
+from modelspec.submodels.multinomial import Multinomial
+from modelspec.submodels.regression import Glm
 
 _SMALLEST_VARIANCE = 1e-7  # of a moment, whose parts are of size 1
 

@@ -8,7 +8,7 @@ from modelspec.checks.significance import LEVEL, excess_pvalues, finite, indepen
 from modelspec.checks.subject import Subject
 from modelspec.checks.verdicts import Finding
 from modelspec.errors import FitError
-from modelspec.estimators.columns import orthonormal, with_constant
+from modelspec.estimation.columns import orthonormal, with_constant
 
 _FEWEST = 10  # people in each group that is compared
 # This test is one-sided, and errs so often only if some people are certain to respond. Otherwise it errs far less.

@@ -3,9 +3,9 @@
 import numpy as np
 
 from modelspec.backends.arrays import Array, gram
+from modelspec.design.sampling import Sampling
 from modelspec.errors import FitError
-from modelspec.estimators.base import Estimator
-from modelspec.estimators.sampling import Sampling
+from modelspec.estimation.protocol import Estimator
 from modelspec.inference.distributions import rescaled, upper_tail
 
 # A fit has up to ten checks, so each objects only at this level.

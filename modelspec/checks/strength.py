@@ -7,14 +7,14 @@ import numpy as np
 from modelspec.checks.significance import finite, show
 from modelspec.checks.subject import Subject
 from modelspec.checks.verdicts import Finding
-from modelspec.estimators.base import Estimator
-from modelspec.estimators.regression import Glm
-from modelspec.estimators.sampling import Sampling
+from modelspec.design.sampling import Sampling
+from modelspec.estimation.protocol import Estimator
 from modelspec.graphs.registry import Registry
 from modelspec.inference.distributions import Test, upper_tail
 from modelspec.inference.estimate import Estimate
 from modelspec.inference.hypotheses import linear_test
 from modelspec.spec import Regression, Terms
+from modelspec.submodels.regression import Glm
 
 # The usual bar for an instrument: a statistic of 10 on one degree of freedom.
 WEAK_PVALUE = float(upper_tail(10.0, 1, np.inf))

@@ -11,13 +11,13 @@ from modelspec.checks.laws import Law
 from modelspec.checks.significance import spare_pvalue
 from modelspec.checks.verdicts import Finding
 from modelspec.design import Design
+from modelspec.design.sampling import Sampling
 from modelspec.errors import FitError, ModelspecError
-from modelspec.estimators.base import Weighting, row_weights
-from modelspec.estimators.regression import Glm, complete_case
-from modelspec.estimators.sampling import Sampling
+from modelspec.estimation.records import Weighting
 from modelspec.graphs.registry import Registry
 from modelspec.inference.estimate import Estimate
 from modelspec.spec import Spec
+from modelspec.submodels.regression import Glm, complete_case
 
 MOST_ROWS = 20_000
 
@@ -89,7 +89,7 @@ class Subject:
     @cached_property
     def weights(self) -> Array:
         """Its rows' shares."""
-        return row_weights(self.design)
+        return self.design.weights
 
     @cached_property
     def sampling(self) -> Sampling:

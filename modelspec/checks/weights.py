@@ -6,9 +6,9 @@ from modelspec.checks.laws import Law
 from modelspec.checks.significance import LEVEL, finite, show
 from modelspec.checks.subject import Subject
 from modelspec.checks.verdicts import Finding
-from modelspec.estimators.balance import collapsed
-from modelspec.estimators.columns import take
-from modelspec.estimators.propensity import SMALL_CHANCE
+from modelspec.estimation.columns import take
+from modelspec.estimators.moments.balance import collapsed
+from modelspec.submodels.propensity import SMALL_CHANCE
 
 _IMBALANCE = 0.1  # standard deviations: the usual bar in weighting studies
 _EXTREME_WEIGHT = 0.1

@@ -4,11 +4,11 @@ from modelspec.design.binding import Subset, bind
 from modelspec.design.cells import cell_codes
 from modelspec.design.columns import Column, Table
 from modelspec.design.design import Design
-from modelspec.design.encoder import Encoder
+from modelspec.design.encoding.encoder import Encoder
+from modelspec.design.encoding.splitting import Split
 from modelspec.design.labels import label_columns
-from modelspec.design.reading import read_table
 from modelspec.design.responses import Response
-from modelspec.design.splitting import Split
+from modelspec.readers.reading import read_table
 
 __all__ = [
     "Column",

@@ -1,6 +1,5 @@
 """From a spec and a frame to a Design: converting columns, dropping rows and collapsing equal ones."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,10 +10,10 @@ from modelspec.design.columns import Column, Floats, Indices, Mask, Table
 from modelspec.design.conversion import convert_frame, first_row, header_of
 from modelspec.design.design import Design
 from modelspec.design.labels import label_columns, refuse_merged, valued_columns
-from modelspec.design.reading import read_table
 from modelspec.design.resolving import resolve
-from modelspec.errors import DataError, ModelspecWarning
+from modelspec.errors import DataError, warn
 from modelspec.grammar.mistakes import listing
+from modelspec.readers.reading import read_table
 from modelspec.spec import Spec, Vocabulary, expand
 
 _MAX_COUNT = 1e12
@@ -84,7 +83,7 @@ def bind(spec: Spec, data: object, vocabulary: Vocabulary) -> Design:
     )
     if dropped:
         message = f"Dropped {design.dropped_total:,} of {int(people.sum()):,} rows for missing values in {lacking}."
-        warnings.warn(message, ModelspecWarning, stacklevel=2)
+        warn(message)
     return resolve(design, vocabulary)
 
 
@@ -135,5 +134,5 @@ def _with_whole_outcomes(table: Table, spec: Spec, people: Floats) -> Table:
     some = missing.any(axis=0)
     if partial := int(people @ (some & ~missing.all(axis=0))):
         message = f"{partial:,} rows have only some of {listing(names)}; all their outcomes count as missing."
-        warnings.warn(message, ModelspecWarning, stacklevel=3)
+        warn(message)
     return table | {name: Column(np.where(some, np.nan, table[name].values), table[name].levels) for name in names}

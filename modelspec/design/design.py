@@ -7,15 +7,15 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from modelspec.design.arithmetic import Expression
-from modelspec.design.bases import Basis, learn_basis, unseen_level
 from modelspec.design.columns import Column, Floats, Indices, Mask, Table
 from modelspec.design.conversion import NUMERAL, convert_frame, first_row, header_of, to_series
-from modelspec.design.encoder import Encoder, build_encoder
-from modelspec.design.reading import read_table
+from modelspec.design.encoding.arithmetic import Expression
+from modelspec.design.encoding.bases import Basis, learn_basis, unseen_level
+from modelspec.design.encoding.encoder import Encoder, build_encoder
 from modelspec.design.responses import Response, code_response
 from modelspec.errors import DataError
 from modelspec.grammar.mistakes import suggest
+from modelspec.readers.reading import read_table
 from modelspec.spec import Factor, Regression, Spec, Terms
 
 
@@ -44,6 +44,12 @@ class Design:
     outcome_values: Column | None = None
     _bases: dict[Factor, Basis] = field(default_factory=dict, repr=False)
     _encoders: dict[Terms, Encoder] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Each distinct row's share of the population, (n,)."""
+        weights = self.counts * self.unit_weights
+        return np.asarray(weights / weights.sum())
 
     @property
     def kept_index(self) -> pd.Index:

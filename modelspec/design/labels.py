@@ -1,13 +1,12 @@
 """Columns that tell rows apart, and how reading their values could merge or split them."""
 
 import re
-import warnings
 
 import numpy as np
 import pandas as pd
 
 from modelspec.design.columns import Floats
-from modelspec.errors import DataError, ModelspecWarning
+from modelspec.errors import DataError, warn
 from modelspec.spec import Factor, Spec
 
 EXACT_INTEGERS = 2**53  # from here, neighbouring whole numbers share a float
@@ -64,4 +63,4 @@ def check_spellings(name: str, texts: list[str], numbers: list[float], all_numbe
             raise DataError(f"`{name}` holds both {match[1]!r} and {text!r}, which are the same number. {advice}")
     if len(tied):
         message = f"`{name}` holds {tied.iloc[0]!r} and {tied.iloc[1]!r}, which are the same number but are kept apart."
-        warnings.warn(f"{message} {advice}", ModelspecWarning, stacklevel=2)
+        warn(f"{message} {advice}")

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from modelspec.design.bases import check_levels
 from modelspec.design.columns import Column, Floats, Mask
+from modelspec.design.encoding.bases import check_levels
 from modelspec.errors import DataError
 from modelspec.grammar.mistakes import listing, suggest
 from modelspec.spec import Regression, Vocabulary

@@ -5,11 +5,11 @@ from itertools import count
 
 import numpy as np
 
-from modelspec.backends.grids import Datum, LogSum
+from modelspec.backends.kernels.grids import Datum, LogSum
 from modelspec.errors import FitError
-from modelspec.estimators.base import Estimator, Settled
-from modelspec.estimators.regression import GridFactor
+from modelspec.estimation.protocol import Estimator, Solutions
 from modelspec.graphs.likelihoods import node_exponent, node_summand
+from modelspec.submodels.regression import GridFactor
 
 MAX_TERMS = 2_000_000_000
 _TOLERANCE = 2e-3  # standard errors between two levels; the finer one, which is kept, is far closer
@@ -38,7 +38,7 @@ def check_size(rows: int, nodes: int, advice: str) -> None:
         )
 
 
-def refine(at_level: Callable[[int], tuple[Estimator, bool]], notes: tuple[str, ...] = ()) -> Settled:
+def refine(at_level: Callable[[int], tuple[Estimator, bool]], notes: tuple[str, ...] = ()) -> Solutions:
     """Add nodes until the estimate stops moving. `at_level` gives the estimator, and whether its sum is exact."""
     previous = None
     for level in count():
@@ -61,4 +61,4 @@ def refine(at_level: Callable[[int], tuple[Estimator, bool]], notes: tuple[str, 
         # A coarse rule can send the estimate to infinity, where a finer one could not bring it back.
         usable = solution.converged[0] and (level > 0 or not np.any(solution.flat))
         previous = solution.point if usable else None
-    return Settled(estimator, solution, notes)
+    return Solutions(estimator, solution, notes)

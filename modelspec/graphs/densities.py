@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import pytensor.tensor as pt
 
-from modelspec.backends.summand import Summand, built_once
+from modelspec.backends.lowering.summand import Summand, built_once
 from modelspec.graphs.families import Family
 from modelspec.graphs.links import Link, Mean
 

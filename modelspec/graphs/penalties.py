@@ -6,7 +6,7 @@ from typing import Any
 
 import pytensor.tensor as pt
 
-from modelspec.backends.summand import Summand, built_once
+from modelspec.backends.lowering.summand import Summand, built_once
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """The bootstrap: refits under resampled weights, in batches whose seeds do not depend on who runs them."""
 
 import secrets
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -10,12 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from modelspec.backends import tuning
 from modelspec.backends.arrays import Array, apply, chunks
-from modelspec.backends.newton import Solution
-from modelspec.backends.parallel import run_tasks
+from modelspec.backends.runtime import tuning
+from modelspec.backends.runtime.parallel import run_tasks
+from modelspec.backends.solvers.newton import Solution
 from modelspec.design import Design
-from modelspec.errors import ModelspecError, ModelspecWarning, require_choice, require_whole
+from modelspec.errors import ModelspecError, require_choice, require_whole, warn
 from modelspec.inference.distributions import check_level, critical_value
 from modelspec.inference.estimate import Estimate
 from modelspec.inference.table import Parameters
@@ -191,11 +190,9 @@ def bootstrap(
     status = pd.Series(np.select(faults, [estimator.failure, "unbounded", "not identified"], "ok"), name="status")
     if np.any(faults):
         tally = ", ".join(f"{count:,} {reason}" for reason, count in status[status != "ok"].value_counts().items())
-        warnings.warn(
+        warn(
             f"Of {replicates:,} bootstrap replicates, some have no finite estimate: {tally}. Intervals rank an "
-            "unbounded draw as infinite, and leave out a draw that does not exist. See boot.status.",
-            ModelspecWarning,
-            stacklevel=3,
+            "unbounded draw as infinite, and leave out a draw that does not exist. See boot.status."
         )
     frame, freedom = pd.DataFrame(draws, columns=table.index), parameters.main.sampling.degrees_of_freedom
     return Replicates(frame, status, table["estimate"], acceleration, seed, reselect is not None, kept, freedom)

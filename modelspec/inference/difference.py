@@ -4,15 +4,15 @@ import numpy as np
 
 from modelspec.backends.arrays import Array
 from modelspec.design import cell_codes
+from modelspec.design.sampling import Sampling
 from modelspec.errors import UsageError
-from modelspec.estimators.sampling import Sampling
 from modelspec.inference.estimate import Estimate
 
 
 def row_influence(estimate: Estimate, along: Array) -> Array:
     """For linear functions of θ (k, P), N times the part of one person in each kept row of the input, (rows, k)."""
     rows = estimate.estimator.design.source_rows
-    parts = estimate.influence @ along.T * (estimate.people * estimate.sampling.shares)[:, None]
+    parts = estimate.influence @ along.T * (estimate.sample_size * estimate.sampling.shares)[:, None]
     return np.asarray(parts[rows[rows >= 0]])
 
 
@@ -21,7 +21,7 @@ def _by_input(estimate: Estimate) -> Sampling:
     kept = design.source_rows >= 0
     rows = design.source_rows[kept]
     clusters, strata = (None if codes is None else codes[rows] for codes in (sampling.clusters, sampling.strata))
-    shares = np.full(len(rows), 1 / estimate.people)
+    shares = np.full(len(rows), 1 / estimate.sample_size)
     return Sampling(design.source_counts[kept], shares, clusters, strata, sampling.empty, design.observed[rows])
 
 

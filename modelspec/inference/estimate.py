@@ -6,10 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from modelspec.backends.arrays import Array, symmetric_inverse
-from modelspec.backends.newton import Solution
+from modelspec.backends.solvers.newton import Solution
+from modelspec.design.sampling import Sampling
 from modelspec.errors import UsageError
-from modelspec.estimators.base import RIVAL, Estimator, Settled
-from modelspec.estimators.sampling import Sampling
+from modelspec.estimation.protocol import RIVAL, Estimator, Solutions
+from modelspec.estimation.records import Weighting
 from modelspec.inference.identification import (
     Directions,
     other_peaks,
@@ -85,7 +86,7 @@ class Estimate:
                 f'method({self.estimator.design.spec.method}) is no true likelihood, so it has no vcov="model". '
                 'Use the default, vcov="robust".'
             )
-        return bread, influence, inverse(linear.information) / self.people
+        return bread, influence, inverse(linear.information) / self.sample_size
 
     @property
     def bread(self) -> Array:
@@ -103,9 +104,19 @@ class Estimate:
         return self._sandwich[2]
 
     @property
-    def people(self) -> float:
-        """N."""
+    def sample_size(self) -> float:
+        """N, the number of units."""
         return float(self.sampling.counts.sum())
+
+    @property
+    def assumption(self) -> str:
+        """What the method takes for granted about the missing outcomes, in words."""
+        return self.estimator.assumption
+
+    @property
+    def weighting(self) -> Weighting | None:
+        """The weights that the method gives to the observed rows, if any."""
+        return self.estimator.diagnostics(self.point)
 
     def errors(self, rows: Array) -> Array:
         """The standard errors of linear functions of θ, (k, P) -> (k,)."""
@@ -230,7 +241,7 @@ class Estimate:
         """The mean factor by which the ratio statistic exceeds a chi-square."""
         curvature = symmetric_inverse(self.bread)
         rank = len(curvature) - np.trace(self.solution.flat[0])
-        return float(self.people * np.trace(curvature @ self.covariance) / max(rank, 1.0)) or 1.0
+        return float(self.sample_size * np.trace(curvature @ self.covariance) / max(rank, 1.0)) or 1.0
 
 
 def _with_rivals(estimate: Estimate) -> Estimate:
@@ -240,7 +251,7 @@ def _with_rivals(estimate: Estimate) -> Estimate:
     if estimator.single_peak or not (needed or (estimate.wide & estimate.reportable).any()):
         return estimate
     peaks = [estimate.solution, *other_peaks(estimator, needed=needed)]
-    scale = 2 * estimate.people / estimate.inflation()
+    scale = 2 * estimate.sample_size / estimate.inflation()
     best = max(peaks, key=lambda peak: peak.value[0])
     if scale * (best.value[0] - estimate.solution.value[0]) > 1e-4:
         estimate = replace(estimate, solution=polished(estimator, best))
@@ -255,7 +266,7 @@ def _with_rivals(estimate: Estimate) -> Estimate:
     return found
 
 
-def infer(settled: Settled, vcov: str = "robust", *, search: bool = True) -> Estimate:
+def infer(settled: Solutions, vcov: str = "robust", *, search: bool = True) -> Estimate:
     """The estimate of a settled estimator. Without `search`, it tries no other starts."""
     estimator = settled.estimator
     solution = polished(estimator, settled.solution)

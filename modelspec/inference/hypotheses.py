@@ -6,7 +6,7 @@ from modelspec.backends.arrays import Array
 from modelspec.errors import UsageError
 from modelspec.inference.distributions import Test, rescaled, upper_tail
 from modelspec.inference.estimate import Estimate
-from modelspec.inference.ratio import Slice
+from modelspec.inference.ratio import ProfileRatio
 
 
 def _independent(estimate: Estimate, rows: Array, values: Array) -> tuple[Array, Array]:
@@ -34,7 +34,7 @@ def linear_test(estimate: Estimate, rows: Array, values: Array, kind: str = "wal
     residual = estimate.sampling.degrees_of_freedom
     if len(rows) > residual:
         raise UsageError(f"A test of {len(rows)} equations needs more clusters than the design's {residual:.0f} spare.")
-    piece = Slice(estimate, rows)
+    piece = ProfileRatio(estimate, rows)
     shift = piece.standardize(values - rows @ estimate.values)
     if kind == "ratio":
         return rescaled(float(piece.statistics(shift[None])[0]), piece.factors, residual, kind)
@@ -51,6 +51,6 @@ def overidentification(estimate: Estimate) -> Test | None:
         return None
     sampling = estimate.sampling
     spread = sampling.covariance(sampling.centred(estimate.estimator.residual_moments(estimate.point)))
-    factors = np.linalg.eigvalsh(estimate.people * spread)
-    statistic = -2 * estimate.people * estimate.estimator.best_value(estimate.solution)
+    factors = np.linalg.eigvalsh(estimate.sample_size * spread)
+    statistic = -2 * estimate.sample_size * estimate.estimator.best_value(estimate.solution)
     return rescaled(statistic, factors, sampling.degrees_of_freedom, "overidentification")

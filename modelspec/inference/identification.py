@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from modelspec.backends.arrays import Array, apply, chunks
-from modelspec.backends.newton import Solution, maximize, restrict
-from modelspec.estimators.base import Estimator
-from modelspec.estimators.layout import Layout
+from modelspec.backends.solvers.newton import Solution, maximize, restrict
+from modelspec.estimation.layout import Layout
+from modelspec.estimation.protocol import Estimator
 
 _MOVED = 1e-5  # of a coefficient's own direction, the share that lies in the flat space
 _NEARLY_FLAT = 1e-4

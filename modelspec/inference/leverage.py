@@ -3,8 +3,8 @@
 import numpy as np
 
 from modelspec.backends.arrays import Array, gram
-from modelspec.estimators.base import Estimator
-from modelspec.estimators.sampling import Sampling
+from modelspec.design.sampling import Sampling
+from modelspec.estimation.protocol import Estimator
 
 _NEGLIGIBLE = 0.02  # a cluster's leverage
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from modelspec.backends.arrays import Array, chunks
-from modelspec.backends.newton import maximize, restrict
+from modelspec.backends.solvers.newton import maximize, restrict
 from modelspec.errors import FitError
 from modelspec.inference.distributions import critical_statistic, effective_df
 from modelspec.inference.estimate import Estimate
@@ -15,7 +15,7 @@ _STRIDE = 3.0  # standard errors that one solve may move, or half as far as the 
 _FARTHEST = 1e3  # standard errors, beyond which a limit is infinite
 
 
-class Slice:
+class ProfileRatio:
     """k linear functions `rows` (k, p) of the coefficients. A shift of them is measured in standard errors."""
 
     def __init__(self, estimate: Estimate, rows: Array) -> None:
@@ -37,7 +37,11 @@ class Slice:
         bread = self.estimate.bread
         spread = self.along @ bread @ self.along.T
         free = np.linalg.svd(self.along)[2][len(self.along) :].T
-        return bread @ self.along.T @ np.linalg.inv(spread), free, self.estimate.people / np.linalg.eigvalsh(spread)
+        return (
+            bread @ self.along.T @ np.linalg.inv(spread),
+            free,
+            self.estimate.sample_size / np.linalg.eigvalsh(spread),
+        )
 
     @property
     def factors(self) -> Array:
@@ -54,7 +58,7 @@ class Slice:
             count = part.stop - part.start
             whole = estimator.objective(np.broadcast_to(estimator.weights, (count, len(estimator.weights))))
             solution = maximize(restrict(whole, free, points[part]), np.zeros((count, free.shape[1])), tolerance=1e-4)
-            statistics[part] = np.maximum(2 * estimate.people * (self._top - solution.value), 0.0)
+            statistics[part] = np.maximum(2 * estimate.sample_size * (self._top - solution.value), 0.0)
             points[part] += solution.point @ free.T
         return statistics, points
 
@@ -111,7 +115,7 @@ class Slice:
 class _Walk:
     """The constrained maxima along rays. Each solve starts on the line through the last two."""
 
-    piece: Slice
+    piece: ProfileRatio
     rays: Array
     distances: Array
     points: Array

@@ -1,7 +1,6 @@
 """Fit one model of a comparison and answer the questions put to it. A failure is kept as text, never raised."""
 
 import math
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 import pandas as pd
 
-from modelspec.errors import ModelspecError, ModelspecWarning
+from modelspec.errors import ModelspecError, collected_warnings
 from modelspec.results.record import FitRecord, Frame, SensitivityRecord, fit_record, sensitivity_record
 
 if TYPE_CHECKING:
@@ -51,20 +50,6 @@ class ModelResult:
     profiles: dict[str, Frame] = field(default_factory=dict)
     unanswered: dict[str, str] = field(default_factory=dict)  # why, by question
     warnings: tuple[str, ...] = ()
-
-
-@contextmanager
-def collected_warnings() -> Iterator[list[str]]:
-    """Gather our own warnings as text, so that they can be shown with the model's name. Others pass through."""
-    messages: list[str] = []
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", ModelspecWarning)
-        yield messages
-    for warning in caught:
-        if issubclass(warning.category, ModelspecWarning):
-            messages.append(str(warning.message))
-        else:
-            warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
 
 
 def _effect(fit: "Fit", effect: Effect, level: float) -> pd.DataFrame:

@@ -1,16 +1,15 @@
 """A bootstrap's draws, intervals and summaries, and its conversion to arviz."""
 
-import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from modelspec.errors import ModelspecWarning, UsageError
-from modelspec.results.document import Table, number, percent
+from modelspec.errors import UsageError, warn
+from modelspec.report.document import Table, number, percent
+from modelspec.report.render import render
 from modelspec.results.record import regression
-from modelspec.results.render import render
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -54,7 +53,7 @@ class Bootstrap:
         """Columns lower and upper by regression column; `kind` is "percentile" or "bca". Unbounded draws count."""
         limits = self.replicates.interval(level, kind)
         for reason in self.shortfall(level):
-            warnings.warn(reason, ModelspecWarning, stacklevel=2)
+            warn(reason)
         return pd.DataFrame(limits.loc["outcome"])
 
     def shortfall(self, level: float) -> list[str]:
@@ -148,17 +147,15 @@ class Bootstrap:
         if left_out == total or not tree["posterior"].data_vars:
             raise UsageError("No replicate has a finite value for every reportable coefficient. See boot.status.")
         if left_out:
-            warnings.warn(
+            warn(
                 f"arviz cannot hold draws that are not finite, so {left_out} of {total} replicates are left out. "
-                "Its intervals are therefore narrower than those of boot.interval().",
-                ModelspecWarning,
-                stacklevel=2,
+                "Its intervals are therefore narrower than those of boot.interval()."
             )
         return tree
 
     def plot(self, kind: str = "distribution", terms: list[str] | None = None) -> "Figure":
         """The "distribution" of the draws, or their "convergence": standard error against the number of replicates."""
-        from modelspec.results import bootstrap_plots
+        from modelspec.report.plots import bootstrap as bootstrap_plots
 
         if kind == "distribution":
             return bootstrap_plots.distribution(self, terms)

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from modelspec.errors import UsageError
-from modelspec.results import tables
+from modelspec.report import tables
+from modelspec.report.render import render
+from modelspec.report.serializing import to_csv, to_json
+from modelspec.report.summary import summary_blocks, with_bootstrap
 from modelspec.results.analysis import ModelResult
 from modelspec.results.bootstrap import Bootstrap
 from modelspec.results.provenance import Provenance
 from modelspec.results.record import FitRecord, regression
-from modelspec.results.render import render
-from modelspec.results.serializing import to_csv, to_json
-from modelspec.results.summary import summary_blocks, with_bootstrap
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -188,7 +188,7 @@ class Comparison:
 
         A model's own are "distribution", "path", "balance", "weights" and "profile".
         """
-        from modelspec.results import gallery  # matplotlib is slow to import
+        from modelspec.report.plots import gallery  # matplotlib is slow to import
 
         return gallery.plot(self, kind, terms, None if model is None else self._result(model))
 

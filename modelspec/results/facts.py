@@ -1,11 +1,9 @@
 """Small records that a fit returns."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
 from modelspec.inference.estimate import Estimate
@@ -37,32 +35,6 @@ class Rows:
         return Rows(total, observed, total - observed, design.dropped_total, dict(design.dropped), clusters, strata)
 
 
-@dataclass(frozen=True)
-class Criteria:
-    """A true likelihood's maximum. Two fits to the same rows can be ranked if their `comparable` are equal."""
-
-    loglik: float
-    parameters: int
-    aic: float
-    bic: float
-    comparable: str
-
-    @staticmethod
-    def of(estimate: Estimate, support: str) -> "Criteria | None":
-        """None unless the objective is the likelihood of independent rows."""
-        estimator = estimate.estimator
-        design = estimator.design
-        if estimator.likelihood is None or design.spec.is_survey:
-            return None
-        loglik = estimate.people * estimate.estimator.best_value(estimate.solution)
-        size = estimator.layout.size - round(np.trace(estimate.null))
-        rows = float(design.counts @ estimator.used)
-        # A density and a probability are not on one scale.
-        scale = "probability" if support in ("binary", "count") else "density"
-        name = f"{scale} of {estimator.likelihood}: {design.spec.outcome.response.label}, {rows:.0f} rows"
-        return Criteria(loglik, size, 2 * size - 2 * loglik, size * math.log(rows) - 2 * loglik, name)
-
-
 @dataclass(frozen=True, eq=False)
 class Sensitivity:
     """One coefficient as the assumption fails by `parameter`, which `meaning` explains.
@@ -79,6 +51,6 @@ class Sensitivity:
 
     def plot(self) -> "Figure":
         """The curve with its interval and tipping point."""
-        from modelspec.results.plots import plot_sensitivity
+        from modelspec.report.plots.fit import plot_sensitivity
 
         return plot_sensitivity(self)

@@ -10,30 +10,31 @@ import numpy as np
 import pandas as pd
 
 from modelspec.backends.arrays import Array
-from modelspec.backends.busy import busy
-from modelspec.backends.tuning import quiet_blas
+from modelspec.backends.runtime.busy import busy
+from modelspec.backends.runtime.tuning import quiet_blas
 from modelspec.checks.verdicts import Checks
 from modelspec.errors import UsageError, require_choice, require_whole
-from modelspec.estimators.base import Selection, Settled, Weighting
+from modelspec.estimation.records import Selection, Weighting
+from modelspec.fitting import BoundModel
 from modelspec.grammar.mistakes import suggest
 from modelspec.inference import hypotheses
 from modelspec.inference.bootstrap import bootstrap
+from modelspec.inference.criteria import Criteria
 from modelspec.inference.difference import difference_covariance, row_influence
 from modelspec.inference.distributions import Test, wald_columns
 from modelspec.inference.estimate import Estimate
 from modelspec.inference.margins import Margins
-from modelspec.inference.ratio import Slice
+from modelspec.inference.ratio import ProfileRatio
 from modelspec.inference.sensitivity import Tracer
 from modelspec.inference.table import Parameters
-from modelspec.results import summary
+from modelspec.report import summary
 from modelspec.results.bootstrap import Bootstrap
-from modelspec.results.facts import Criteria, Rows, Sensitivity
+from modelspec.results.facts import Rows, Sensitivity
 from modelspec.spec import parse_hypothesis
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from modelspec.model import Model
 
 _RAYS = 48
 _MOST_POINTS = 1_000
@@ -43,8 +44,7 @@ _MOST_POINTS = 1_000
 class Fit:
     """What `modelspec.fit` returns. It never changes: each table is a fresh copy."""
 
-    model: "Model"
-    _settled: Settled
+    model: BoundModel
     _parameters: Parameters
     _table: pd.DataFrame
 
@@ -83,12 +83,12 @@ class Fit:
     @property
     def assumption(self) -> str:
         """What the method takes for granted about missing outcomes, in words."""
-        return self._estimate.estimator.assumption
+        return self._estimate.assumption
 
     @property
     def notes(self) -> tuple[str, ...]:
         """Choices that the fit made."""
-        return self._settled.notes
+        return self.model.solutions.notes
 
     @property
     def rows(self) -> Rows:
@@ -169,22 +169,19 @@ class Fit:
     @property
     def selection(self) -> Selection | None:
         """A penalty's path, strengths and selected terms."""
-        return copy.deepcopy(self._settled.selection)
+        return copy.deepcopy(self.model.solutions.selection)
 
     @property
     def weighting(self) -> Weighting | None:
         """A tilting method's balance, propensities and weights."""
-        return self._estimate.estimator.diagnostics(self._estimate.point)
+        return self._estimate.weighting
 
     @property
     def roots(self) -> pd.DataFrame | None:
         """Where the equations have several roots: the coefficients and effective sample size of each, ours first."""
-        estimator, points = self._estimate.estimator, self._settled.roots
-        if not points:
+        if (roots := self.model.roots()) is None:
             return None
-        values = estimator.layout.values(np.array(points))[:, : len(self._terms)] + 0 * self._column("estimate")
-        sizes = [weighting.effective_size for weighting in map(estimator.diagnostics, points) if weighting]
-        return pd.DataFrame(np.column_stack([values, sizes]), columns=[*self._terms, "effective_size"])
+        return roots.iloc[:, :-1].add(0 * self._column("estimate")).assign(effective_size=roots.iloc[:, -1])
 
     @property
     def criteria(self) -> Criteria | None:
@@ -220,14 +217,14 @@ class Fit:
         if kind == "ratio":
             with busy("Ratio intervals", len(terms)) as advance:
                 for index in np.flatnonzero(se > 0):
-                    shifts = Slice(self._estimate, rows[[index]]).boundary(np.array([[-1.0], [1.0]]), level)
+                    shifts = ProfileRatio(self._estimate, rows[[index]]).boundary(np.array([[-1.0], [1.0]]), level)
                     limits[index] = coef[index] + shifts[:, 0]
                     advance(1)
         return pd.DataFrame(limits, terms, ["lower", "upper"])
 
     def profile(self, term: str, points: int = 25) -> pd.DataFrame:
         """The ratio test's `statistic` at each `value` of a coefficient, within 3.5 standard errors."""
-        piece = Slice(self._estimate, self._estimated([term]))
+        piece = ProfileRatio(self._estimate, self._estimated([term]))
         shifts = np.linspace(-3.5, 3.5, require_whole(points, "points", 2, _MOST_POINTS))
         with busy("Profiling"):
             statistics = piece.statistics(shifts[:, None]) / piece.factors[0]
@@ -238,7 +235,10 @@ class Fit:
         if first == second:
             raise UsageError("A region needs two different coefficients.")
         rays = _RAYS if self._estimate.estimator.batch > 1 else _RAYS // 2  # on large data it is nearly an ellipse
-        piece, angles = Slice(self._estimate, self._estimated([first, second])), np.linspace(0, 2 * np.pi, rays + 1)
+        piece, angles = (
+            ProfileRatio(self._estimate, self._estimated([first, second])),
+            np.linspace(0, 2 * np.pi, rays + 1),
+        )
         with busy("Profiling"):
             shifts = piece.boundary(np.column_stack([np.cos(angles), np.sin(angles)])[:-1], level)
         points = self.coef[[first, second]].to_numpy() + np.concatenate([shifts, shifts[:1]])
@@ -263,10 +263,7 @@ class Fit:
 
     @cached_property
     def _checks(self) -> Checks:
-        from modelspec.checks.run import run_checks
-
-        with busy("Checking"):
-            return run_checks(self._estimate, self.model.registry, self._settled.roots)
+        return self.model.checks(self._estimate)
 
     def check(self) -> Checks:
         """Diagnostics of the assumptions, each with a verdict in plain words."""
@@ -286,7 +283,7 @@ class Fit:
         `workers` is a number of processes or a Dask `Client`; by default long runs use every core. The draws depend on
         `seed` alone. `reselect` repeats a penalty's selection in each replicate.
         """
-        if reselect and self._settled.selection is None:
+        if reselect and self.model.solutions.selection is None:
             raise UsageError("reselect repeats a penalty's selection, and this formula has no penalty().")
         refit = self.model.refit if reselect else None
         with quiet_blas():
@@ -352,7 +349,7 @@ class Fit:
 
     def plot(self, kind: str = "forest", term: str | Sequence[str] | None = None) -> "Figure":
         """A "forest" plot, or the "path", "balance", "weights", "profile" or "region"."""
-        from modelspec.results.plots import plot_fit
+        from modelspec.report.plots.fit import plot_fit
 
         return plot_fit(self, kind, term)
 

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from modelspec.checks.verdicts import Check
+from modelspec.inference.criteria import Criteria
 from modelspec.inference.distributions import Test, wald_columns
-from modelspec.results.facts import Criteria, Rows, Sensitivity
-from modelspec.results.serializing import jsonable
+from modelspec.report.serializing import jsonable
+from modelspec.results.facts import Rows, Sensitivity
 
 if TYPE_CHECKING:
     from modelspec.results.fit import Fit

@@ -12,8 +12,8 @@ from typing import Any
 import pydantic
 
 from modelspec.errors import ModelspecError, UsageError
+from modelspec.fitting import vocabulary
 from modelspec.grammar.mistakes import suggest
-from modelspec.model import vocabulary
 from modelspec.spec import parse
 from modelspec.study.schema import SECTIONS, Content
 from modelspec.study.toml_source import Key, Source, parse_toml

@@ -2,18 +2,17 @@
 
 import dataclasses
 import os
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from modelspec.backends.progress import working
+from modelspec.backends.runtime.progress import working
 from modelspec.common_rows import Bound, bind_all, columns_named
 from modelspec.comparing import Plan, carry_out, warn_about
-from modelspec.errors import ModelspecError, ModelspecWarning
+from modelspec.errors import ModelspecError, warn
 from modelspec.grammar.mistakes import suggest
-from modelspec.results import output
+from modelspec.report.folder import output
 from modelspec.results.analysis import Effect, Questions
 from modelspec.results.comparison import Comparison
 from modelspec.results.provenance import Provenance, describe
@@ -137,5 +136,5 @@ def check(path: _Path, *, data: Any = None) -> dict[str, str]:
         raise mistake_error(study.file.source, mistakes)
     messages = [message for warned in study.bound.warnings.values() for message in warned]
     for message in dict.fromkeys([*study.bound.notes, *messages]):
-        warnings.warn(message, ModelspecWarning, stacklevel=2)
+        warn(message)
     return {name: model.formula for name, model in study.bound.models.items()}

@@ -1,6 +1,5 @@
 """Simulation studies: draw many samples, fit every model to each, and keep every estimate and every failure."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -9,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from modelspec.backends.parallel import run_tasks
-from modelspec.errors import DataError, FitError, ModelspecWarning, UsageError
+from modelspec.backends.runtime.parallel import run_tasks
+from modelspec.errors import DataError, FitError, UsageError, collected_warnings, warn
 from modelspec.model import fit
 from modelspec.results.fit import Fit
 from modelspec.study.simulation import ESTIMATE_COLUMNS, Simulation
@@ -94,8 +93,7 @@ def _run_sample(plan: _Plan, sample: int) -> list[_Attempt]:
     data = plan.generator(np.random.default_rng([plan.seed, sample]))
     attempts = []
     for name, estimator in plan.estimators.items():
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", ModelspecWarning)
+        with collected_warnings() as caught:
             try:
                 # A model of the user's may change its frame, and the next must see the sample as drawn.
                 status, rows = "ok", _rows(estimator(data.copy()))
@@ -116,18 +114,12 @@ def _rows(result: Fit | pd.DataFrame) -> list[tuple[object, ...]]:
 def _warn_about_gaps(simulation: Simulation) -> None:
     fits = simulation.fits
     for model, failed in fits[fits["status"] != "ok"].groupby("model", sort=False)["status"]:
-        warnings.warn(
+        warn(
             f"{model!r} failed on {len(failed)} of {simulation.samples} samples, so its bias, SD and coverage "
-            f"describe only the rest. The first error: {failed.iloc[0]}",
-            ModelspecWarning,
-            stacklevel=3,
+            f"describe only the rest. The first error: {failed.iloc[0]}"
         )
     estimated = set(zip(simulation.estimates["block"], simulation.estimates["term"], strict=True))
     blocks = {block for block, _ in estimated}
     unmatched = [term for block, term in simulation.truth if block in blocks and (block, term) not in estimated]
     if unmatched:
-        warnings.warn(
-            f"No model estimates {', '.join(map(repr, unmatched))}. Spell the truth's terms as fit.params does.",
-            ModelspecWarning,
-            stacklevel=3,
-        )
+        warn(f"No model estimates {', '.join(map(repr, unmatched))}. Spell the truth's terms as fit.params does.")

@@ -9,8 +9,8 @@ import modelspec as ms
 from modelspec.checks import subject
 from modelspec.checks.laws import Law
 from modelspec.checks.run import CHECKS
-from modelspec.estimators.regression import complete_case
 from modelspec.study.designs import ContinuousShadow
+from modelspec.submodels.regression import complete_case
 
 SHADOW = "y ~ u1 + u2 + z | shadow(z)"
 CHAIN = f"{SHADOW} | nuisance(u1 ~ u2 + z) | nuisance(u2 ~ z)"

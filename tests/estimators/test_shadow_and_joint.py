@@ -11,9 +11,12 @@ from pytensor.compile.mode import Mode
 from scipy.special import expit
 
 import modelspec as ms
-from modelspec.backends import tuning
-from modelspec.estimators import automatic, cells, conditional, joint, quadrature
+from modelspec.backends.runtime import tuning
+from modelspec.estimators import quadrature
+from modelspec.estimators.joint import likelihood as joint
 from modelspec.estimators.methods import build
+from modelspec.estimators.shadow import conditional
+from modelspec.submodels.nuisance import automatic, cells
 
 pytestmark = pytest.mark.filterwarnings("ignore::modelspec.errors.ModelspecWarning")
 
@@ -85,7 +88,7 @@ def test_derivatives_in_the_weights(formula):
 @pytest.mark.parametrize(("seed", "formula"), list(enumerate(MODELS)))
 def test_fast_derivatives_equal_those_of_the_public_graph(seed, formula):
     model = ms.Model(formula, sample(120, seed))
-    graph, estimator = model.graph(), model._settled.estimator
+    graph, estimator = model.graph(), model.solutions.estimator
     point, variables = estimator.generic_point(), list(graph.parameters.values())
     outputs = [graph.objective, *pytensor.grad(graph.objective, variables)]
     function = pytensor.function(variables, outputs, mode=Mode(linker="py", optimizer=None))

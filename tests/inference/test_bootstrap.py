@@ -5,7 +5,7 @@ from samples import METHODS, quiet_fit, study
 from scipy import stats
 
 import modelspec as ms
-from modelspec.estimators.sampling import Sampling
+from modelspec.design.sampling import Sampling
 
 DATA = study(rows=600)
 TABLE_1 = "teacher ~ health + father | shadow(father) | nuisance(health ~ father, link=logit)"

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from modelspec import ModelspecError
-from modelspec.results.output import MANIFEST, check_folder, write_folder
+from modelspec.report.folder.output import MANIFEST, check_folder, write_folder
 
 FIRST = {"report.html": b"one", "tables/a.csv": b"a", "tables/old.csv": b"old"}
 SECOND = {"report.html": b"two", "tables/a.csv": b"b", "plots/new.svg": b"new"}

@@ -1,7 +1,7 @@
 import pytest
 
-from modelspec.results.paging import Grid
-from modelspec.results.render import WIDTH, render
+from modelspec.report.paging import Grid
+from modelspec.report.render import WIDTH, render
 
 
 def grid(models, terms, **options):

@@ -9,8 +9,8 @@ import pytest
 import statsmodels.formula.api as smf
 
 import modelspec as ms
-from modelspec.results.document import number
-from modelspec.results.summary import export
+from modelspec.report.document import number
+from modelspec.report.summary import export
 
 
 def words(text):

@@ -1,0 +1,92 @@
+"""Weighted sums over rows of a summand in linear predictors: pytensor gives the scalars, and BLAS assembles XᵀWX."""
+
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+
+from modelspec.backends.arrays import CHUNK, Array, chunks
+from modelspec.backends.lowering.summand import Summand, Tensor
+from modelspec.backends.solvers.newton import Derivatives, Objective
+
+
+@dataclass(frozen=True)
+class Linear:
+    """The predictor matrix · θ[start:start + p] + offset. With no matrix it is the one parameter θ[start]."""
+
+    matrix: Array | None
+    start: int
+    offset: Array | None = None
+
+    @property
+    def span(self) -> slice:
+        """Its parameters."""
+        return slice(self.start, self.start + (1 if self.matrix is None else self.matrix.shape[1]))
+
+    def columns(self, rows: slice) -> Array:
+        """Its derivative in its parameters, (rows, p)."""
+        return np.ones((rows.stop - rows.start, 1)) if self.matrix is None else self.matrix[rows]
+
+    def __call__(self, point: Array, rows: slice = slice(None)) -> Array:
+        """(B, P) -> (B, rows), or (B, 1) with no matrix."""
+        if self.matrix is None:
+            return point[:, self.span]
+        values = point[:, self.span] @ self.matrix[rows].T
+        return np.asarray(values if self.offset is None else values + self.offset[rows])
+
+    def graph(self, point: Tensor) -> Any:
+        """The same predictor in pytensor."""
+        if self.matrix is None:
+            return point[self.start]
+        return pt.dot(self.matrix, point[self.span]) + (0.0 if self.offset is None else self.offset)
+
+
+@dataclass(frozen=True)
+class RowSum:
+    """Σ_i w_i summand(predictors_i, data_i)."""
+
+    summand: Summand
+    predictors: list[Linear]
+    data: list[Array]
+
+    def _at(self, orders: tuple[tuple[int, ...], ...], point: Array, rows: slice) -> tuple[Array, ...]:
+        arguments = [*(linear(point, rows) for linear in self.predictors), *(datum[rows] for datum in self.data)]
+        return self.summand(orders, *arguments)
+
+    @np.errstate(all="ignore")
+    def derivatives(self, point: Array, weights: Array) -> Derivatives:
+        """(B, P), (B, n) -> the sum with its gradient and Hessian."""
+        firsts = [(index,) for index in range(len(self.predictors))]
+        seconds = list(combinations_with_replacement(range(len(self.predictors)), 2))
+        total = Derivatives.zeros(*point.shape)
+        for rows in chunks(weights.shape[1], CHUNK):
+            value, *rest = (weights[:, rows] * each for each in self._at(((), *firsts, *seconds), point, rows))
+            columns = [linear.columns(rows) for linear in self.predictors]
+            total.value[:] += value.sum(axis=1)
+            for linear, matrix, slope in zip(self.predictors, columns, rest, strict=False):
+                total.gradient[:, linear.span] += slope @ matrix
+            for (one, other), curve in zip(seconds, rest[len(firsts) :], strict=True):
+                block = (columns[one].T * curve[:, None]) @ columns[other]
+                total.hessian[:, self.predictors[one].span, self.predictors[other].span] += block
+                if one != other:
+                    total.hessian[:, self.predictors[other].span, self.predictors[one].span] += block.mT
+        return total
+
+    def objective(self, weights: Array) -> Objective:
+        """The sum under each replicate's weights, (B, n)."""
+        return lambda point, members: self.derivatives(point, weights[members])
+
+    def scores(self, point: Array) -> Array:
+        """Each row's gradient: (P,) -> (n, P)."""
+        rows = slice(0, len(self.data[0]))
+        scores = np.zeros((rows.stop, len(point)))
+        slopes = self._at(tuple((index,) for index in range(len(self.predictors))), point[None], rows)
+        for linear, slope in zip(self.predictors, slopes, strict=True):
+            scores[:, linear.span] += linear.columns(rows) * slope.reshape(-1, 1)
+        return scores
+
+    def graph(self, point: Tensor, weights: Array) -> Any:
+        """The same sum in pytensor."""
+        return pt.dot(weights, self.summand.graph(*(linear.graph(point) for linear in self.predictors), *self.data))

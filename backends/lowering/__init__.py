@@ -1,0 +1,1 @@
+"""Lowers scalar pytensor graphs, with their derivatives, to NumPy calls or numba loops."""

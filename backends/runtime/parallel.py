@@ -1,0 +1,149 @@
+"""Runs independent tasks in this process, on local workers or on a Dask cluster, with the same results."""
+
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
+from numbers import Integral
+from typing import Any, TypeVar
+
+from modelspec.backends.runtime import tuning
+from modelspec.backends.runtime.progress import working
+from modelspec.errors import FitError, UsageError, collected_warnings, warn
+
+Shared = TypeVar("Shared")
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_WORTH_WORKERS = 5.0  # seconds of work left; a worker takes over one to start
+_WORKER_ENVIRONMENT = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
+    # A fresh process on glibc hands each freed array back to the system, and then pays to fault it in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+}
+
+# A task's result, with the warnings that it raised.
+_Outcome = tuple[Any, list[str]]
+_job: dict[str, Any] = {}
+
+
+def _run(job: tuple[Callable[[Any, Any], Any], Any], task: Any) -> _Outcome:
+    function, shared = job
+    with tuning.single_thread(), working("", show=False), collected_warnings() as raised:
+        return function(shared, task), raised
+
+
+def _receive(packed: bytes) -> None:  # pragma: no cover - runs in a worker
+    import signal
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C, and ends its workers
+    _job["received"] = packed
+
+
+def _run_received(task: Any) -> _Outcome:  # pragma: no cover - runs in a worker
+    return _run_packed(_job["received"], task)
+
+
+def _on_processes(job: Any, tasks: dict[int, Any], workers: int) -> Iterator[tuple[int, _Outcome]]:
+    # loky's workers need no `if __name__ == "__main__"` in the user's script, and can take lambdas.
+    import cloudpickle
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    processes = min(workers, len(tasks))
+    # Sent as bytes, or each worker would have to finish its imports before the next could start.
+    packed = cloudpickle.dumps(job)
+    earlier = set(threading.enumerate())
+    pool = ProcessPoolExecutor(processes, initializer=_receive, initargs=(packed,), env=_WORKER_ENVIRONMENT)
+    waiting, running = list(tasks.items())[::-1], dict[Any, int]()
+    try:
+        while waiting or running:
+            # No more than loky hands on at once: it fails on those that it still holds when its workers are ended.
+            while waiting and len(running) < 2 * processes:
+                index, task = waiting.pop()
+                running[pool.submit(_run_received, task)] = index
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                yield running.pop(future), future.result()
+    except BrokenExecutor as error:
+        raise FitError(
+            "A worker process ended before its work was done, most likely for lack of memory. Try fewer workers."
+        ) from error
+    finally:
+        pool.shutdown(kill_workers=True)
+        # loky does not wait for this thread, which removes the pool's semaphores. If the program ends while it does,
+        # loky reports a leak. The limit is for a thread stuck writing to workers that are gone.
+        for thread in set(threading.enumerate()) - earlier:
+            if thread.name == "QueueFeederThread":
+                thread.join(timeout=2.0)
+
+
+def _run_packed(packed: bytes, task: Any) -> _Outcome:
+    import cloudpickle
+
+    if _job.get("packed") is not packed:
+        _job.update(packed=packed, current=cloudpickle.loads(packed))
+    return _run(_job["current"], task)
+
+
+def _on_cluster(job: Any, tasks: dict[int, Any], client: Any) -> Iterator[tuple[int, _Outcome]]:
+    import cloudpickle
+    import distributed
+
+    # Submitted, not scattered: the scheduler then keeps it, and can restore it if a worker dies.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        packed = client.submit(bytes, cloudpickle.dumps(job), pure=False)
+    futures = {client.submit(_run_packed, packed, task, pure=False): index for index, task in tasks.items()}
+    try:
+        for future in distributed.as_completed(futures, loop=client.loop):
+            yield futures[future], future.result()
+    finally:
+        client.cancel([packed, *futures])
+
+
+def _outcomes(job: Any, tasks: dict[int, Any], workers: Any) -> Iterator[tuple[int, _Outcome]]:
+    if hasattr(workers, "scheduler_info"):
+        yield from _on_cluster(job, tasks, workers)
+        return
+    if workers is not None and (isinstance(workers, bool) or not isinstance(workers, Integral) or int(workers) < 1):
+        raise UsageError(f"workers must be a whole number of at least 1 or a Dask Client, not {workers!r}.")
+    processes = tuning.threads() if workers is None else int(workers)
+    quickest = float("inf")
+    while tasks:
+        # The first task also pays for imports and graphs, so it takes two to judge the work.
+        long = workers is not None or (0 not in tasks and 1 not in tasks and quickest * len(tasks) > _WORTH_WORKERS)
+        if long and processes > 1 and len(tasks) > 1:
+            yield from _on_processes(job, tasks, processes)
+            return
+        began, index = time.perf_counter(), next(iter(tasks))
+        outcome = _run(job, tasks.pop(index))
+        quickest = time.perf_counter() - began if index > 1 else min(quickest, time.perf_counter() - began)
+        yield index, outcome
+
+
+def run_tasks(
+    function: Callable[[Shared, Task], Result],
+    shared: Shared,
+    tasks: Sequence[Task],
+    *,
+    workers: Any,
+    label: str,
+    sizes: Sequence[int] | None = None,
+    progress: bool | None = None,
+) -> list[Result]:
+    """`[function(shared, task) for task in tasks]`, with `shared` sent once to each worker.
+
+    `workers` is a number of processes or a Dask `Client`; None starts in this process and moves to all cores if the
+    work proves long. `sizes` weighs the tasks in the progress bar. Warnings are raised again here, in the tasks' order.
+    """
+    sizes = sizes or [1] * len(tasks)
+    outcomes: dict[int, _Outcome] = {}
+    with working(label, sum(sizes), show=progress) as advance:
+        for index, outcome in _outcomes((function, shared), dict(enumerate(tasks)), workers):
+            outcomes[index] = outcome
+            advance(sizes[index])
+    for index in range(len(tasks)):
+        for warning in outcomes[index][1]:
+            warn(warning)
+    return [outcomes[index][0] for index in range(len(tasks))]

@@ -1,0 +1,1 @@
+"""Newton, proximal and saddle-point solvers, each for a batch of replicates."""

@@ -1,0 +1,135 @@
+"""Maximizes an objective less a penalty on groups of parameters, with exact zeros.
+
+Each step maximizes a quadratic model of the objective by coordinate descent, with the penalty replaced by its tangent
+at the current sizes. So a penalty needs to offer only its derivative.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from modelspec.backends.arrays import Array, group_sums
+from modelspec.backends.lowering.summand import Summand
+from modelspec.backends.solvers.newton import Derivatives, Objective
+
+_FIRST = np.zeros(1, int)
+_MAX_STEPS, _MAX_SETBACKS = 100, 25
+
+
+@dataclass(frozen=True)
+class GroupPenalty:
+    """Σ_g summand(‖θ_g‖, strength_g). `groups` (P,) numbers the groups, in runs. Strength 0 leaves one free."""
+
+    summand: Summand
+    groups: Array
+    strengths: Array
+
+    def sizes(self, point: Array) -> Array:
+        """‖θ_g‖."""
+        return np.sqrt(np.bincount(self.groups, point * point))
+
+    def value(self, point: Array) -> float:
+        """The penalty."""
+        return float(self.summand.value(self.sizes(point), self.strengths).sum())
+
+    def slopes(self, point: Array) -> Array:
+        """Its derivative in each group's size."""
+        return self.summand(((0,),), self.sizes(point), self.strengths)[0] * (self.strengths > 0)
+
+    def rounded(self, point: Array, radii: Array) -> Derivatives:
+        """Minus the penalty at (B, P), with each size continued as a parabola within its radius (G,) of zero."""
+        lengths = np.sqrt(group_sums(point * point, self.groups, len(radii)))
+        outer = np.maximum(lengths, radii)
+        sizes = (lengths * lengths / outer + outer) / 2
+        found = self.summand(((), (0,), (0, 0)), sizes, self.strengths)
+        value, slope, curve = (np.where(self.strengths > 0, each, 0.0) + np.zeros_like(sizes) for each in found)
+        units, pull = point / outer[:, self.groups], (slope / outer)[:, self.groups]
+        radial = (curve - slope / outer * (lengths >= radii))[:, self.groups] * units
+        hessian = radial[:, :, None] * units[:, None] * (self.groups == self.groups[:, None])
+        return Derivatives(-value.sum(axis=1), -pull * point, -hessian - pull[:, None] * np.eye(len(self.groups)))
+
+
+@dataclass(frozen=True)
+class Position:
+    """A point (P,) and the unpenalized objective there."""
+
+    point: Array
+    at: Derivatives
+
+    @staticmethod
+    def of(objective: Objective, point: Array) -> "Position":
+        """Evaluate the objective of the first replicate."""
+        return Position(point, objective(point[None], _FIRST))
+
+
+def positive_curvature(at: Derivatives) -> Array:
+    """Minus the Hessian of the first replicate, made positive definite."""
+    values, vectors = np.linalg.eigh(-at.hessian[0])
+    return np.asarray((vectors * np.maximum(np.abs(values), 1e-8 * np.abs(values).max() + 1e-100)) @ vectors.T)
+
+
+def _descend(position: Position, curvature: Array, penalty: GroupPenalty, tolerance: float) -> Array:
+    """The penalized maximum of the quadratic model at `position`."""
+    point, slope = position.point.copy(), position.at.gradient[0].copy()
+    edges = np.flatnonzero(np.diff(penalty.groups, prepend=-1, append=-1)).tolist()
+    free = np.flatnonzero(penalty.strengths[penalty.groups] == 0)
+    # The free parameters are maximized out, so that their ties to the others do not slow the descent.
+    inverse = np.linalg.inv(curvature[np.ix_(free, free)])
+    following = inverse @ curvature[free]
+    free_step = inverse @ slope[free]
+    slope, curvature = slope - curvature[:, free] @ free_step, curvature - curvature[:, free] @ following
+    bounds = np.maximum(np.diag(curvature), 1e-100).tolist()
+    for group in np.flatnonzero(np.diff(edges) > 1).tolist():
+        span = slice(edges[group], edges[group + 1])
+        bounds[span.start] = np.linalg.eigvalsh(curvature[span, span])[-1] + 1e-100
+    for _ in range(2000):
+        thresholds, largest = penalty.slopes(point), 0.0
+        live = (penalty.strengths > 0) & ((penalty.sizes(point) > 0) | (penalty.sizes(slope) > thresholds))
+        for group, threshold in zip(np.flatnonzero(live).tolist(), thresholds[live].tolist(), strict=True):
+            start, stop = edges[group], edges[group + 1]
+            bound = bounds[start]
+            if stop - start == 1:  # plain floats: five times faster than arrays of one
+                target = point.item(start) + slope.item(start) / bound
+                move = math.copysign(max(abs(target) - threshold / bound, 0.0), target) - point.item(start)
+                point[start] += move
+                slope -= move * curvature[start]
+                largest = max(largest, abs(move))
+            else:
+                targets = point[start:stop] + slope[start:stop] / bound
+                moves = (
+                    targets * max(1 - threshold / bound / (np.linalg.norm(targets) + 1e-300), 0.0) - point[start:stop]
+                )
+                point[start:stop] += moves
+                slope -= moves @ curvature[start:stop]
+                largest = max(largest, np.abs(moves).max())
+        if largest < tolerance:
+            break
+    point[free] += free_step - following @ (point - position.point)
+    return point
+
+
+def maximize_penalized(
+    objective: Objective, start: Position, penalty: GroupPenalty, tolerance: float = 1e-8, floor: float = -np.inf
+) -> tuple[Position, bool]:
+    """Where the climb from `start` ended, and whether that is a maximum. It stops short of an objective of `floor`."""
+    position, current, setbacks = start, start.at.value[0] - penalty.value(start.point), 0
+    for _ in range(_MAX_STEPS):
+        curvature = positive_curvature(position.at)
+        step = _descend(position, curvature, penalty, tolerance / 10) - position.point
+        if position.at.value[0] + step @ (position.at.gradient[0] - curvature @ step / 2) < floor:
+            break
+        length = np.abs(step).max()
+        if length < tolerance and ((position.point + step == 0) == (position.point == 0)).all():
+            return position, True
+        step *= min(1.0, 4 / length)
+        while True:
+            trial = Position.of(objective, position.point + step)
+            value = trial.at.value[0] - penalty.value(trial.point)
+            if trial.at.finite[0] and value >= current - 1e-12 * (1 + abs(current)):
+                position, current = trial, value
+                break
+            step, setbacks = step / 2, setbacks + 1
+            if setbacks > _MAX_SETBACKS:
+                return position, bool(length < 1e-3)
+    return position, False

@@ -1,0 +1,113 @@
+"""Terms to a matrix, with R's coding of categorical factors and formulaic's labels."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from modelspec.design.columns import Floats, Table, length_of
+from modelspec.design.encoding.bases import Basis, Indicators, Plain
+from modelspec.design.encoding.splitting import Part, Split, multiply, split_columns
+from modelspec.errors import DataError
+from modelspec.spec import Factor, Term, Terms
+from modelspec.spec.limits import MAX_COLUMNS
+
+_BLOCK = 8192  # rows at a time, so that writing a matrix by columns stays in the cache
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """A label, a term (None for the intercept) and the parts to multiply, for each of p columns."""
+
+    labels: tuple[str, ...]
+    terms: tuple[Term | None, ...]
+    products: tuple[tuple[Part, ...], ...]
+    offsets: tuple[Part, ...]
+
+    def matrix(self, table: Table) -> Floats:
+        """(n, p), newly made. Columns that hold the outcome are 0 where it is missing."""
+        rows = length_of(table)
+        matrix = np.empty((rows, len(self.labels)))
+        for start in range(0, rows, _BLOCK):
+            block = slice(start, start + _BLOCK)
+            piece = table if rows <= _BLOCK else {name: column.take(block) for name, column in table.items()}
+            self._fill(matrix[block], piece)
+        return matrix
+
+    def offset(self, table: Table) -> Floats | None:
+        """(n,) the sum of the offsets, or None if there are none."""
+        if not self.offsets:
+            return None
+        return sum((part.values(table, {}) for part in self.offsets), np.zeros(length_of(table)))
+
+    def split(self, rows: Table, nodes: Table) -> Split:
+        """The matrix of every row with every node's values in place of its own, in factored form."""
+        columns = [*enumerate(self.products), *((len(self.labels), (part,)) for part in self.offsets)]
+        return split_columns(columns, rows, nodes)
+
+    def _fill(self, matrix: Floats, table: Table) -> None:
+        known: dict[tuple[Basis, bool], list[Floats]] = {}
+        for at, parts in enumerate(self.products):
+            matrix[:, at] = multiply(parts, table, known) if parts else 1.0
+
+
+def build_encoder(terms: Terms, basis_for: Callable[[Factor], Basis]) -> Encoder:
+    """Lay out the columns of these terms, given what each factor learned."""
+    labels = ["Intercept"] if terms.intercept else []
+    sources: list[Term | None] = [None] * len(labels)
+    products: list[tuple[Part, ...]] = [()] * len(labels)
+    for term, choices in _codings(terms, basis_for):
+        if len(labels) + math.prod(map(len, choices)) > MAX_COLUMNS:
+            raise DataError(
+                f"With {term.label}, the terms expand to more than {MAX_COLUMNS:,} columns. "
+                "Use fewer interactions, or merge levels."
+            )
+        # The first factor varies fastest, as in R.
+        for backwards in product(*reversed(choices)):
+            products.append(backwards[::-1])
+            labels.append(":".join([part.factor.label + part.suffix for part in products[-1]]))
+            sources.append(term)
+    offsets = tuple(Part(_offset_basis(basis_for(offset)), False, 0, "") for offset in terms.offsets)
+    return Encoder(_unambiguous(labels, products), tuple(sources), tuple(products), offsets)
+
+
+def _codings(terms: Terms, basis_for: Callable[[Factor], Basis]) -> Iterator[tuple[Term, list[list[Part]]]]:
+    """Each term with the columns of each of its factors.
+
+    R's rule: a categorical factor loses its first level if the rest of its term lies within an earlier term. With
+    no intercept, the first categorical factor keeps all its levels.
+    """
+    constant_spanned = terms.intercept
+    for position, term in enumerate(terms.terms):
+        choices = []
+        for factor in term.factors:
+            basis, full = basis_for(factor), False
+            if isinstance(basis, Indicators):
+                rest = term.key - {factor.text}
+                spanned = not rest or any(rest <= earlier.key for earlier in terms.terms[:position])
+                full, constant_spanned = not (spanned and constant_spanned), True
+            choices.append([Part(basis, full, at, suffix) for at, suffix in enumerate(basis.suffixes(full))])
+        yield term, choices
+
+
+def _offset_basis(basis: Basis) -> Basis:
+    if not isinstance(basis, Plain):
+        raise DataError(f"offset({basis.expression.factor.text}) holds categories. An offset must be a number.")
+    return basis
+
+
+def _unambiguous(labels: list[str], products: list[tuple[Part, ...]]) -> tuple[str, ...]:
+    """A column called Intercept or a:b keeps its backticks where its label would be another's."""
+    if len(set(labels)) == len(labels):
+        return tuple(labels)
+    uses = Counter(labels)
+    for at, parts in enumerate(products):
+        if uses[labels[at]] > 1 and parts:
+            spelt = ":".join(part.factor.text + part.suffix for part in parts)
+            labels[at] = "`Intercept`" if spelt == "Intercept" else spelt
+    if len(set(labels)) < len(labels):
+        raise DataError(f"Two columns would be labelled {Counter(labels).most_common(1)[0][0]}. Rename a level.")
+    return tuple(labels)

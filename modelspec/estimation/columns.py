@@ -1,0 +1,130 @@
+"""Design columns made orthonormal, so that no solver or verdict depends on the units or the origin of a column."""
+
+import numpy as np
+
+from modelspec.backends.arrays import Array, chunks
+from modelspec.backends.kernels.rows import Linear
+from modelspec.backends.kernels.slots import Slot
+from modelspec.design import Design, Table
+from modelspec.estimation.layout import Coefficient, Group, Layout
+from modelspec.spec import Term, Terms
+
+_COLLINEAR = 1e-7  # as in R
+
+
+def take(table: Table, rows: Array) -> Table:
+    """Some rows of a table."""
+    return {name: column.take(rows) for name, column in table.items()}
+
+
+def whiten(matrix: Array, weights: Array) -> tuple[Array, Array]:
+    """An upper triangular V (p, p) and a mask of live columns.
+
+    The live columns of matrix · V are orthonormal under the weights. The others, each a combination of those before
+    it, are zero.
+    """
+    size = matrix.shape[1]
+    roots, factor = np.sqrt(weights / weights.sum()), np.zeros((size, size))
+    for rows in chunks(len(matrix)):
+        factor = np.asarray(np.linalg.qr(np.concatenate([factor, matrix[rows] * roots[rows, None]]), mode="r"))
+    spread, length = np.linalg.norm(factor[1:], axis=0), np.linalg.norm(factor, axis=0)
+    floor = _COLLINEAR * spread + 1e-13 * length
+    if (np.abs(np.diag(factor)) > floor).all():
+        return np.triu(np.linalg.inv(factor * np.sign(np.diag(factor))[:, None])), np.ones(size, dtype=bool)
+    basis, live, images = np.eye(size), np.zeros(size, dtype=bool), factor.copy()
+    for index in range(size):
+        for _ in range(2):  # Gram-Schmidt is accurate on its second pass
+            overlap = (images[:, index] @ images) * live
+            images[:, index] -= images @ overlap
+            basis[:, index] -= basis @ overlap
+        rest = np.linalg.norm(images[:, index])
+        live[index] = rest > floor[index]
+        scale = rest if live[index] else spread[index] if spread[index] > floor[index] else length[index] or 1.0
+        images[:, index] /= scale
+        basis[:, index] /= scale
+    return basis, live
+
+
+def orthonormal(matrix: Array, weights: Array) -> Array:
+    """Orthonormal columns that span the same nested spaces."""
+    basis, live = whiten(matrix, weights)
+    return np.asarray(matrix @ basis[:, live])
+
+
+def with_constant(*columns: Array) -> Array:
+    """A column of ones, and then these."""
+    return np.column_stack([np.ones(len(columns[0])), *columns])
+
+
+def _group(term: Term | None) -> Group | None:
+    if term is None:
+        return None
+    return Group(term.label, frozenset(factor.label for factor in term.factors), frozenset(term.columns))
+
+
+class Columns:
+    """The columns of some terms, whitened on some rows. They are whitened from left to right, or in `order`."""
+
+    def __init__(self, design: Design, terms: Terms, rows: Array, order: Array | None = None) -> None:
+        self.terms, self.encoder = terms, design.encoder(terms)
+        self.weights = design.weights[rows]
+        table = take({name: design.table[name] for name in terms.columns} or design.table, rows)
+        raw = self.encoder.matrix(table)
+        basis, self.live = whiten(raw if order is None else raw[:, order], self.weights)
+        self.basis = basis if order is None else basis[np.argsort(order)]
+        self.matrix, self.offset = raw @ self.basis, self.encoder.offset(table)
+
+    @property
+    def size(self) -> int:
+        """How many parameters they take."""
+        return len(self.basis)
+
+    def rescale(self, unit: float) -> None:
+        """Let one unit of θ move the predictor by `unit`."""
+        self.basis *= unit
+        self.matrix *= unit
+
+    def project(self, values: Array) -> Array:
+        """The θ whose predictor, offset included, is nearest to `values` (..., rows)."""
+        target = (values if self.offset is None else values - self.offset) * self.weights
+        lengths = np.einsum("i,ij,ij->j", self.weights, self.matrix, self.matrix)
+        return np.asarray(target @ self.matrix / np.where(self.live, lengths, np.inf))
+
+    def fitted(self, values: Array) -> Array:
+        """That nearest predictor, (rows,)."""
+        return np.asarray(self.linear(0)(self.project(values)[None])[0])
+
+    def layout(self, block: str, prefix: str = "", centre: float = 0.0) -> Layout:
+        """Their coefficients. `centre` is added to the intercept."""
+        coefficients = tuple(
+            Coefficient(block, prefix + label, _group(term))
+            for label, term in zip(self.encoder.labels, self.encoder.terms, strict=True)
+        )
+        return Layout(coefficients, self.basis, centre * np.eye(1, len(coefficients))[0])
+
+    def linear(self, start: int, table: Table | None = None) -> Linear:
+        """The predictor on the rows that they were whitened on, or on `table`."""
+        if table is None:
+            return Linear(self.matrix, start, self.offset)
+        return Linear(self.encoder.matrix(table) @ self.basis, start, self.encoder.offset(table))
+
+    def slot(self, start: int, rows: Table, nodes: Table) -> Slot:
+        """The predictor of each of `rows` with each node's values put in."""
+        split = self.encoder.split(rows, nodes)
+        # Both sides are whitened too, or a column far from zero would cancel away the digits of the Hessian.
+        left, right = (whiten(side, np.ones(len(side)))[0] for side in (split.left, split.right))
+        left_parts, right_parts = np.triu(np.linalg.inv(left)), np.triu(np.linalg.inv(right))
+        core = np.zeros((len(self.basis) + 1, len(left), len(right)))
+        for one, other, column in zip(split.left_index, split.right_index, split.column, strict=True):
+            core[column] += np.outer(left_parts[:, one], right_parts[:, other])
+        left_index, right_index = np.nonzero(core.any(axis=0))
+        terms = core[:, left_index, right_index].T
+        return Slot(
+            split.left @ left,
+            split.right @ right,
+            left_index,
+            right_index,
+            start,
+            terms[:, :-1] @ self.basis,
+            terms[:, -1],
+        )

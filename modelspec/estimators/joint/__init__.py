@@ -1,0 +1,1 @@
+"""Likelihoods of the outcome together with the response indicator or a proxy."""

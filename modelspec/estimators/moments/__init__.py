@@ -1,0 +1,1 @@
+"""Methods that solve stacked estimating equations."""

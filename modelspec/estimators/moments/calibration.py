@@ -1,0 +1,73 @@
+"""The columns that the weights must balance."""
+
+import numpy as np
+
+from modelspec.backends.arrays import Array, gram
+from modelspec.design import Design
+from modelspec.estimation.columns import Columns, whiten
+from modelspec.spec.defaults import default_calibration
+from modelspec.submodels.propensity import Propensity
+
+_BY_CHANCE = 1e-3  # the least probability, under the propensity, of a level that is all observed or all missing
+
+
+def _one_sided(design: Design, propensity: Propensity, optional: Array, side: Array) -> Array:
+    """The `optional` columns that, less others, are zero on one `side` of the rows, as chance may well leave them."""
+    assert design.spec.calibrate is not None
+    order = np.argsort(optional, kind="stable")
+    raw = design.encoder(design.spec.calibrate).matrix(design.table)[:, order]
+    basis, live = whiten(raw[side], propensity.weights[side])
+    elsewhere = np.log(np.where(design.observed, propensity.chances, 1 - propensity.chances) + 1e-300)
+    found = np.zeros(len(order), dtype=bool)
+    for index in np.flatnonzero(~live & optional[order]):
+        rows = np.abs(raw @ basis[:, index]) > 1e-6
+        found[order[index]] = rows.any() and design.counts[rows] @ elsewhere[rows] > np.log(_BY_CHANCE)
+    return found
+
+
+class Calibration:
+    """`matrix` is orthonormal, on the design's rows in this `order`.
+
+    A rare level can be all observed or all missing by chance, and then no weights balance it. The default calibration
+    leaves such a column out, unless the propensity or a shadow needs it.
+    """
+
+    def __init__(self, design: Design, propensity: Propensity, order: Array) -> None:
+        spec, self.design, self.order = design.spec, design, order
+        assert spec.calibrate is not None
+        assert spec.propensity is not None
+        self.columns = Columns(design, spec.calibrate, order)
+        self.labels = np.array(self.columns.encoder.labels)
+        needed, shadows = set(spec.propensity.terms), set(spec.shadows)
+        optional = np.array(
+            [bool(t and t not in needed and not t.columns & shadows) for t in self.columns.encoder.terms]
+        )
+        left_out = np.zeros(len(optional), dtype=bool)
+        if optional.any() and spec.calibrate == default_calibration(spec, spec.propensity):
+            for side in (design.observed, ~design.observed):
+                if not self.varies_on(side[order]):
+                    left_out |= _one_sided(design, propensity, optional, side)
+        self.left_out: list[str] = self.labels[left_out].tolist()
+        # Those go last, where the whitened columns before them hold nothing of them.
+        self.sequence, self.kept = np.argsort(left_out, kind="stable"), int((~left_out).sum())
+        if self.left_out:
+            self.columns, self.labels = (
+                Columns(design, spec.calibrate, order, self.sequence),
+                self.labels[self.sequence],
+            )
+            self.columns.live[self.kept :] = False
+        self.matrix = self.columns.matrix if self.columns.live.all() else self.columns.matrix[:, self.columns.live]
+
+    @property
+    def weights(self) -> Array:
+        """The rows' weights, in its order."""
+        return self.columns.weights
+
+    def varies_on(self, rows: Array) -> bool:
+        """Whether no combination of its columns is zero on all these rows, a mask in its order."""
+        spread, live = gram(self.columns.matrix, self.weights * rows, self.columns.matrix), self.columns.live
+        return bool((np.linalg.eigvalsh(spread[np.ix_(live, live)]) > 1e-12).all())
+
+    def raw(self) -> Array:
+        """The columns in the data's own units, one for each of `labels`; the first `kept` are balanced."""
+        return np.asarray(self.columns.encoder.matrix(self.design.table)[np.ix_(self.order, self.sequence)])

@@ -1,0 +1,1 @@
+"""The pseudo-likelihood and the conditional likelihood."""

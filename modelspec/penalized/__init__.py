@@ -1,0 +1,1 @@
+"""Variable selection by a penalty, on any estimator."""

@@ -1,0 +1,1 @@
+"""Files to pandas frames. Knows nothing of models."""

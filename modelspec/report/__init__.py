@@ -1,0 +1,1 @@
+"""Results as text, tables, plots, an HTML page and a saved folder."""

@@ -1,0 +1,1 @@
+"""The folder that a comparison is saved in."""

@@ -1,0 +1,1 @@
+"""The outcome, response and nuisance regressions that the methods share."""

@@ -1,0 +1,31 @@
+"""The two ways in which a sensitivity analysis lets more than is assumed affect who responds."""
+
+import numpy as np
+
+from modelspec.backends.arrays import Array
+from modelspec.design import Design
+from modelspec.errors import UsageError
+from modelspec.estimation.protocol import Departure
+
+_IN_PROPENSITY = "{} is added to the propensity's predictor."
+
+
+def shadow_departure(design: Design, weights: Array, effect: str = _IN_PROPENSITY) -> tuple[Departure, Array]:
+    """The departure κz, and z on every row, less its mean. `effect` says in words where {} acts."""
+    name, *more = design.spec.shadows
+    column = design.table[name]
+    if more or len(column.levels or ()) > 2:
+        raise UsageError("A sensitivity analysis needs a single shadow that is numeric or has two levels.")
+    centred = column.values - weights @ column.values
+    unit = name if column.levels is None else f"[{name} is {column.levels[1]}]"
+    return Departure("kappa", effect.format(f"kappa * {unit}"), 0.25 / float(np.sqrt(weights @ centred**2))), centred
+
+
+def outcome_departure(design: Design, weights: Array) -> tuple[Departure, Array]:
+    """The departure δy, and y on the observed rows, less its mean there."""
+    model, shares = design.spec.outcome, weights[design.observed] / weights[design.observed].sum()
+    values = design.response(model).values[design.observed]
+    centred = values - shares @ values
+    unit = model.response.label if model.event is None else f"[{model.response.label} is {model.event}]"
+    meaning = f"delta * {unit} is added to the propensity's predictor, so the outcome is not missing at random."
+    return Departure("delta", meaning, 0.5 / float(np.sqrt(shares @ centred**2))), centred

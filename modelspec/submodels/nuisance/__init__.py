@@ -1,0 +1,1 @@
+"""Models of the shadow and the other covariates, for the shadow likelihoods."""

@@ -1,0 +1,179 @@
+"""The automatic nuisance model: a multinomial over bins of the shadow, as flexible as AIC allows.
+
+log p(bin k | u) = a_k + ψ(k)ᵀ Θ f(u), where ψ is the shadow and powers of its rank, and f is linear or quadratic.
+The bins set only the weights of the rows in them: the outcome's density always takes actual values of the shadow.
+"""
+
+from functools import cached_property
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from modelspec.backends.arrays import Array, group_sums, symmetric_inverse
+from modelspec.backends.kernels.slots import Indicators, Slot
+from modelspec.backends.kernels.softmax import Softmax
+from modelspec.backends.solvers.newton import Solution, maximize
+from modelspec.design import Design, Table, cell_codes
+from modelspec.errors import DataError, FitError
+from modelspec.estimation.columns import orthonormal, whiten, with_constant
+from modelspec.estimation.subsampling import thinned
+from modelspec.graphs.densities import LogWeight
+from modelspec.spec import Terms
+from modelspec.submodels.nodes import Nodes, cut, ranks
+from modelspec.submodels.nuisance.base import Nuisance, NuisanceFit, other_covariates
+from modelspec.submodels.regression import GridFactor
+
+MAX_BINS = 500
+_BINS, _SMALLEST_BIN, _DEGREES = 40, 8, 4
+_MOST_PRODUCTS = 28  # beyond this many products of two covariates, the quadratic model has only their squares
+_TOLERANCE = 1e-4  # of the last Newton step, which leaves an error near its square
+_ROWS_TO_CHOOSE, _ROWS_A_BIN = 20_000, 50
+
+
+def _bins(design: Design, name: str, count: int) -> Array:
+    """One shadow's bins. Each holds enough people that a resample seldom empties it."""
+    column = design.table[name]
+    if column.discrete:
+        return cell_codes(design.table, [name])
+    # Bins are merged toward the longer tail, so that reversing the shadow's scale gives the same ones.
+    centred = column.values - np.average(column.values, weights=design.counts)
+    skew = design.counts @ (centred / np.abs(centred).max()) ** 3
+    codes = cut(column.values if skew >= 0 else -column.values, design.counts, count)
+    merged, current, held = np.zeros(count, dtype=int), 0, 0.0
+    for code, people in enumerate(np.bincount(codes, design.counts, count)):
+        merged[code], held = current, held + people
+        if held >= _SMALLEST_BIN:
+            current, held = current + 1, 0.0
+    return np.asarray(np.minimum(merged, max(current - 1, 0))[codes])
+
+
+def _nested(blocks: list[Array], weights: Array) -> tuple[Array, list[int]]:
+    """Centred orthonormal columns for the blocks in turn, and how many span the first one, two, ... of them."""
+    matrix = with_constant(*blocks)
+    basis, live = whiten(matrix, weights)
+    ends = np.cumsum([block.shape[1] for block in blocks])
+    return matrix @ basis[:, live][:, 1:], sorted({int(live[1 : end + 1].sum()) for end in ends})
+
+
+class Automatic(Nuisance):
+    """γ is Θ and then the a_k."""
+
+    def __init__(self, design: Design) -> None:
+        super().__init__(design)
+        shadows = design.spec.shadows
+        continuous = sum(not design.table[name].discrete for name in shadows)
+        count = _BINS if continuous < 2 else round(144 ** (1 / continuous))
+        for name in shadows:
+            bins = _bins(design, name, count)
+            _, self.groups = np.unique(self.groups * (bins.max() + 1) + bins, return_inverse=True)
+        self.shares = np.bincount(self.groups, self.weights)
+        if len(self.shares) < 2:
+            raise DataError("There are too few rows to model the shadow automatically. Write a nuisance(...) clause.")
+        if len(self.shares) > MAX_BINS:
+            raise DataError(
+                f"The shadows take {len(self.shares):,} combinations of values, and the automatic nuisance model's "
+                f"limit is {MAX_BINS}. Use fewer shadows, or write a nuisance(...) clause."
+            )
+        self.softmax, self.start, self.note = self._choose()
+
+    def _shadow_features(self) -> tuple[Array, list[int]]:
+        def means(values: Array) -> Array:
+            return np.asarray(group_sums(values.T * self.weights, self.groups, len(self.shares)) / self.shares).T
+
+        columns = [self.design.table[name] for name in self.design.spec.shadows]
+        first = [Indicators(c.values, len(c.levels))[:] if c.levels else c.values[:, None] for c in columns]
+        scores = [means(2 * ranks(c.values, self.weights)[:, None] - 1) for c in columns if not c.levels]
+        powers = [np.column_stack(scores) ** degree for degree in range(1, _DEGREES)] if scores else []
+        return _nested([means(np.column_stack(first)), *powers], self.shares)
+
+    def _covariate_features(self) -> tuple[Array, list[int]]:
+        design, names = self.design, other_covariates(self.design)
+        terms = Terms.of(names).union(design.spec.outcome.terms.without(design.spec.shadows))
+        linear = design.encoder(terms).matrix(design.table)[:, 1:]
+        numeric = [design.table[name].values for name in names if design.table[name].levels is None]
+        numeric += [each.values for each in map(design.table.__getitem__, names) if len(each.levels or ()) == 2]
+        scaled = [orthonormal(with_constant(values), self.weights)[:, -1] for values in numeric]
+        pairs = list(combinations_with_replacement(scaled, 2))
+        products = [a * b for a, b in pairs if a is b or len(pairs) <= _MOST_PRODUCTS]
+        return _nested([linear, *([np.column_stack(products)] if products else [])], self.weights)
+
+    def _sample(self) -> tuple[Array, Array]:
+        """Rows to choose the model on, with weights that keep each bin's share. A thin bin gives more of its rows."""
+        longest = -(-len(self.groups) // _ROWS_TO_CHOOSE)
+        return thinned(self.groups, self.weights, np.clip(np.bincount(self.groups) // _ROWS_A_BIN, 1, longest))
+
+    def _choose(self) -> tuple[Softmax, Array, str]:
+        """The model with the least AIC. Each candidate starts from the last, which it contains."""
+        (classes, depths), (features, widths) = self._shadow_features(), self._covariate_features()
+        rows, weights = self._sample()
+        people = 1 / (weights**2 / self.design.counts[rows]).sum()
+        best: tuple[float, int, int, Array] | None = None
+        core, levels = np.zeros((classes.shape[1], features.shape[1])), np.log(self.shares[1:] / self.shares[0])
+        for width in widths:
+            for depth in depths:
+                if best is not None and depth * width > min(people / 5, 400):
+                    break
+                model = Softmax(features[rows, :width], classes[:, :depth], self.groups[rows], intercepts=True)
+                start = np.concatenate([core[:depth, :width].ravel(), levels])
+                solution = maximize(model.objective(weights[None]), start[None], tolerance=0.05)
+                point = solution.point[0]
+                core[:depth, :width], levels = point[: model.slopes].reshape(depth, width), point[model.slopes :]
+                score = people * solution.value[0] - model.slopes
+                if best is None or score > best[0]:
+                    best = (score, depth, width, point)
+        assert best is not None
+        _, depth, width, point = best
+        note = (
+            f"The nuisance model was chosen by AIC: a multinomial over {len(self.shares)} bins of the shadow, "
+            f"{'linear' if width == widths[0] else 'quadratic'} in the other covariates, with {depth} "
+            f"function{'s' * (depth != 1)} of the shadow."
+        )
+        return Softmax(features[:, :width].copy(), classes[:, :depth], self.groups, intercepts=True), point, note
+
+    @cached_property
+    def _solution(self) -> Solution:
+        solution = maximize(self.softmax.objective(self.weights[None]), self.start[None], _TOLERANCE)
+        if not solution.converged[0]:
+            raise FitError("The automatic nuisance model did not converge. Write a nuisance(...) clause.")
+        return solution
+
+    @cached_property
+    def fitted(self) -> NuisanceFit:
+        """γ on the data itself."""
+        return NuisanceFit(self._solution.point, self._solution.converged)
+
+    def refit(self, weights: Array) -> NuisanceFit:
+        """The bins and the chosen model stay as they are."""
+        solution = maximize(self.softmax.objective(weights), self._solution.point.repeat(len(weights), 0), _TOLERANCE)
+        return NuisanceFit(solution.point, solution.converged)
+
+    def factors(self, start: int, rows: Array, nodes: Table, groups: Array) -> list[GridFactor]:
+        """ψ(k)ᵀ Θ f(u_i). The a_k go in the masses, and the normalizer cancels."""
+        features, classes = self.softmax.rows[rows], self.softmax.classes
+        slot = Slot.product(classes[groups], features, start).mirrored
+        own = (classes[self.groups[rows]][:, :, None] * features[:, None]).reshape(len(rows), -1)
+        return [GridFactor(LogWeight(), np.zeros(len(rows)), True, (slot,), (Slot.product(own, None, start),))]
+
+    def _levels(self, weights: Array, fit: NuisanceFit) -> Array:
+        """exp(a_k) over the share of bin k, (B, bins)."""
+        shares = group_sums(weights, self.groups, len(self.shares))
+        levels = np.exp(np.pad(fit.parameters[:, self.softmax.slopes :], ((0, 0), (1, 0))))
+        return np.asarray(levels / np.where(shares > 0, shares, np.inf))
+
+    def masses(self, nodes: Nodes, weights: Array, fit: NuisanceFit) -> Array:
+        """A bin's exp(a_k), shared among its nodes."""
+        return np.asarray(nodes.masses(weights) * self._levels(weights, fit)[:, nodes.groups])
+
+    def through_parameters(self, cross: Array) -> Array:
+        """By the multinomial's influence function."""
+        inverse = symmetric_inverse(self._solution.curvature[0], 1e-9)
+        return self.softmax.scores(self._solution.point[0], inverse @ cross.T)
+
+    def through_masses(self, nodes: Nodes, cross: Array, by_mass: Array) -> Array:
+        """The masses move with the a_k, and with the rows' weights within each bin."""
+        levels = self._levels(self.weights[None], self.fitted)[0]
+        masses = self.masses(nodes, self.weights[None], self.fitted)[0]
+        by_level = group_sums(by_mass.T * masses, nodes.groups, len(levels))
+        cross = cross + np.pad(by_level[:, 1:], ((0, 0), (self.softmax.slopes, 0)))
+        within = by_mass * levels[nodes.groups, None] - (by_level / self.shares).T[nodes.groups]
+        return self.through_parameters(cross) + nodes.spread(within)
