@@ -13,7 +13,7 @@ from modelspec.errors import DataError
 from modelspec.grammar.mistakes import listing
 from modelspec.spec import Nuisance, Regression, Spec, Vocabulary
 from modelspec.spec.defaults import with_weighting
-from modelspec.spec.rules import METHODS, implied_method
+from modelspec.spec.rules import implied_method
 
 _FULL_CELL = 10  # people
 _SPARSE_SHARE = 0.05
@@ -39,7 +39,7 @@ def resolve(design: Design, vocabulary: Vocabulary) -> Design:
     spec = _with_families(design, vocabulary)
     method = implied_method(spec, vocabulary) or _method_for_shadow(design, spec)
     nuisance = spec.nuisance
-    if "nuisance" in METHODS[method].clauses:
+    if "nuisance" in vocabulary.rule(method).clauses:
         nuisance = nuisance or default_nuisance(design)
     spec = with_weighting(replace(spec, method=method, nuisance=nuisance), vocabulary)
     design = _with_binary_outcome(replace(design, spec=spec))

@@ -4,12 +4,14 @@ from modelspec.spec.clauses import expand, parse
 from modelspec.spec.hypothesis import Hypothesis, parse_hypothesis
 from modelspec.spec.records import Nuisance, PenaltySpec, Regression, Spec
 from modelspec.spec.terms import Factor, Term, Terms
-from modelspec.spec.vocabulary import FamilyRule, Vocabulary
+from modelspec.spec.vocabulary import METHODS, FamilyRule, MethodRule, Vocabulary
 
 __all__ = [
+    "METHODS",
     "Factor",
     "FamilyRule",
     "Hypothesis",
+    "MethodRule",
     "Nuisance",
     "PenaltySpec",
     "Regression",

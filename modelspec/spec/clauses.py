@@ -14,7 +14,7 @@ from modelspec.spec.functions import basis_of
 from modelspec.spec.limits import MAX_TERMS
 from modelspec.spec.nuisance import arrange_links
 from modelspec.spec.records import Nuisance, PenaltySpec, Regression, Spec
-from modelspec.spec.rules import METHODS, check_columns, check_method
+from modelspec.spec.rules import check_columns, check_method
 from modelspec.spec.terms import Factor, Terms
 from modelspec.spec.vocabulary import MULTINOMIAL, Vocabulary
 
@@ -67,7 +67,8 @@ class _Reader:
             raise Mistake(clause, "Expected a clause.", advice)
         name = clause.function
         if name not in _CLAUSES:
-            advice = f"Write method({name})." if name in METHODS else suggest(name, _CLAUSES, "clauses")
+            is_method = name in self.vocabulary.methods
+            advice = f"Write method({name})." if is_method else suggest(name, _CLAUSES, "clauses")
             raise Mistake(clause.head, f"There is no clause `{name}`.", advice)
         if name == "nuisance":
             self.nuisances.append(clause)
@@ -200,7 +201,7 @@ class _Reader:
 
     def _method(self, call: Call) -> dict[str, Any]:
         given = arguments_of(call, "method(pseudo)", ("pairs",))
-        method = choice(given.values[0], METHODS, "method", "methods")
+        method = choice(given.values[0], self.vocabulary.methods, "method", "methods")
         if "pairs" not in given.options:
             return {"method": method}
         if method != "conditional":

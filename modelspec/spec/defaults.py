@@ -5,17 +5,16 @@ from dataclasses import replace
 from modelspec.errors import FormulaError
 from modelspec.spec.limits import MAX_TERMS
 from modelspec.spec.records import Spec
-from modelspec.spec.rules import rule_of
 from modelspec.spec.terms import Term, Terms, in_order
 from modelspec.spec.vocabulary import Vocabulary
 
 
 def with_weighting(spec: Spec, vocabulary: Vocabulary) -> Spec:
     """Write out the propensity, its link and the calibration, where the spec's method uses them."""
-    clauses = rule_of(spec.method).clauses
+    clauses = vocabulary.rule(spec.method).clauses
     if "propensity" not in clauses:
         return spec
-    propensity = spec.propensity or _propensity(spec)
+    propensity = spec.propensity or _propensity(spec, vocabulary)
     calibrate = (spec.calibrate or default_calibration(spec, propensity)) if "calibrate" in clauses else None
     for clause, terms in (("propensity", propensity), ("calibrate", calibrate)):
         if terms and len(terms.terms) > MAX_TERMS:
@@ -24,8 +23,8 @@ def with_weighting(spec: Spec, vocabulary: Vocabulary) -> Spec:
     return replace(spec, propensity=propensity, propensity_link=link, calibrate=calibrate)
 
 
-def _propensity(spec: Spec) -> Terms:
-    nonignorable = spec.shadows or rule_of(spec.method).joint
+def _propensity(spec: Spec, vocabulary: Vocabulary) -> Terms:
+    nonignorable = spec.shadows or vocabulary.rule(spec.method).joint
     outcomes = [Term((response,)) for response in spec.responses] if nonignorable else []
     return Terms(in_order([*outcomes, *spec.outcome.terms.without(spec.shadows).terms]))
 

@@ -82,6 +82,11 @@ class Spec:
         return frozenset().union(*[response.columns for response in self.responses])
 
     @property
+    def ignorable(self) -> bool:
+        """False if the propensity holds an outcome or, with no propensity, there is a shadow."""
+        return self.outcome_columns.isdisjoint(self.propensity.columns) if self.propensity else not self.shadows
+
+    @property
     def submodels(self) -> tuple[Regression, ...]:
         """The regressions other than the outcome's."""
         return (*(self.nuisance.links if self.nuisance else ()), *([self.auxiliary] if self.auxiliary else ()))

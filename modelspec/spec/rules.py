@@ -1,39 +1,14 @@
 """Which clauses each method uses, and which columns each clause may hold."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 
 from modelspec.grammar.mistakes import Mistake, listing, suggest
 from modelspec.grammar.printer import show_name
 from modelspec.grammar.tree import Name, Node
 from modelspec.spec.records import Spec
-from modelspec.spec.vocabulary import Vocabulary
+from modelspec.spec.vocabulary import METHODS as METHODS
+from modelspec.spec.vocabulary import MethodRule, Vocabulary
 
-
-@dataclass(frozen=True)
-class MethodRule:
-    """What the language knows of a method.
-
-    One that uses nuisance() or calibrate() gets its default. One that uses calibrate() also takes a user's moments.
-    """
-
-    clauses: tuple[str, ...] = ()  # those that it uses, beyond the ones that every method does
-    needs: str | None = None  # the one that it cannot do without
-    joint: bool = False  # whether it sums over the missing outcomes, which identifies their effect with no shadow
-
-
-_SHADOW = MethodRule(("shadow", "nuisance"), needs="shadow")
-_TILTING = MethodRule(("shadow", "propensity", "calibrate", "instruments"))
-METHODS: Mapping[str, MethodRule] = {
-    "pseudo": _SHADOW,
-    "conditional": _SHADOW,
-    "et": _TILTING,
-    "el": _TILTING,
-    "gmm": _TILTING,
-    "selection": MethodRule(("shadow", "propensity"), joint=True),
-    "auxiliary": MethodRule(("auxiliary",), needs="auxiliary", joint=True),
-    "complete_case": MethodRule(),
-}
 _EXAMPLES = {"shadow": "z", "auxiliary": "proxy ~ y + u"}
 
 Places = Mapping[str, Node]  # where each clause, the "response" and the "regression" were written
@@ -55,11 +30,6 @@ def implied_method(spec: Spec, vocabulary: Vocabulary) -> str | None:
     return "et" if weighted else None
 
 
-def rule_of(method: str | None) -> MethodRule:
-    """A method's rule. While the data have yet to decide the method, it is the rule that asks for nothing."""
-    return MethodRule() if method is None else METHODS[method]
-
-
 def mention(place: Node, column: str) -> Node:
     """The first place inside this one that names the column."""
     return next((node for node in place.walk() if isinstance(node, Name) and node.name == column), place)
@@ -73,11 +43,11 @@ def check_method(spec: Spec, vocabulary: Vocabulary, places: Places) -> None:
     method = implied_method(spec, vocabulary)
     if method is None:
         return
-    rule = METHODS[method]
+    rule = vocabulary.rule(method)
     if vocabulary.custom_moments:
-        _check_custom_moments(method, places)
+        _check_custom_moments(method, vocabulary, places)
     for clause, place in places.items():
-        users = [name for name, each in METHODS.items() if clause in each.clauses]
+        users = [name for name, each in vocabulary.methods.items() if clause in each.clauses]
         if users and method not in users:
             advice = f"Remove it, or name a method that uses it: {listing(users)}."
             raise Mistake(place, f"The {method} method cannot use {clause}().", advice)
@@ -91,8 +61,8 @@ def check_method(spec: Spec, vocabulary: Vocabulary, places: Places) -> None:
         _check_joint(spec, method, vocabulary, places)
 
 
-def _check_custom_moments(method: str, places: Places) -> None:
-    if "calibrate" not in METHODS[method].clauses:
+def _check_custom_moments(method: str, vocabulary: Vocabulary, places: Places) -> None:
+    if "calibrate" not in vocabulary.rule(method).clauses:
         place = places.get("method") or places["nuisance"]
         raise Mistake(place, f"The {method} method cannot use custom moments.", "Use method et, el or gmm.")
     for clause in ("family", "instruments"):
@@ -128,24 +98,24 @@ def check_columns(spec: Spec, vocabulary: Vocabulary, places: Places) -> None:
     if spec.weights is not None and spec.weights == spec.counts:
         advice = "Use counts() for repeated rows, or weights() for sampling weights."
         raise Mistake(places["counts"], f"`{spec.counts}` is both the weights and the counts.", advice)
-    if "nuisance" in rule_of(method).clauses and spec.outcome.terms.pattern is None:
+    if "nuisance" in vocabulary.rule(method).clauses and spec.outcome.terms.pattern is None:
         for name in spec.shadows:
             if name not in spec.outcome.terms.columns:
                 problem = f"The {method} method needs the shadow `{name}` in the regression."
                 raise Mistake(mention(places["shadow"], name), problem, "Add it there, or use method(et).")
-    _check_propensity(spec, method, places)
+    _check_propensity(spec, vocabulary.rule(method), places)
     _check_auxiliary(spec, places)
     if not vocabulary.custom_moments:
         _check_kept(spec, places)
 
 
-def _check_propensity(spec: Spec, method: str | None, places: Places) -> None:
+def _check_propensity(spec: Spec, rule: MethodRule, places: Places) -> None:
     if spec.propensity is None:
         return
     if name := _first(spec.shadows, spec.propensity.columns):
         advice = "A shadow is assumed not to affect who responds. Remove it from the propensity."
         raise Mistake(mention(places["propensity"], name), f"The propensity holds the shadow `{name}`.", advice)
-    identified = spec.shadows or rule_of(method).joint
+    identified = spec.shadows or rule.joint
     if (name := _first(spec.outcome_columns, spec.propensity.columns)) and not identified:
         problem = f"The propensity holds the outcome `{name}`, and nothing identifies its effect."
         raise Mistake(mention(places["propensity"], name), problem, "Add a shadow(), or use method(selection).")

@@ -1,7 +1,7 @@
-"""The families and penalties that a formula may name."""
+"""The families, methods and penalties that a formula may name."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 
@@ -13,6 +13,30 @@ class FamilyRule:
     support: Literal["binary", "real", "count", "positive"]
 
 
+@dataclass(frozen=True)
+class MethodRule:
+    """What the language knows of a method.
+
+    One that uses nuisance() or calibrate() gets its default. One that uses calibrate() also takes a user's moments.
+    """
+
+    clauses: tuple[str, ...] = ()  # those that it uses, beyond the ones that every method does
+    needs: str | None = None  # the one that it cannot do without
+    joint: bool = False  # whether it sums over the missing outcomes, which identifies their effect with no shadow
+
+
+_SHADOW = MethodRule(("shadow", "nuisance"), needs="shadow")
+_TILTING = MethodRule(("shadow", "propensity", "calibrate", "instruments"))
+METHODS: Mapping[str, MethodRule] = {
+    "pseudo": _SHADOW,
+    "conditional": _SHADOW,
+    "et": _TILTING,
+    "el": _TILTING,
+    "gmm": _TILTING,
+    "selection": MethodRule(("shadow", "propensity"), joint=True),
+    "auxiliary": MethodRule(("auxiliary",), needs="auxiliary", joint=True),
+    "complete_case": MethodRule(),
+}
 MULTINOMIAL = "multinomial"
 
 
@@ -23,6 +47,11 @@ class Vocabulary:
     families: Mapping[str, FamilyRule]
     penalties: tuple[str, ...]
     custom_moments: bool = False
+    methods: Mapping[str, MethodRule] = field(default_factory=lambda: METHODS)
+
+    def rule(self, method: str | None) -> MethodRule:
+        """A method's rule. While the data have yet to decide the method, it is the rule that asks for nothing."""
+        return MethodRule() if method is None else self.methods[method]
 
     def links(self, family: str) -> tuple[str, ...]:
         """A family's links, the default first."""
