@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from modelspec.backends.runtime.progress import working
-from modelspec.backends.runtime.tuning import quiet_blas
+from modelspec.backends.runtime.threads import quiet_blas
 
 
 @contextmanager

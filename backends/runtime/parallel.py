@@ -8,8 +8,8 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
 from numbers import Integral
 from typing import Any, TypeVar
 
-from modelspec.backends.runtime import tuning
 from modelspec.backends.runtime.progress import working
+from modelspec.backends.runtime.threads import single_thread, thread_count
 from modelspec.errors import FitError, UsageError, collected_warnings, warn
 
 Shared = TypeVar("Shared")
@@ -31,7 +31,7 @@ _job: dict[str, Any] = {}
 
 def _run(job: tuple[Callable[[Any, Any], Any], Any], task: Any) -> _Outcome:
     function, shared = job
-    with tuning.single_thread(), working("", show=False), collected_warnings() as raised:
+    with single_thread(), working("", show=False), collected_warnings() as raised:
         return function(shared, task), raised
 
 
@@ -108,7 +108,7 @@ def _outcomes(job: Any, tasks: dict[int, Any], workers: Any) -> Iterator[tuple[i
         return
     if workers is not None and (isinstance(workers, bool) or not isinstance(workers, Integral) or int(workers) < 1):
         raise UsageError(f"workers must be a whole number of at least 1 or a Dask Client, not {workers!r}.")
-    processes = tuning.threads() if workers is None else int(workers)
+    processes = thread_count() if workers is None else int(workers)
     quickest = float("inf")
     while tasks:
         # The first task also pays for imports and graphs, so it takes two to judge the work.

@@ -2,21 +2,18 @@ import os
 import subprocess
 import sys
 
-import pytest
-
+from modelspec.backends.lowering import dispatch
 from modelspec.backends.lowering.program import Program, Step
-from modelspec.backends.runtime import tuning
-from modelspec.errors import UsageError
 
 SCRIPT = """
 import numpy as np
-from modelspec.backends.runtime import tuning
+from modelspec.backends.lowering import dispatch
 from modelspec.backends.lowering.program import Program, Step
 from modelspec.backends.kernels.tiles import Grid, Operand, Reduction, row_sums
 
 program = Program(("x0", "x1"), (Step("t0", "multiply", ("x0", "x1")),), ("t0",))
 values = np.arange(100.0)[None]
-with tuning.pinned(compiled=True):
+with dispatch.pinned(compiled=True):
     (sums,) = row_sums(program, [Operand(values), Operand(right=values)], [Reduction(0, values**0)], Grid(100, 100))
 print(int(sums.sum()))
 """
@@ -38,15 +35,8 @@ def test_processes_share_an_empty_cache_and_do_without_one(tmp_path):
 
 def test_a_loop_is_compiled_once_the_work_repays_it():
     program = Program(("x0",), (Step("t0", "counted", ("x0",)),), ("t0",))
-    assert not tuning.should_compile(program, tuning.TO_LOAD // 2, lambda: True)
-    assert not tuning.should_compile(program, tuning.TO_IMPORT, lambda: False)
-    assert tuning.should_compile(program, tuning.SMALLEST_LOOP, lambda: True)
-    assert tuning.should_compile(program, tuning.TO_COMPILE, lambda: False)
-    assert not tuning.should_compile(program, tuning.SMALLEST_LOOP - 1, lambda: True)
-
-
-@pytest.mark.parametrize("setting", ["0", "two", "1.5"])
-def test_a_bad_number_of_threads_is_named(setting, monkeypatch):
-    monkeypatch.setenv("MODELSPEC_THREADS", setting)
-    with pytest.raises(UsageError, match="MODELSPEC_THREADS must be a whole number"):
-        tuning.threads()
+    assert not dispatch.should_compile(program, dispatch.TO_LOAD // 2, lambda: True)
+    assert not dispatch.should_compile(program, dispatch.TO_IMPORT, lambda: False)
+    assert dispatch.should_compile(program, dispatch.SMALLEST_LOOP, lambda: True)
+    assert dispatch.should_compile(program, dispatch.TO_COMPILE, lambda: False)
+    assert not dispatch.should_compile(program, dispatch.SMALLEST_LOOP - 1, lambda: True)

@@ -8,9 +8,8 @@ from pytensor.compile.mode import Mode
 from scipy import special
 
 from modelspec.backends.kernels.tiles import Grid, Operand, Reduction, row_sums
-from modelspec.backends.lowering import compiled
+from modelspec.backends.lowering import compiled, dispatch
 from modelspec.backends.lowering.summand import Summand
-from modelspec.backends.runtime import tuning
 from modelspec.errors import UsageError
 from modelspec.graphs.densities import Categorical, Linked, row_summand
 from modelspec.graphs.registry import Registry
@@ -58,7 +57,7 @@ def test_numpy_equals_pytensor(density):
 
 def test_the_compiled_loop_equals_pytensor():
     """One loop holds every density, since each loop takes seconds to compile. The slope in its weight is its value."""
-    rows, orders, operands, expected = tuning.SMALLEST_LOOP, [], [], []
+    rows, orders, operands, expected = dispatch.SMALLEST_LOOP, [], [], []
     inputs, total = [], 0.0
     for density in DENSITIES.values():
         summand, at = row_summand(density), len(inputs)
@@ -72,7 +71,7 @@ def test_the_compiled_loop_equals_pytensor():
         expected += by_pytensor(summand, ((), (0,), (0, 0)), *arguments)
     program = Summand(total, inputs).program(tuple(orders))
     assert compiled.plan(program, tuple(each.axes for each in operands)) is not None
-    with tuning.pinned(compiled=True):
+    with dispatch.pinned(compiled=True):
         sums = row_sums(program, operands, [Reduction(k, np.ones((1, 1))) for k in range(len(orders))], Grid(rows, 1))
     for order, ours, theirs in zip(orders, sums, expected, strict=True):
         assert_same(ours[0, 0], np.broadcast_to(theirs, rows), 1e-8 if len(order) < 2 else 1e-3)

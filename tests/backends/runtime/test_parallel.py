@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import modelspec as ms
-from modelspec.backends.runtime import parallel, progress, tuning
+from modelspec.backends.runtime import parallel, progress, threads
 from modelspec.backends.runtime.parallel import run_tasks
 from modelspec.errors import warn
 
@@ -18,11 +18,11 @@ def test_workers_give_results_and_warnings_in_order():
     def work(shared, task):
         time.sleep(0.05 * (task == 0))
         warn(f"task {task}")
-        return shared + task, tuning.threads(), os.getpid()
+        return shared + task, threads.thread_count(), os.getpid()
 
     with pytest.warns(UserWarning, match="task") as raised:
-        results, threads, processes = zip(*run_tasks(work, 10, range(4), workers=2, label="Work"), strict=True)
-    assert (results, threads) == ((10, 11, 12, 13), (1,) * 4)
+        results, counts, processes = zip(*run_tasks(work, 10, range(4), workers=2, label="Work"), strict=True)
+    assert (results, counts) == ((10, 11, 12, 13), (1,) * 4)
     assert os.getpid() not in processes
     assert [str(each.message) for each in raised] == [f"task {task}" for task in range(4)]
 

@@ -1,0 +1,91 @@
+"""Shares the cores out among our threads, and keeps those of BLAS off them."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from modelspec.errors import UsageError
+
+Part = TypeVar("Part")
+Result = TypeVar("Result")
+
+_single: ContextVar[bool] = ContextVar("single_thread", default=False)
+
+
+@cache
+def _usable_cores() -> int:
+    """The least of the machine's cores, the process's affinity and a container's CPU quota."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
+def thread_count() -> int:
+    """How many threads, or worker processes, to use."""
+    if _single.get():
+        return 1
+    if setting := os.environ.get("MODELSPEC_THREADS"):
+        if not setting.isdecimal() or int(setting) < 1:
+            raise UsageError(f"MODELSPEC_THREADS must be a whole number of at least 1, not {setting!r}.")
+        return int(setting)
+    return _usable_cores()
+
+
+def on_threads(function: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
+    """`[function(part) for part in parts]`, for work that releases the GIL."""
+    if len(parts) <= 1 or thread_count() == 1:
+        return [function(part) for part in parts]
+    with ThreadPoolExecutor(min(thread_count(), len(parts))) as pool:
+        return list(pool.map(function, parts))
+
+
+@cache
+def _controller() -> Any:
+    return ThreadpoolController()
+
+
+class _BlasLimit:
+    """The limit is the whole process's, so the first thread to enter sets it, and the last to leave lifts it."""
+
+    def __init__(self) -> None:
+        self.lock, self.holders, self.limit = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.holders:
+                self.limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+            self.holders += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.holders -= 1
+            if not self.holders:
+                self.limit.close()
+
+
+_blas_limit = _BlasLimit()
+
+
+@contextmanager
+def quiet_blas() -> Iterator[None]:
+    """Hold BLAS to one thread. Our products are thin, and its idle threads spin on the cores that ours need."""
+    with _blas_limit:
+        yield
+
+
+@contextmanager
+def single_thread() -> Iterator[None]:
+    """Run as one of several workers: no threads of our own, and none in BLAS."""
+    token = _single.set(True)
+    try:
+        with quiet_blas():
+            yield
+    finally:
+        _single.reset(token)
