@@ -1,32 +1,34 @@
 """Between pandas columns of any type and our own."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable
 from datetime import date, time, timedelta
-from decimal import Decimal
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from modelspec.design.columns import MAX_MAGNITUDE, Column, Floats, Indices, Mask, Table
-from modelspec.design.labels import EXACT_INTEGERS, check_spellings, refuse_rounded
+from modelspec.design.labels import check_spellings, label_columns, refuse_merged, refuse_rounded, valued_columns
 from modelspec.errors import DataError
-from modelspec.grammar.printer import show_name, show_number
+from modelspec.grammar.printer import show_name
+from modelspec.readers.header import header_of as header_of
+from modelspec.readers.values import EXACT_INTEGERS, value_name
+from modelspec.readers.values import NUMERAL as NUMERAL
+from modelspec.spec import Spec, Vocabulary
 
-NUMERAL = re.compile(r"\s*[+-]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)\s*", re.IGNORECASE)
 _DRESSED_NUMERAL = re.compile(r"[-+\u2212($\u20ac\u00a3\s]*[0-9][0-9.,'\u2019\s]*[-%)$\u20ac\u00a3\s]*")
 
 
-def header_of(frame: pd.DataFrame, wanted: Iterable[str]) -> list[str]:
-    """The frame's column names, in the formula's spelling where the two differ only in how accents are stored."""
-    exact = set(wanted)
-    spelling = {unicodedata.normalize("NFC", name): name for name in sorted(exact)}
-    names = [str(name) for name in frame.columns.tolist()]
-    return [name if name in exact else spelling.get(unicodedata.normalize("NFC", name), name) for name in names]
+def table_for(spec: Spec, vocabulary: Vocabulary, frame: pd.DataFrame, header: list[str]) -> Table:
+    """The columns that an expanded spec uses, each as numbers or categories according to its use."""
+    labels, valued = label_columns(spec), valued_columns(spec)
+    table = convert_frame(frame, header, sorted(spec.columns), labels - valued)
+    for name in sorted(labels & valued):
+        if table[name].levels is None:
+            refuse_merged(name, frame.iloc[:, header.index(name)], table[name].values)
+    return table
 
 
 def convert_frame(frame: pd.DataFrame, header: list[str], names: Iterable[str], labels: Collection[str]) -> Table:
@@ -132,14 +134,3 @@ def _spread(codes: Any, values: list[Any]) -> Floats:
     """values[codes], with NaN for the code -1."""
     spread: Floats = np.array([*values, np.nan], dtype=float)[codes]
     return spread
-
-
-def value_name(value: object) -> str:
-    """One value as text; 1.0 is "1"."""
-    if isinstance(value, str):
-        return unicodedata.normalize("NFC", value)  # an accent may be stored as part of its letter, or after it
-    if isinstance(value, Decimal) and value.is_finite() and value == value.to_integral_value():
-        return f"{value.to_integral_value():f}" if value else "0"
-    if isinstance(value, int | np.integer) or not isinstance(value, Real | Decimal):
-        return str(value)
-    return show_number(float(value))

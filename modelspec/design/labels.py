@@ -7,9 +7,9 @@ import pandas as pd
 
 from modelspec.design.columns import Floats
 from modelspec.errors import DataError, warn
+from modelspec.readers.values import EXACT_INTEGERS
 from modelspec.spec import Factor, Spec
 
-EXACT_INTEGERS = 2**53  # from here, neighbouring whole numbers share a float
 _WHOLE_WITH_POINT = re.compile(r"(-?[0-9]+)\.0*")
 
 

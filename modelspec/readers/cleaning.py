@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from modelspec.design.conversion import NUMERAL, value_name
-from modelspec.design.labels import EXACT_INTEGERS
 from modelspec.errors import DataError
+from modelspec.readers.values import EXACT_INTEGERS, NUMERAL, value_name
 
 MISSING = ("", "NA", ".", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>")
 

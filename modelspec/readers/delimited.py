@@ -12,11 +12,10 @@ from typing import IO
 
 import pandas as pd
 
-from modelspec.design.conversion import header_of
-from modelspec.design.labels import EXACT_INTEGERS
 from modelspec.errors import DataError
 from modelspec.readers.cleaning import MISSING, cleaned, decimal_mark, numbers_if_lossless
-from modelspec.readers.header import SEARCHED_ROWS, Header, find_header
+from modelspec.readers.header import SEARCHED_ROWS, Header, find_header, header_of
+from modelspec.readers.values import EXACT_INTEGERS
 
 _SEPARATORS = ("\t", ";", ",", "|")
 _SAMPLE = 1_000_000  # characters read to find the separator, the header and the decimal mark

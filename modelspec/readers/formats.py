@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
-from modelspec.design.conversion import value_name
 from modelspec.errors import DataError, ModelspecError
 from modelspec.grammar.mistakes import listing, suggest
 from modelspec.readers.cleaning import cleaned, decimal_mark, without_codes
 from modelspec.readers.header import SEARCHED_ROWS, find_header
+from modelspec.readers.values import value_name
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 STATISTICAL = {".dta": "dta", ".sav": "sav", ".zsav": "sav", ".por": "por", ".sas7bdat": "sas7bdat", ".xpt": "xport"}

@@ -2,8 +2,10 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+
+import pandas as pd
 
 SEARCHED_ROWS = 200
 
@@ -44,6 +46,21 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> Heade
     return max(candidates, key=lambda header: header.merit, default=None)
 
 
+def header_of(frame: pd.DataFrame, wanted: Iterable[str]) -> list[str]:
+    """The frame's column names, each in the formula's spelling if it alone differs from that only by case or spaces."""
+    names, exact = [str(name) for name in frame.columns.tolist()], set(wanted)
+    for fold in () if exact.issubset(names) else (_composed, _key):
+        keys = list(map(fold, names))
+        uses, positions = Counter(keys), {key: at for at, key in enumerate(keys)}
+        for name in sorted(exact.difference(names)):
+            if uses[fold(name)] == 1 and names[positions[fold(name)]] not in exact:
+                names[positions[fold(name)]] = name
+    return names
+
+
+def _composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)
+
+
 def _key(name: str) -> str:
-    """Case is ignored here, so that a name in the wrong case gets a suggestion from the right row."""
-    return unicodedata.normalize("NFC", name).strip().casefold()
+    return _composed(name).strip().casefold()

@@ -30,6 +30,7 @@ def read_table(
     columns: Iterable[str] = (),
     labels: Iterable[str] | None = None,
     missing: Iterable[str | float] = (),
+    not_missing: Iterable[str] = (),
     sheet: str | int | None = None,
     separator: str | None = None,
     decimal: str | None = None,

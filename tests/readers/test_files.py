@@ -215,7 +215,7 @@ FAULTS = [
     ("stray.csv", "y;x\n1;0,5\n2;1,5\n3;?\n", {}),
     ("total.csv", "id,y,x\n1,1,2\n2,2,5\nTotal,3,7\n", {}),
     ("twice.csv", "y,x,x\n1,2,3\n", {}),
-    ("case.csv", "A title\nY;X\n1;2\n", {}),
+    ("case.csv", "A title\nyy;X\n1;2\n", {}),
     ("cut.csv.gz", gzip.compress(PLAIN.encode())[:-9], {}),
     ("a.rds", "", {}),
     ("a.csv", PLAIN, {"sheet": "Data"}),
