@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import special
 
 from modelspec.backends.arrays import Array, apply, chunks
-from modelspec.backends.runtime import tuning
+from modelspec.backends.lowering import dispatch
 from modelspec.backends.runtime.parallel import run_tasks
 from modelspec.backends.solvers.newton import Solution
 from modelspec.design import Design
@@ -20,27 +20,28 @@ from modelspec.inference.estimate import Estimate
 from modelspec.inference.table import Parameters
 
 MAX_REPLICATES = 1_000_000
+_MOST_FAILED = 0.05  # a share of the replicates that can move their median by 0.06 standard deviations
 _SMALLEST_TASK = 8
 _WORTH_COMPILING = 20_000_000  # terms in all replicates
 
 
 def _quantiles(draws: Array, shares: Array) -> Array:
-    """Interpolated quantiles in which ±inf are ranked; NaN if most replicates gave no draw."""
-    ordered = np.sort(draws[~np.isnan(draws)])
-    if 2 * len(ordered) <= len(draws) or np.isnan(shares).any():
-        return np.full(len(shares), np.nan)
-    positions = shares * (len(ordered) - 1)
-    below, above = ordered[np.floor(positions).astype(int)], ordered[np.ceil(positions).astype(int)]
+    """An interpolated quantile of each column in which ±inf are ranked, (B, k), (k,) -> (k,). NaN is left out."""
+    positions = np.nan_to_num(shares) * np.maximum((~np.isnan(draws)).sum(axis=0) - 1, 0)
+    ordered, columns = np.sort(draws, axis=0), np.arange(len(shares))
+    below, above = (ordered[each(positions).astype(int), columns] for each in (np.floor, np.ceil))
     with np.errstate(invalid="ignore"):
         between = below + positions % 1 * (above - below)
-    return np.asarray(np.where(np.isinf(below), below, np.where(np.isinf(above), above, between)))
+    return np.asarray(np.where(np.isinf(below), below, np.where(np.isinf(above), above, between)) + 0 * shares)
 
 
 @dataclass(frozen=True, eq=False)
 class Replicates:
     """`draws` has a column for each (block, term): ±inf where unbounded, NaN where the replicate gave no estimate.
 
-    A coefficient that a single row or cluster sets has no draws, and no `acceleration`.
+    A resample with no root, no convergence or no row of some level is an extreme one, on an unknown side. So each
+    summary takes the worst case for it. A coefficient that a single row or cluster sets has no draws at all, and no
+    `acceleration`.
     """
 
     draws: pd.DataFrame
@@ -60,24 +61,36 @@ class Replicates:
         """Percentile or BCa limits. Under a design they lie as far out in the tails as t does, for a normal."""
         check_level(level)
         require_choice(kind, "kind", ("percentile", "bca"))
-        draws, estimate = self.draws.to_numpy(), self.estimate.to_numpy()
         tail = special.ndtr(-critical_value(level, self.degrees_of_freedom)) if self.reaches(level) else np.nan
-        shares = np.tile([tail, 1 - tail], (len(estimate), 1))
+        limits = {"lower": -self._upper_limits(-1.0, tail, kind), "upper": self._upper_limits(1.0, tail, kind)}
+        return pd.DataFrame({name: each + 0.0 for name, each in limits.items()}, index=self.draws.columns)
+
+    def _upper_limits(self, sign: float, tail: float, kind: str) -> Array:
+        """For the parameters times `sign`. A missing draw ranks as +inf, and in BCa's bias as below the estimate."""
+        draws, estimate = sign * self.draws.to_numpy(), sign * self.estimate.to_numpy()
+        shares = np.where(np.isnan(draws).all(axis=0), np.nan, 1 - tail)
         if kind == "bca":
             with np.errstate(all="ignore"):
-                below = ((draws < estimate).sum(axis=0) + (draws == estimate).sum(axis=0) / 2) / (draws == draws).sum(0)
-                bias = special.ndtri(below)[:, None]
+                bias = special.ndtri(1 - (draws > estimate).mean(axis=0) - (draws == estimate).mean(axis=0) / 2)
                 moved = bias + special.ndtri(shares)
-                shares = special.ndtr(bias + moved / (1 - self.acceleration.to_numpy()[:, None] * moved))
-        limits = [_quantiles(column, each) for column, each in zip(draws.T, shares, strict=True)]
-        return pd.DataFrame(limits, index=self.draws.columns, columns=["lower", "upper"])
+                # The formula has a pole, at which the limit reaches the last draw.
+                shares = special.ndtr(bias + moved / np.maximum(1 - sign * self.acceleration.to_numpy() * moved, 0.0))
+        return _quantiles(np.where(np.isnan(draws), np.inf, draws), shares)
+
+    def standard_deviation(self) -> "pd.Series[float]":
+        """Winsorized: a draw that is missing or infinite counts as the finite draw farthest from their mean."""
+        finite = self.draws.where(np.isfinite(self.draws))
+        squares = (finite - finite.mean()) ** 2
+        total = squares.sum() + finite.isna().sum() * squares.max()
+        return (total.where(finite.count() > 1) / (len(finite) - 1)) ** 0.5
 
     def bias_corrected(self) -> "pd.Series[float]":
-        """Twice the estimate less the centre of the draws: their mean, or their median if some are unbounded."""
+        """Twice the estimate less the draws' mean, or their median if some are not finite; NaN if many are missing."""
+        draws = self.draws.to_numpy()
         with np.errstate(invalid="ignore"):
-            means = self.draws.mean()
-        medians = [_quantiles(column, np.array([0.5]))[0] for column in self.draws.to_numpy().T]
-        corrected = 2 * self.estimate - means.where(np.isfinite(means) & ~np.isnan(medians), medians)
+            means = draws.mean(axis=0)
+        medians = _quantiles(draws, np.where(np.isnan(draws).mean(axis=0) > _MOST_FAILED, np.nan, 0.5))
+        corrected = 2 * self.estimate - np.where(np.isfinite(means), means, medians)
         return corrected.where(np.isfinite(corrected))
 
 
@@ -115,7 +128,7 @@ def _refitted(parameters: Parameters, weights: Array, start: Array) -> tuple[Arr
 def _held(parameters: Parameters, factors: Array) -> tuple[Array, Array]:
     """Refit the same model. A replicate that fails from the estimate gets a second try from the method's own start."""
     estimator = parameters.main.estimator
-    weights = factors * estimator.weights
+    weights = factors * estimator.design.weights
     weights /= weights.sum(axis=1, keepdims=True)
     draws, converged = _refitted(parameters, weights, parameters.main.point)
     if not converged.all() and (estimator.start != parameters.main.point).any():
@@ -146,7 +159,7 @@ def _run(job: _Job, task: tuple[int, int]) -> tuple[Array, Array]:
     estimate = job.parameters.main
     generator = np.random.default_rng([job.seed, number])
     results = []
-    with tuning.pinned(compiled=job.compiled):
+    with dispatch.pinned(compiled=job.compiled):
         for part in chunks(count, estimate.estimator.batch):
             factors = estimate.sampling.resample(generator, part.stop - part.start)
             results.append(_reselected(job, factors) if job.reselect else _held(job.parameters, factors))
@@ -191,8 +204,8 @@ def bootstrap(
     if np.any(faults):
         tally = ", ".join(f"{count:,} {reason}" for reason, count in status[status != "ok"].value_counts().items())
         warn(
-            f"Of {replicates:,} bootstrap replicates, some have no finite estimate: {tally}. Intervals rank an "
-            "unbounded draw as infinite, and leave out a draw that does not exist. See boot.status."
+            f"Of {replicates:,} bootstrap replicates, some have no finite estimate: {tally}. Intervals rank each "
+            "as beyond all other draws, so a limit may be infinite. See boot.status."
         )
     frame, freedom = pd.DataFrame(draws, columns=table.index), parameters.main.sampling.degrees_of_freedom
     return Replicates(frame, status, table["estimate"], acceleration, seed, reselect is not None, kept, freedom)

@@ -10,7 +10,7 @@ from modelspec.inference.estimate import Estimate
 
 
 def row_influence(estimate: Estimate, along: Array) -> Array:
-    """For linear functions of θ (k, P), N times the part of one person in each kept row of the input, (rows, k)."""
+    """For linear functions of θ (k, P), the influence function at each kept row of the input, (rows, k)."""
     rows = estimate.estimator.design.source_rows
     parts = estimate.influence @ along.T * (estimate.sample_size * estimate.sampling.shares)[:, None]
     return np.asarray(parts[rows[rows >= 0]])

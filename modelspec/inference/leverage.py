@@ -1,12 +1,22 @@
-"""How much of a variance the sandwich can see. A row or cluster that alone sets a coefficient leaves no residual."""
+"""The share of a variance that the sandwich is expected to show.
+
+A unit of high leverage draws the fit towards itself, so its residual is too small, and at a leverage of one it is zero.
+That matters in proportion to the unit's part in the variance, which goes with the square of its weight. The share is
+E[sandwich] / variance for weighted least squares under a working covariance, as in Bell and McCaffrey (2002).
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from modelspec.backends.arrays import Array, gram
+from modelspec.backends.arrays import Array, gram, group_sums
 from modelspec.design.sampling import Sampling
 from modelspec.estimation.protocol import Estimator
 
-_NEGLIGIBLE = 0.02  # a cluster's leverage
+NO_VARIANCE = 0.25  # below this share there is no standard error: it would be under half the true one
+LOW_VARIANCE = 0.7  # below this share a 95% interval covers under 90% of the time
+_CORRELATION = 0.2  # the working correlation within a cluster, which one dominant cluster gives no way to estimate
+_NEGLIGIBLE = 0.02  # a unit with less leverage hides under 4% of its own part in the variance
 
 
 def events_behind(estimator: Estimator) -> Array:
@@ -19,33 +29,101 @@ def events_behind(estimator: Estimator) -> Array:
     return events
 
 
-class Leverage:
-    """Judged by least squares on the observed rows, taken as independent, each with this `information`."""
+@dataclass(frozen=True)
+class _LeastSquares:
+    """Weighted least squares on some `rows` of a sample, with `columns` Z whitened so that ZᵀWZ = I.
 
-    def __init__(self, estimator: Estimator, information: Array, sampling: Sampling) -> None:
-        design, layout = estimator.design, estimator.layout
-        self.rows, seen = layout.rows("outcome"), design.observed
-        basis = layout.basis[self.rows]
+    A group g of rows has the leverage H_g = Z_gᵀW_gZ_g, and its score has the working covariance M_g, which sums to M.
+    At the estimate that score is s_g - H_g Σs, whose covariance falls short of M_g by 2 H_g M_g - H_g M H_g.
+    """
+
+    sampling: Sampling
+    rows: Array
+    columns: Array
+    weights: Array  # of one unit in each row
+
+    def _covariance(self, part: Array | slice) -> Array:
+        """M_g, for rows that are whole clusters."""
+        columns, weights, counts = self.columns[part], self.weights[part], self.sampling.counts[self.rows[part]]
+        independent = gram(columns, counts * weights**2, columns)
+        if self.sampling.clusters is None:
+            return independent
+        found, clusters = np.unique(self.sampling.clusters[self.rows[part]], return_inverse=True)
+        totals = group_sums(columns.T * (counts * weights), clusters, len(found))
+        return np.asarray((1 - _CORRELATION) * independent + _CORRELATION * totals @ totals.T)
+
+    def variances(self) -> tuple[Array, Array]:
+        """M, and the expected sandwich. Under a design that has the factor n/(n - 1), and centres each stratum."""
+        sampling, columns, weights = self.sampling, self.columns, self.weights
+        counts, leverages = sampling.counts[self.rows], weights * np.vecdot(columns, columns)
+        strata = np.zeros(len(weights), dtype=int) if sampling.strata is None else sampling.strata[self.rows]
+        factors = sampling.corrections[strata]
+        groupings = []  # each row's group, the factor on that group's shortfall, and which groups count
+        if sampling.clusters is not None:
+            clusters = sampling.clusters[self.rows]
+            groupings.append((clusters, factors, np.bincount(clusters, counts * leverages) > _NEGLIGIBLE))
+        heavy = (leverages > _NEGLIGIBLE) & (sampling.clusters is None)
+        if not heavy.any() and not any(chosen.any() for _, _, chosen in groupings):
+            return (np.eye(columns.shape[1]),) * 2
+        if sampling.designed:
+            each = 1 / sampling.sizes[strata]
+            groupings.append((strata, -factors * each, np.bincount(strata, counts * leverages * each) > _NEGLIGIBLE))
+        whole, lone = self._covariance(slice(None)), columns[heavy]
+        shortfalls = 2 * leverages[heavy] - np.vecdot(lone @ whole, lone)
+        seen = whole - gram(lone, (factors * counts * weights**2)[heavy] * shortfalls, lone)
+        for groups, multipliers, chosen in groupings:
+            order = np.argsort(groups, kind="stable")
+            ends = np.searchsorted(groups[order], np.arange(len(chosen) + 1))
+            for part in (order[ends[group] : ends[group + 1]] for group in np.flatnonzero(chosen)):
+                leverage = gram(columns[part], counts[part] * weights[part], columns[part])
+                seen -= multipliers[part[0]] * leverage @ (2 * self._covariance(part) - whole @ leverage)
+        return whole, seen
+
+
+def retained_by_mean(sampling: Sampling, rows: Array, factors: Array | float = 1.0) -> float:
+    """The share for a weighted mean over the `rows` of a mask, whose sampling weights are multiplied by `factors`."""
+    weights = sampling.shares[rows] * factors
+    weights /= sampling.counts[rows] @ weights
+    whole, seen = _LeastSquares(sampling, np.flatnonzero(rows), np.ones((len(weights), 1)), weights).variances()
+    return float(seen.item() / whole.item())
+
+
+class Leverage:
+    """The shares for one fit.
+
+    The regression is judged by least squares on the observed rows, each with its `information` on the predictor, and
+    its sampling weight over its propensity if the method weights by one. Any other parameter is judged by the mean
+    under those weights. Where rows with no outcome have a part in the fit, the mean over all rows bounds every share.
+    """
+
+    def __init__(
+        self, estimator: Estimator, information: Array | None, sampling: Sampling, propensities: Array | None = None
+    ) -> None:
+        design, layout, used = estimator.design, estimator.layout, estimator.used
+        seen, inverse = design.observed, 1.0 if propensities is None else 1 / propensities
+        self.others = retained_by_mean(sampling, used)
+        self.bound = self.others if (used & ~seen).any() else np.inf
+        if propensities is not None:
+            self.others = min(self.others, retained_by_mean(sampling, seen, inverse))
+        self.judged = np.zeros(len(layout.coefficients), dtype=bool)
+        self.basis = self.whole = self.seen = np.zeros((0, 0))
+        self.judged[layout.rows("outcome")] = information is not None
+        if information is None or not self.judged.any():
+            return
+        basis = layout.basis[self.judged]
         basis = basis[:, basis.any(axis=0)]
         columns = design.encoder(estimator.regression.terms).matrix(design.table)[seen] @ basis
-        weights = estimator.weights[seen] * information
-        sizes, axes = np.linalg.eigh(gram(columns, weights, columns))
+        columns *= np.sqrt(information)[:, None]
+        weights = sampling.shares[seen] * inverse
+        sizes, axes = np.linalg.eigh(gram(columns, sampling.counts[seen] * weights, columns))
         live = sizes > 1e-12 * sizes.max(initial=0.0)
         whitening = axes[:, live] / np.sqrt(sizes[live])
-        self.basis, columns = basis @ whitening, columns @ whitening
-        own = weights * np.vecdot(columns, columns)
-        if sampling.clusters is None:
-            self.lost = gram(columns, own * sampling.shares[seen] * information, columns)
-        else:
-            clusters = sampling.clusters[seen]
-            heavy = (clusters == each for each in np.flatnonzero(np.bincount(clusters, own) > _NEGLIGIBLE))
-            parts = (gram(columns[rows], weights[rows], columns[rows]) for rows in heavy)
-            self.lost = sum((part @ part for part in parts), np.zeros((columns.shape[1],) * 2))
-        # The factor n/(n - 1) of a design gives some of it back.
-        self.factor = float(np.average(sampling.corrections, weights=sampling.sizes))
+        self.basis = basis @ whitening
+        self.whole, self.seen = _LeastSquares(sampling, np.flatnonzero(seen), columns @ whitening, weights).variances()
 
     def retained(self, gradients: Array) -> Array:
-        """The share of the variance that the sandwich sees, for functions of the coefficients: (k, p) -> (k,)."""
-        along = gradients[:, self.rows] @ self.basis
-        whole = np.vecdot(along, along)
-        return np.asarray(self.factor * (1 - np.vecdot(along @ self.lost, along) / np.where(whole > 0, whole, np.inf)))
+        """The share for functions of the coefficients with these gradients, (k, p) -> (k,)."""
+        along = gradients[:, self.judged] @ self.basis
+        whole, seen = (np.vecdot(along @ each, along) for each in (self.whole, self.seen))
+        shares = np.divide(seen, whole, out=np.ones(len(along)), where=whole > 0)
+        return np.minimum(shares, np.where(gradients[:, ~self.judged].any(axis=1), self.others, self.bound))
