@@ -10,6 +10,7 @@ from modelspec.design.columns import Column, Floats, Indices, Mask, Table
 from modelspec.design.conversion import convert_frame, first_row, header_of
 from modelspec.design.design import Design
 from modelspec.design.labels import label_columns, refuse_merged, valued_columns
+from modelspec.design.missingness import Missingness
 from modelspec.design.resolving import resolve
 from modelspec.errors import DataError, warn
 from modelspec.grammar.mistakes import listing
@@ -46,8 +47,11 @@ def bind(spec: Spec, data: object, vocabulary: Vocabulary) -> Design:
     if not chosen.any():
         raise DataError("No rows are left to fit. The models have none in common, so fit them one at a time.")
     wanted_rows = chosen & (counts != 0) & (weights != 0)
-    people = np.where(np.isnan(counts), 1.0, counts) * wanted_rows
-    incomplete, dropped = _incomplete(table, spec, people)
+    sampled = np.where(np.isnan(counts), 1.0, counts)
+    units = sampled * wanted_rows
+    missingness = Missingness.of(table)
+    incomplete = ~missingness.observed(table.keys() - spec.outcome_columns)
+    dropped = {name: number for name, number in missingness.counted(units).items() if name not in spec.outcome_columns}
     kept = np.flatnonzero(wanted_rows & ~incomplete)
     lacking = listing(f"{name} ({number:,})" for name, number in dropped.items())
     if not len(kept):
@@ -55,11 +59,11 @@ def bind(spec: Spec, data: object, vocabulary: Vocabulary) -> Design:
         raise DataError(f"No rows are left to fit. {cause}")
     if spec.counts is not None and spec.counts not in spec.variables | {spec.cluster, spec.strata}:
         del table[spec.counts]
-    nesting, empty_clusters = [name for name in (spec.strata, spec.cluster) if name is not None], None
+    nesting = [name for name in (spec.strata, spec.cluster) if name is not None]
+    stratum_sizes = _stratum_sizes(table, spec, sampled * missingness.observed(nesting), kept)
     if len(kept) < len(frame):
-        empty_clusters = None if spec.cluster is None else _empty_clusters(table, nesting, counts != 0, kept)
         table = {name: column.take(kept) for name, column in table.items()}
-    table = _with_whole_outcomes(table, spec, people[kept])
+    table = _with_whole_outcomes(table, spec, units[kept])
     cells = cell_codes(table, table)
     rows = representatives(cells)
     table = {name: column.take(rows).settled() for name, column in table.items()}
@@ -68,31 +72,35 @@ def bind(spec: Spec, data: object, vocabulary: Vocabulary) -> Design:
     design = Design(
         spec=spec,
         table=table,
-        counts=np.bincount(cells, people[kept]).astype(float),
+        counts=np.bincount(cells, units[kept]).astype(float),
         unit_weights=np.ones(len(rows)) if spec.weights is None else table[spec.weights].values,
         clusters=None if spec.cluster is None else cell_codes(table, nesting),
         strata=None if spec.strata is None else cell_codes(table, [spec.strata]),
-        observed=~np.isnan(table[min(spec.outcome_columns)].values),
+        stratum_sizes=stratum_sizes,
+        missingness=Missingness.of(table),
         source_rows=source_rows,
         source_counts=np.where(np.isnan(counts), 0.0, counts),
         source_index=frame.index.copy(),
         dropped=dropped,
-        dropped_total=int(people @ incomplete),
+        dropped_total=int(units @ incomplete),
         zeroed=tuple(name for name, sizes in ((spec.counts, counts), (spec.weights, weights)) if name and 0 in sizes),
-        empty_clusters=empty_clusters,
     )
     if dropped:
-        message = f"Dropped {design.dropped_total:,} of {int(people.sum()):,} rows for missing values in {lacking}."
+        message = f"Dropped {design.dropped_total:,} of {int(units.sum()):,} rows for missing values in {lacking}."
         warn(message)
     return resolve(design, vocabulary)
 
 
-def _empty_clusters(table: Table, nesting: list[str], sampled: Mask, kept: Indices) -> Floats:
-    """For each stratum that is left, the clusters that were sampled but have no row left. The variance counts them."""
-    clusters, strata = cell_codes(table, nesting), cell_codes(table, nesting[:-1])
-    known = sampled & ~np.isnan([table[name].values for name in nesting]).any(axis=0)
-    empty = representatives(clusters)[np.setdiff1d(clusters[known], clusters[kept])]
-    return np.bincount(strata[empty], minlength=strata.max() + 1)[np.unique(strata[kept])].astype(float)
+def _stratum_sizes(table: Table, spec: Spec, sampled: Floats, kept: Indices) -> Floats:
+    """The clusters, or else the units, sampled in each stratum that has a kept row. `sampled` is each row's units."""
+    outer = [] if spec.strata is None else [spec.strata]
+    strata = cell_codes(table, outer)
+    if spec.cluster is None:
+        sizes = np.bincount(strata, sampled)
+    else:
+        clusters = cell_codes(table, [*outer, spec.cluster])
+        sizes = np.bincount(strata[representatives(clusters)], np.bincount(clusters, sampled) > 0)
+    return sizes[np.bincount(strata[kept], minlength=len(sizes)) > 0].astype(float)
 
 
 def _sizes(table: Table, name: str | None, clause: str, index: pd.Index) -> Floats:
@@ -114,25 +122,14 @@ def _sizes(table: Table, name: str | None, clause: str, index: pd.Index) -> Floa
     return values
 
 
-def _incomplete(table: Table, spec: Spec, people: Floats) -> tuple[Mask, dict[str, int]]:
-    """The rows that lack anything but an outcome, and the people who lack each column."""
-    incomplete, dropped, outcomes = np.zeros(len(people), dtype=bool), {}, spec.outcome_columns
-    for name, column in table.items():
-        if name not in outcomes and (missing := np.isnan(column.values)).any():
-            incomplete |= missing
-            if number := int(people @ missing):
-                dropped[name] = number
-    return incomplete, dropped
-
-
-def _with_whole_outcomes(table: Table, spec: Spec, people: Floats) -> Table:
+def _with_whole_outcomes(table: Table, spec: Spec, units: Floats) -> Table:
     """With several outcomes, a row that lacks one counts as lacking all."""
     names = sorted(spec.outcome_columns)
     if len(names) == 1:
         return table
     missing = np.isnan([table[name].values for name in names])
     some = missing.any(axis=0)
-    if partial := int(people @ (some & ~missing.all(axis=0))):
+    if partial := int(units @ (some & ~missing.all(axis=0))):
         message = f"{partial:,} rows have only some of {listing(names)}; all their outcomes count as missing."
         warn(message)
     return table | {name: Column(np.where(some, np.nan, table[name].values), table[name].levels) for name in names}

@@ -12,7 +12,9 @@ from modelspec.design.conversion import NUMERAL, convert_frame, first_row, heade
 from modelspec.design.encoding.arithmetic import Expression
 from modelspec.design.encoding.bases import Basis, learn_basis, unseen_level
 from modelspec.design.encoding.encoder import Encoder, build_encoder
+from modelspec.design.missingness import Missingness
 from modelspec.design.responses import Response, code_response
+from modelspec.design.sampling import Sampling
 from modelspec.errors import DataError
 from modelspec.grammar.mistakes import suggest
 from modelspec.readers.reading import read_table
@@ -29,18 +31,18 @@ class Design:
 
     spec: Spec
     table: Table
-    counts: Floats  # (n,) people in each row
+    counts: Floats  # (n,) units in each row
     unit_weights: Floats  # (n,) the sampling weight of one of them
     clusters: Indices | None  # (n,) nested in strata
     strata: Indices | None
-    observed: Mask
+    stratum_sizes: Floats  # by stratum code, the clusters (or else units) sampled, those left out included
+    missingness: Missingness
     source_rows: Indices  # for each row of the input, its row here, or -1
-    source_counts: Floats  # for each row of the input, its people
+    source_counts: Floats  # for each row of the input, its units
     source_index: pd.Index  # for each row of the input, its label
-    dropped: Mapping[str, int]  # people who lack each column
+    dropped: Mapping[str, int]  # units dropped for lack of each column
     dropped_total: int
     zeroed: tuple[str, ...]  # the columns of counts or weights in which a 0 left out a row
-    empty_clusters: Floats | None = None  # for each stratum, its clusters whose rows were all left out
     outcome_values: Column | None = None
     _bases: dict[Factor, Basis] = field(default_factory=dict, repr=False)
     _encoders: dict[Terms, Encoder] = field(default_factory=dict, repr=False)
@@ -50,6 +52,38 @@ class Design:
         """Each distinct row's share of the population, (n,)."""
         weights = self.counts * self.unit_weights
         return np.asarray(weights / weights.sum())
+
+    @cached_property
+    def observed(self) -> Mask:
+        """Whether each row has its outcome, (n,)."""
+        return self.missingness.observed(self.spec.outcome_columns)
+
+    @cached_property
+    def sampling(self) -> Sampling:
+        """The sampling design of these rows, refused if it gives no variance."""
+        clusters, strata = (
+            None if codes is None else np.unique(codes, return_inverse=True)[1]
+            for codes in (self.clusters, self.strata)
+        )
+        sizes = self.stratum_sizes.sum()[None] if self.strata is None else self.stratum_sizes[np.unique(self.strata)]
+        shares = self.unit_weights / (self.counts @ self.unit_weights)
+        sampling = Sampling(self.counts, shares, clusters, strata, np.zeros(len(sizes)), self.observed)
+        if sampling.designed:
+            sampling = sampling.within(sizes)
+            self._require_variance(sampling)
+        return sampling
+
+    @cached_property
+    def source_sampling(self) -> Sampling:
+        """The same design over the kept rows of the input, in their order, and with equal weights.
+
+        Two models merge equal rows differently, so the covariance of their estimates is taken here.
+        """
+        kept, sampling = self.source_rows >= 0, self.sampling
+        rows, counts = self.source_rows[kept], self.source_counts[kept]
+        clusters, strata = (None if codes is None else codes[rows] for codes in (sampling.clusters, sampling.strata))
+        shares = np.full(len(rows), 1 / counts.sum())
+        return Sampling(counts, shares, clusters, strata, sampling.empty, self.observed[rows])
 
     @property
     def kept_index(self) -> pd.Index:
@@ -87,7 +121,10 @@ class Design:
         return encoder
 
     def reweighted(self, factors: Floats) -> "Design":
-        """A resample or subsample: each row's count times its factor (n,), with the terms encoded as they are here."""
+        """A resample or subsample: each row's count times its factor (n,), with the terms encoded as they are here.
+
+        The strata keep their sizes, so a cluster with the factor 0 counts as one outside a subpopulation does.
+        """
         rows = np.flatnonzero(factors)
         return replace(
             self,
@@ -96,8 +133,7 @@ class Design:
             unit_weights=self.unit_weights[rows],
             clusters=None if self.clusters is None else self.clusters[rows],
             strata=None if self.strata is None else self.strata[rows],
-            empty_clusters=None,
-            observed=self.observed[rows],
+            missingness=self.missingness.take(rows),
             source_rows=np.arange(len(rows)),
             source_counts=(self.counts * factors)[rows],
             source_index=pd.RangeIndex(len(rows)),
@@ -118,6 +154,23 @@ class Design:
         # A table with no columns would not know its length.
         coded = {name: self._coded(name, column, frame.index) for name, column in table.items()}
         return coded or {"": Column(np.zeros(len(frame)))}
+
+    def _require_variance(self, sampling: Sampling) -> None:
+        spec, strata = self.spec, sampling.strata
+        unit = "row" if sampling.clusters is None else f"cluster of `{spec.cluster}`"
+        whole = "If the data are a subpopulation, give the whole sample, with weight 0 in the rows outside it."
+        if strata is not None and (lonely := sampling.sizes[strata].round() < 2).any():
+            column = self.table[str(spec.strata)]
+            raise DataError(
+                f"The stratum {column.name_of(column.values[np.argmax(lonely)])} of `{spec.strata}` has only one "
+                f"{unit}, so its variance cannot be estimated. {whole} If only one was sampled, merge it with a "
+                "similar stratum."
+            )
+        if sampling.degrees_of_freedom < 1:
+            raise DataError(
+                f"The outcome is observed in only one {unit}{'' if strata is None else ' in each stratum'}, so no "
+                "variance can be estimated. Check the columns of cluster() and strata()."
+            )
 
     def _basis(self, factor: Factor) -> Basis:
         basis = self._bases.get(factor)
