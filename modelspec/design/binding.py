@@ -7,13 +7,14 @@ import pandas as pd
 
 from modelspec.design.cells import cell_codes, representatives
 from modelspec.design.columns import Column, Floats, Indices, Mask, Table
-from modelspec.design.conversion import convert_frame, first_row, header_of
+from modelspec.design.conversion import first_row, table_for
 from modelspec.design.design import Design
-from modelspec.design.labels import label_columns, refuse_merged, valued_columns
+from modelspec.design.labels import label_columns
 from modelspec.design.missingness import Missingness
 from modelspec.design.resolving import resolve
 from modelspec.errors import DataError, warn
 from modelspec.grammar.mistakes import listing
+from modelspec.readers.header import header_of
 from modelspec.readers.reading import read_table
 from modelspec.spec import Spec, Vocabulary, expand
 
@@ -31,17 +32,13 @@ class Subset:
 def bind(spec: Spec, data: object, vocabulary: Vocabulary) -> Design:
     """Bind a spec to a pandas or polars frame, a file or a `Subset`."""
     data, chosen = (data.frame, data.rows) if isinstance(data, Subset) else (data, np.array(True))
-    wanted = sorted(spec.columns)
+    wanted = sorted(spec.columns | spec.removed)
     frame = read_table(data, columns=wanted, labels=label_columns(spec))
     header = header_of(frame, wanted)
     spec = expand(spec, vocabulary, header)
     if not len(frame):
         raise DataError("The data has no rows.")
-    labels, valued = label_columns(spec), valued_columns(spec)
-    table = convert_frame(frame, header, sorted(spec.columns), labels - valued)
-    for name in sorted(labels & valued):
-        if table[name].levels is None:
-            refuse_merged(name, frame.iloc[:, header.index(name)], table[name].values)
+    table = table_for(spec, vocabulary, frame, header)
     counts = _sizes(table, spec.counts, "counts", frame.index)
     weights = _sizes(table, spec.weights, "weights", frame.index)
     if not chosen.any():

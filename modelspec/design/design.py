@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from modelspec.design.columns import Column, Floats, Indices, Mask, Table
-from modelspec.design.conversion import NUMERAL, convert_frame, first_row, header_of, to_series
+from modelspec.design.conversion import convert_frame, first_row, to_series
 from modelspec.design.encoding.arithmetic import Expression
 from modelspec.design.encoding.bases import Basis, learn_basis, unseen_level
 from modelspec.design.encoding.encoder import Encoder, build_encoder
@@ -17,7 +17,9 @@ from modelspec.design.responses import Response, code_response
 from modelspec.design.sampling import Sampling
 from modelspec.errors import DataError
 from modelspec.grammar.mistakes import suggest
+from modelspec.readers.header import header_of
 from modelspec.readers.reading import read_table
+from modelspec.readers.values import NUMERAL
 from modelspec.spec import Factor, Regression, Spec, Terms
 
 

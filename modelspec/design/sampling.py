@@ -135,4 +135,7 @@ class Sampling:
             else:
                 times = generator.multinomial(drawn[:, 0], chances, (count, strata))
             factors[:, members] = times / (drawn * chances)
-        return factors[:, : len(self.counts)] if self.clusters is None else factors[:, self.clusters]
+        factors = factors[:, : len(self.counts)] if self.clusters is None else factors[:, self.clusters]
+        if (missed := ~factors.any(axis=1)).any():  # a draw that misses the subpopulation is no sample of it
+            factors[missed] = self.resample(generator, int(missed.sum()))
+        return factors
