@@ -4,24 +4,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from modelspec.errors import DataError, FitError, FormulaError, ModelspecError, ModelspecWarning, UsageError
+from modelspec.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from modelspec.comparing import compare
+    from modelspec.api.bootstrap import Bootstrap
+    from modelspec.api.comparing import compare
+    from modelspec.api.comparison import Comparison, load
+    from modelspec.api.fit import Fit
+    from modelspec.api.model import Model, fit
     from modelspec.design import read_table
     from modelspec.graphs.families import Family
     from modelspec.graphs.links import Link
     from modelspec.graphs.moments import Moments
     from modelspec.graphs.penalties import Penalty
-    from modelspec.model import Model, fit
-    from modelspec.report.folder.saved import load
-    from modelspec.results.bootstrap import Bootstrap
-    from modelspec.results.comparison import Comparison
-    from modelspec.results.fit import Fit
     from modelspec.study.designs import example_data
     from modelspec.study.runner import check, run
     from modelspec.study.simulate import simulate
-
-__version__ = "0.1.0"
 
 __all__ = [
     "Bootstrap", "Comparison", "DataError", "Family", "Fit", "FitError", "FormulaError", "Link", "Model",
@@ -31,19 +29,19 @@ __all__ = [
 
 # Each name is imported when it is first used, so that a program pays only for what it calls.
 _HOMES = {
-    "Bootstrap": "results.bootstrap",
-    "Comparison": "results.comparison",
+    "Bootstrap": "api.bootstrap",
+    "Comparison": "api.comparison",
     "Family": "graphs.families",
-    "Fit": "results.fit",
+    "Fit": "api.fit",
     "Link": "graphs.links",
-    "Model": "model",
+    "Model": "api.model",
     "Moments": "graphs.moments",
     "Penalty": "graphs.penalties",
     "check": "study.runner",
-    "compare": "comparing",
+    "compare": "api.comparing",
     "example_data": "study.designs",
-    "fit": "model",
-    "load": "results.saved",
+    "fit": "api.model",
+    "load": "api.comparison",
     "read_table": "design",
     "run": "study.runner",
     "simulate": "study.simulate",

@@ -13,8 +13,8 @@ from typing import Any
 
 import click
 
-import modelspec
 from modelspec.errors import ModelspecError, ModelspecWarning, UsageError
+from modelspec.version import __version__
 
 _INTERRUPTED = 130  # the shell's code for Ctrl-C
 _CONNECT_SECONDS = 10
@@ -31,7 +31,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")  # a redirected table must not depend on the system's code page
-        with warnings.catch_warnings():
+        with warnings.catch_warnings():  # for the whole process, whose one command this is; workers use `warn`
             warnings.simplefilter("default", ModelspecWarning)
             warnings.showwarning = _show_warning
             try:
@@ -46,7 +46,7 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(modelspec.__version__, prog_name="modelspec")
+@click.version_option(__version__, prog_name="modelspec")
 def main() -> None:
     """Regressions whose outcome is missing for some rows."""
 
@@ -132,6 +132,7 @@ def fit(
     modelspec fit "y ~ u1 + u2 + z | shadow(z)" example:shadow --bootstrap 1000 --seed 1
     """  # noqa: D301 - click's mark for a paragraph that must not be rewrapped
     with _importing():
+        from modelspec.api.model import Model
         from modelspec.backends.runtime.progress import working
         from modelspec.design import label_columns
         from modelspec.fitting import vocabulary
@@ -145,7 +146,7 @@ def fit(
     with _workers(workers, scheduler) as pool:
         with working("Reading the data"):
             frame = read_source(data, sorted(spec.columns), sorted(label_columns(spec)), **reading)
-        result = modelspec.fit(formula, frame, vcov=vcov)
+        result = Model(formula, frame).fit(vcov)
         draws = result.bootstrap(bootstrap, seed=seed, workers=pool, reselect=reselect) if bootstrap else None
     _print(export(result, style, draws, level))
 

@@ -1,12 +1,17 @@
-"""Every error and warning that modelspec raises."""
+"""Every error and warning that modelspec raises, and the refusals of wrong arguments."""
 
 import inspect
+import itertools
+import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from numbers import Integral
+from pathlib import Path
 from typing import Any
+
+MOST_ITEMS = 10_000  # in an argument that lists terms or effects
 
 
 class ModelspecError(Exception):
@@ -69,3 +74,37 @@ def require_whole(value: Any, name: str, low: int, high: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
         raise UsageError(f"{name} must be a whole number from {low} to {high:,}, not {value!r}.")
     return int(value)
+
+
+def require_flag(value: Any, name: str) -> bool:
+    """Refuse an argument that is not True or False. The text "no" would otherwise count as true."""
+    if not (isinstance(value, Hashable) and value in {True, False}):
+        raise UsageError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def require_list(items: Any, name: str, most: int = MOST_ITEMS) -> list[Any]:
+    """The items of an argument, where one item stands for a list of it. It reads at most one past the limit."""
+    single = (
+        isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable) or not getattr(items, "ndim", 1)
+    )
+    listed = [items] if single else list(itertools.islice(items, most + 1))
+    if len(listed) > most:
+        raise UsageError(f"{name} can hold at most {most:,} items.")
+    return listed
+
+
+def require_names(items: Any, name: str) -> list[str]:
+    """Refuse an argument that is not a coefficient's name or a list of them."""
+    names = require_list(items, name)
+    if wrong := [each for each in names if not isinstance(each, str)]:
+        raise UsageError(f"{name} takes a coefficient's name, or a list of them; not {wrong[0]!r}.")
+    return names
+
+
+def require_path(value: Any, name: str) -> Path:
+    """Refuse an argument that cannot name a file or folder."""
+    text = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(text, str) or not text or "\0" in text:
+        raise UsageError(f"{name} must be a path, not {value!r}.")
+    return Path(text)

@@ -1,15 +1,22 @@
 """What some estimators report beside their coefficients."""
 
 from dataclasses import dataclass
+from typing import Generic
 
 import pandas as pd
+from typing_extensions import TypeVar
 
 from modelspec.backends.arrays import Array
+
+ByRow = TypeVar("ByRow", default=Array)
 
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """What a penalty chose, by block. `path` has the columns step, block, term, strength and estimate."""
+    """The variables that a penalty selected, by block. Its fields are part of the saved format.
+
+    `path` has the columns step, block, term, strength and estimate.
+    """
 
     path: pd.DataFrame
     strengths: dict[str, float]
@@ -18,17 +25,19 @@ class Selection:
 
 
 @dataclass(frozen=True, eq=False)
-class Weighting:
+class Weighting(Generic[ByRow]):
     """How the observed rows are weighted to stand for all.
 
-    `balance` gives, for each calibration column, the observed rows' mean less everyone's, in standard deviations,
-    `before` and `after` weighting. The arrays have one entry for each distinct observed row. `extreme_share` is the
-    share of observed people whose chance of being observed is below 0.01.
+    `balance` gives, for each calibration column, the standardized mean difference of the observed rows from all rows,
+    `before` and `after` weighting. `weights` are those of one unit, its sampling weight over its propensity, and
+    `counts` are the units in a row. An estimator gives arrays over the design's distinct observed rows, and a fit
+    gives Series under the data's own labels. `effective_size` is Kish's, and `extreme_share` is the share of observed
+    units whose propensity is below 0.01.
     """
 
     balance: pd.DataFrame
-    propensities: Array
-    weights: Array
-    counts: Array
+    propensities: ByRow
+    weights: ByRow
+    counts: ByRow
     effective_size: float
     extreme_share: float

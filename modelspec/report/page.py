@@ -10,9 +10,8 @@ from markupsafe import Markup
 from modelspec.report import tables
 from modelspec.report.document import Block, Item, Items
 from modelspec.report.render import render
-from modelspec.report.summary import objections, summary_blocks
-from modelspec.results.analysis import ModelResult
-from modelspec.results.comparison import Comparison
+from modelspec.report.summary import summary_blocks
+from modelspec.results.comparison import ComparisonResults, ModelResult
 
 _DESCRIPTIONS = {
     "forest": "Estimates and intervals of each term under each model",
@@ -36,7 +35,7 @@ def _picture(kind: str, svg: bytes) -> Markup:
     return image.format(_DESCRIPTIONS[kind], base64.b64encode(svg).decode())
 
 
-def _model(comparison: Comparison, result: ModelResult) -> list[Block]:
+def _model(comparison: ComparisonResults, result: ModelResult) -> list[Block]:
     if result.record is None:
         return [Items((Item("Formula", result.formula, "code"), Item("No fit", result.error or "", "code")))]
     remarks = [Item("Not available", f"{question}: {why}") for question, why in result.unanswered.items()]
@@ -44,12 +43,12 @@ def _model(comparison: Comparison, result: ModelResult) -> list[Block]:
     return [*blocks, Items(tuple(remarks))] if remarks else blocks
 
 
-def _cautions(comparison: Comparison) -> Iterator[str]:
+def _cautions(comparison: ComparisonResults) -> Iterator[str]:
     """What a reader must know before trusting the first figure."""
     records = comparison.records
     groups = {
         "No fit": list(comparison.errors),
-        "A check objects to": [name for name, record in records.items() if objections(record)],
+        "A check objects to": [name for name, record in records.items() if record.cautions.objections],
         "Some coefficients cannot be reported by": [
             n for n, r in records.items() if r.regression["estimate"].isna().any()
         ],
@@ -58,7 +57,7 @@ def _cautions(comparison: Comparison) -> Iterator[str]:
     yield from (*tables.scales(comparison), *comparison.notes)
 
 
-def _provenance(comparison: Comparison) -> list[Block]:
+def _provenance(comparison: ComparisonResults) -> list[Block]:
     source = comparison.provenance
     bootstrap = f"{source.replicates:,} replicates, seed {source.seed}" if source.replicates else "none, so no seed"
     items = (
@@ -71,7 +70,7 @@ def _provenance(comparison: Comparison) -> list[Block]:
     return [Items(items)]
 
 
-def report(comparison: Comparison, pictures: Mapping[str | None, Mapping[str, bytes]]) -> str:
+def report(comparison: ComparisonResults, pictures: Mapping[str | None, Mapping[str, bytes]]) -> str:
     """The page. `pictures` holds SVG by model name (None for the plots across models) and then by kind."""
     text = resources.files("modelspec.report").joinpath("report.html.jinja").read_text(encoding="utf-8")
     template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True).from_string(text)

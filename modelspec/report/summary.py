@@ -4,7 +4,6 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -13,12 +12,11 @@ from modelspec.report import document
 from modelspec.report.document import Block, Heading, Item, Items, Paragraph, Table, number, percent, sentence
 from modelspec.report.render import WIDTH, render
 from modelspec.report.serializing import to_csv, to_json
-from modelspec.results.facts import Rows
-from modelspec.results.record import FitRecord, fit_record, parameters
-
-if TYPE_CHECKING:
-    from modelspec.results.bootstrap import Bootstrap
-    from modelspec.results.fit import Fit
+from modelspec.results.bootstrap import BootstrapResults
+from modelspec.results.comparison import with_bootstrap
+from modelspec.results.estimates import Rows
+from modelspec.results.summary import Cautions, Summary, regression, summarize
+from modelspec.results.uncertainty import Uncertainty
 
 _TITLES = {
     "outcome": "Regression",
@@ -39,7 +37,7 @@ def _rows_in_words(rows: Rows) -> Iterator[Item]:
         yield Item("Dropped", f"{rows.dropped_total:,} for a missing value in another column ({causes})", "alert")
 
 
-def _errors_in_words(record: FitRecord) -> str:
+def _errors_in_words(record: Summary) -> str:
     words = "robust (sandwich)" if record.vcov_kind == "robust" else "from the model's information"
     if record.rows.clusters:
         words += f", {record.rows.clusters:,} clusters"
@@ -50,7 +48,7 @@ def _errors_in_words(record: FitRecord) -> str:
     return words
 
 
-def _description(record: FitRecord) -> Items:
+def _description(record: Summary) -> Items:
     long = len(record.formula) > WIDTH - 12 and "`" not in record.formula and '"' not in record.formula
     items = [Item("Formula", record.formula.replace(" | ", "\n| ") if long else record.formula, "code")]
     items.append(Item("Method", record.method))
@@ -62,7 +60,7 @@ def _description(record: FitRecord) -> Items:
     return Items(tuple(items))
 
 
-def reasons(params: pd.DataFrame) -> list[str]:
+def _reasons(params: pd.DataFrame) -> list[str]:
     """One sentence for each reason why some of these parameters (columns term, status, reason) are not plainly ok."""
     flagged = params[~params["status"].isin(["ok", "zeroed"])]
     sentences = []
@@ -72,7 +70,7 @@ def reasons(params: pd.DataFrame) -> list[str]:
     return sentences
 
 
-def _estimates(record: FitRecord, block: str) -> Table:
+def _estimates(record: Summary, block: str) -> Table:
     params = record.params[record.params["block"] == block]
     tail = (1 - record.level) / 2
     statistic = "t" if math.isfinite(record.degrees_of_freedom) else "z"
@@ -92,17 +90,43 @@ def _estimates(record: FitRecord, block: str) -> Table:
     ]
     used = [any(column) for column in zip(*rows, strict=True)]
     header, *cells = (tuple(itertools.compress(row, used)) for row in (header, *rows))
-    return Table(header, tuple(cells), title=_TITLES.get(block, block), notes=tuple(reasons(params)))
+    return Table(header, tuple(cells), title=_TITLES.get(block, block), notes=tuple(_reasons(params)))
 
 
-def _parameters(record: FitRecord, bootstrap: "Bootstrap | None") -> Iterator[Block]:
+def _bootstrap(bootstrap: BootstrapResults, level: float) -> Table:
+    account, spread, tail = bootstrap.account(), bootstrap.spread(level), (1 - level) / 2
+    header = ("", "estimate", "mean", "sd", percent(tail), percent(1 - tail))
+    rows = tuple(
+        (row["term"], *(number(row[key], row["sd"]) or "-" for key in ("estimate", "mean", "sd", "lower", "upper")))
+        for row in regression(spread.reset_index()).reset_index().to_dict("records")
+    )
+    notes = bootstrap.shortfall(level)
+    if faults := bootstrap.faults():
+        notes.append(f"Replicates with no finite estimate: {faults}.")
+        notes.append("The limits rank an unbounded draw as infinite; the mean and sd use finite draws only.")
+    if (kept := bootstrap.kept) is not None:
+        for block, shares in kept.groupby(level=0, sort=False):
+            terms = ", ".join(f"{term} {share:.0%}" for term, share in shares.droplevel(0).items())
+            notes.append(f"Share of replicates that select each term ({block}): {terms}.")
+    title = f"Bootstrap: {account['replicates']:,} replicates, seed {bootstrap.seed}, percentile intervals"
+    return Table(header, rows, title=title, notes=tuple(notes))
+
+
+def bootstrap_alone(bootstrap: BootstrapResults) -> Table:
+    """A bootstrap's table, with the cautions that a summary would show beside it."""
+    table = _bootstrap(bootstrap, 0.95)
+    return dataclasses.replace(table, notes=(*table.notes, *caution_notes(bootstrap.cautions)))
+
+
+def _parameters(record: Summary, bootstrap: BootstrapResults | None) -> Iterator[Block]:
     answers = list(record.regression["block"].unique())
     yield from (_estimates(record, block) for block in answers)
     if bootstrap is not None:
-        yield bootstrap.table(record.level)
+        yield _bootstrap(bootstrap, record.level)
     for block, size in record.params.groupby("block", sort=False).size().drop(answers).items():
         if block == "nuisance" and size > _MOST_NUISANCE_ROWS:
             yield Paragraph(f"The nuisance model has {size} parameters; fit.params and the CSV output list them.")
+            yield from map(Paragraph, _reasons(record.params[record.params["block"] == block]))
         else:
             yield _estimates(record, str(block))
     if record.roots is not None:
@@ -113,7 +137,7 @@ def _parameters(record: FitRecord, bootstrap: "Bootstrap | None") -> Iterator[Bl
         )
 
 
-def _diagnostics(record: FitRecord) -> Iterator[Item]:
+def _diagnostics(record: Summary) -> Iterator[Item]:
     if selection := record.selection:
         for block, terms in selection.selected.items():
             strength = f" (strength {selection.strengths[block]:.3g})" if block in selection.strengths else ""
@@ -126,7 +150,7 @@ def _diagnostics(record: FitRecord) -> Iterator[Item]:
     yield from (Item("Note", note) for note in record.notes)
 
 
-def _checks(record: FitRecord) -> Items:
+def _checks(record: Summary) -> Items:
     return Items(
         tuple(
             Item(
@@ -139,7 +163,7 @@ def _checks(record: FitRecord) -> Items:
     )
 
 
-def summary_blocks(record: FitRecord, bootstrap: "Bootstrap | None" = None) -> list[Block]:
+def summary_blocks(record: Summary, bootstrap: BootstrapResults | None = None) -> list[Block]:
     """The summary as a document, for any format."""
     blocks: list[Block] = [_description(record), *_parameters(record, bootstrap)]
     if diagnostics := tuple(_diagnostics(record)):
@@ -149,40 +173,28 @@ def summary_blocks(record: FitRecord, bootstrap: "Bootstrap | None" = None) -> l
     return blocks
 
 
-def objections(record: FitRecord) -> list[str]:
-    """The checks that object, as sentences that go under any table of the fit's estimates."""
-    return [sentence(f"Objection ({c.name}): {c.message}") for c in record.checks if c.verdict == "objection"]
+def caution_notes(cautions: Cautions) -> list[str]:
+    """The statuses of every block and the objections, as sentences under a table of the regression alone."""
+    statuses = cautions.statuses
+    notes = _reasons(regression(statuses).reset_index())
+    for block, rows in statuses.query("block not in ['outcome', 'derived']").groupby("block", sort=False):
+        notes += [f"{str(block).capitalize()} model. {reason}" for reason in _reasons(rows)]
+    return [*notes, *cautions.objections]
 
 
-def with_bootstrap(params: pd.DataFrame, bootstrap: "Bootstrap | None", level: float) -> pd.DataFrame:
-    """Add the bootstrap's standard deviation and percentile limits to a table of parameters."""
-    if bootstrap is None:
-        return params
-    spread = bootstrap.spread(level)[["sd", "lower", "upper"]].add_prefix("bootstrap_")
-    return params.join(spread, on=["block", "term"])
-
-
-def export(fit: "Fit", style: str = "text", bootstrap: "Bootstrap | None" = None, level: float = 0.95) -> str:
-    """The summary as "text", "markdown" or "json", the regression's table as "latex", or every parameter as "csv"."""
-    if style == "csv":
-        return to_csv(with_bootstrap(parameters(fit, level), bootstrap, level))
-    record = fit_record(fit, level)
-    if style == "json":
-        content = dataclasses.asdict(record) | {"params": with_bootstrap(record.params, bootstrap, level)}
-        return to_json(content | {"bootstrap": bootstrap and bootstrap.account()})
+def export(
+    fit: Uncertainty, style: str = "text", bootstrap: BootstrapResults | None = None, level: float = 0.95
+) -> str:
+    """The summary as "text", "markdown", "html" or "json", the regression as "latex", or every parameter as "csv"."""
+    record = summarize(fit, level)
+    if style in ("csv", "json"):
+        params = with_bootstrap(record.params, bootstrap, level)
+        if style == "csv":
+            return to_csv(params.assign(objections=" ".join(record.cautions.objections)))
+        return to_json(dataclasses.asdict(record) | {"params": params, "bootstrap": bootstrap and bootstrap.account()})
     if style == "latex":
-        tables = [_estimates(record, block) for block in record.regression["block"].unique()]
-        notes = (*tables[-1].notes, record.assumption, *record.notes, *objections(record))
+        tables = [dataclasses.replace(_estimates(record, b), notes=()) for b in record.regression["block"].unique()]
+        notes = (*caution_notes(record.cautions), record.assumption, *record.notes)
         tables[-1] = dataclasses.replace(tables[-1], notes=notes)
-        return render([*tables, *([bootstrap.table(level)] if bootstrap else [])], style)
+        return render([*tables, *([_bootstrap(bootstrap, level)] if bootstrap else [])], style)
     return render(summary_blocks(record, bootstrap), style)
-
-
-def summary_text(fit: "Fit") -> str:
-    """What printing a fit shows."""
-    return export(fit)
-
-
-def summary_html(fit: "Fit") -> str:
-    """What a notebook shows."""
-    return render(summary_blocks(fit_record(fit)), "html")

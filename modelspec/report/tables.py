@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 import pandas as pd
 
+from modelspec.errors import UsageError
 from modelspec.report import document
 from modelspec.report.document import Block, Item, Items, Paragraph, Table, number, percent, sentence
 from modelspec.report.paging import Cells, Grid
-from modelspec.report.summary import objections, reasons
-from modelspec.results.record import FitRecord, SensitivityRecord
-
-if TYPE_CHECKING:
-    from modelspec.results.comparison import Comparison
+from modelspec.report.render import render
+from modelspec.report.serializing import to_csv, to_json
+from modelspec.report.summary import caution_notes
+from modelspec.results.answers import SensitivityCurve
+from modelspec.results.comparison import ComparisonResults
+from modelspec.results.summary import Summary
 
 
 def _joined(names: Sequence[str]) -> str:
@@ -54,7 +57,8 @@ def _with_interval(row: Any, scale: float) -> tuple[str, ...]:
         return ("-",)
     if row["se"] == 0:  # a penalty removed the term, and an interval of no width would claim certainty
         return (f"{row['estimate']:g}",)
-    return (number(row["estimate"], scale, 3), document.interval(row["lower"], row["upper"], scale, 3))
+    mark = "weak: " if row["status"] == "weak" else ""
+    return (mark + number(row["estimate"], scale, 3), document.interval(row["lower"], row["upper"], scale, 3))
 
 
 def _dashes(rows: pd.DataFrame) -> list[str]:
@@ -62,41 +66,41 @@ def _dashes(rows: pd.DataFrame) -> list[str]:
     return ["A dash stands for what depends on a coefficient that cannot be reported."] if lacking else []
 
 
-def _facts(comparison: "Comparison") -> Cells:
+def _facts(comparison: ComparisonResults) -> Cells:
     facts: dict[str, dict[str, tuple[str, ...]]] = {name: {"Method": ("failed",)} for name in comparison.errors}
     for name, record in comparison.records.items():
         facts[name] = {
             "Method": (record.method,),
             "Rows": (f"{record.rows.total:,}",),
             "Observed": (f"{record.rows.observed:,}",),
-            "Objections": (str(len(objections(record)) or "none") if record.checks else "no checks",),
+            "Objections": (str(len(record.cautions.objections) or "none") if record.checks else "no checks",),
         }
     return facts
 
 
-def _selected(record: FitRecord) -> list[str]:
+def _selected(record: Summary) -> list[str]:
     return ["Standard errors and intervals take the selected terms as given."] if record.selection else []
 
 
-def _cautions(comparison: "Comparison", name: str) -> list[str]:
+def _cautions(comparison: ComparisonResults, name: str) -> list[str]:
     if name in comparison.errors:
         return [f"Failed: {comparison.errors[name].splitlines()[0]}"]
     record = comparison.records[name]
-    return [*reasons(record.regression.reset_index()), *_selected(record), *objections(record)]
+    return [*caution_notes(record.cautions), *_selected(record)]
 
 
-def _regressions(comparison: "Comparison") -> dict[str, frozenset[str]]:
+def _regressions(comparison: ComparisonResults) -> dict[str, frozenset[str]]:
     return {name: frozenset(record.terms) for name, record in comparison.records.items()}
 
 
-def scales(comparison: "Comparison") -> tuple[str, ...]:
+def scales(comparison: ComparisonResults) -> tuple[str, ...]:
     """A caution, when the models' coefficients are not in the same units."""
     if len({record.scale for record in comparison.records.values()}) < 2:
         return ()
     return ("The models differ in their outcome, link or event, so their coefficients are not on one scale.",)
 
 
-def estimates(comparison: "Comparison", style: str) -> list[Block]:
+def estimates(comparison: ComparisonResults, style: str) -> list[Block]:
     """Coefficients with their standard errors, and the verdict where there is no number."""
     rows = comparison.estimates
     cells = _cells(rows[rows["block"].isin(["outcome", "derived"])], "term", _with_error)
@@ -108,7 +112,7 @@ def estimates(comparison: "Comparison", style: str) -> list[Block]:
     return grid.tables(style, "Estimates (standard errors)", notes, (*scales(comparison), *comparison.notes))
 
 
-def bootstrap(comparison: "Comparison", style: str) -> list[Block]:
+def bootstrap(comparison: ComparisonResults, style: str) -> list[Block]:
     """Coefficients with their percentile intervals."""
     if not (runs := comparison.bootstraps):
         return [Paragraph(note) for note in unanswered(comparison, "Bootstrap")]
@@ -131,18 +135,21 @@ def bootstrap(comparison: "Comparison", style: str) -> list[Block]:
     return grid.tables(style, title, notes, [*_dashes(rows), *unanswered(comparison, "Bootstrap")])
 
 
-def differences(comparison: "Comparison", style: str) -> list[Block]:
+def differences(comparison: ComparisonResults, style: str) -> list[Block]:
     """A table for each reference model."""
     return [
         table
         for reference, rows in comparison.differences.groupby("reference", sort=False)
         for table in Grid(_cells(rows, "term", _with_error), _regressions(comparison)).tables(
-            style, f"Differences from {reference} (standard errors of the differences)", last=_dashes(rows)
+            style,
+            f"Differences from {reference} (standard errors of the differences)",
+            partial(_doubts_about, comparison),
+            [*_doubts_about(comparison, [str(reference)]), *_dashes(rows)],
         )
     ]
 
 
-def unanswered(comparison: "Comparison", *kinds: str) -> tuple[str, ...]:
+def unanswered(comparison: ComparisonResults, *kinds: str) -> tuple[str, ...]:
     """Why some models could not answer the questions whose names start with one of `kinds`."""
     return grouped(
         {
@@ -154,14 +161,18 @@ def unanswered(comparison: "Comparison", *kinds: str) -> tuple[str, ...]:
     )
 
 
-def _doubts(comparison: "Comparison", name: str) -> list[str]:
+def _doubts(comparison: ComparisonResults, name: str) -> list[str]:
     """Why to distrust whatever is worked out from one model's coefficients."""
     record = comparison.records[name]
-    weak = ["Some of its coefficients are only weakly determined."] if record.weak else []
-    return [*weak, *(["A check objects to the model."] if objections(record) else [])]
+    weak = ["Some of its coefficients are only weakly determined."] if record.cautions.weak else []
+    return [*weak, *(f"Objection by the check of {c.name}." for c in record.checks if c.verdict == "objection")]
 
 
-def effects(comparison: "Comparison", style: str) -> list[Block]:
+def _doubts_about(comparison: ComparisonResults, names: Iterable[str]) -> tuple[str, ...]:
+    return grouped({name: _doubts(comparison, name) for name in names})
+
+
+def effects(comparison: ComparisonResults, style: str) -> list[Block]:
     """Means and average effects with their intervals."""
     table = comparison.effects
     last = list(unanswered(comparison, "Mean", "Effect"))
@@ -172,18 +183,18 @@ def effects(comparison: "Comparison", style: str) -> list[Block]:
         last.append("A complete-case model averages over the rows with an outcome; the others over all rows.")
     return Grid(_cells(table, "quantity", _with_interval), _regressions(comparison)).tables(
         style,
-        f"Average effects ({percent(comparison.level)} intervals)",
+        f"Average effects ({percent(comparison.level)} Wald intervals)",
         lambda names: grouped({n: [*_doubts(comparison, n), *_selected(comparison.records[n])] for n in names}),
         last,
     )
 
 
-def _solved_range(record: SensitivityRecord) -> str:
+def _solved_range(record: SensitivityCurve) -> str:
     solved = [0.0, record.tipping_point or 0.0, *record.curve.dropna(subset="estimate")["value"]]
     return f"{min(solved):.3g} to {max(solved):.3g}"
 
 
-def sensitivity(comparison: "Comparison", _: str) -> list[Block]:
+def sensitivity(comparison: ComparisonResults, _: str) -> list[Block]:
     """The tipping point of each curve, and the range over which it has a fit."""
     rows = tuple(
         (
@@ -197,14 +208,14 @@ def sensitivity(comparison: "Comparison", _: str) -> list[Block]:
         for curve in result.sensitivity
     )
     meanings = grouped({r.name: dict.fromkeys(s.meaning for s in r.sensitivity) for r in comparison.results})
-    notes = (*meanings, *unanswered(comparison, "Sensitivity"))
+    notes = (*meanings, *_doubts_about(comparison, (row[0] for row in rows)), *unanswered(comparison, "Sensitivity"))
     if not rows:
         return [Paragraph(note) for note in notes]
     title = "Tipping points: how far the assumption must fail to change the conclusion about a term"
     return [Table(("model", "term", "parameter", "range", "tipping point"), rows, 3, title=title, notes=notes)]
 
 
-def criteria(comparison: "Comparison", _: str) -> list[Block]:
+def criteria(comparison: ComparisonResults, _: str) -> list[Block]:
     """A ranking for each group of comparable models."""
     return [
         Table(
@@ -221,12 +232,13 @@ def criteria(comparison: "Comparison", _: str) -> list[Block]:
                 for r in rows.to_dict("records")
             ),
             title="Ranking by AIC, among models whose objectives are comparable",
+            notes=_doubts_about(comparison, rows["model"]),
         )
         for _, rows in comparison.criteria.groupby("group")
     ]
 
 
-def checks(comparison: "Comparison", style: str) -> list[Block]:
+def checks(comparison: ComparisonResults, style: str) -> list[Block]:
     """Verdicts, by check and model."""
     records = comparison.records
     cells = {name: {c.name: (c.verdict,) for c in record.checks} for name, record in records.items() if record.checks}
@@ -238,7 +250,7 @@ def checks(comparison: "Comparison", style: str) -> list[Block]:
     return Grid(cells).tables(style, "Verdicts of the checks", notes) if cells else []
 
 
-def assumptions(comparison: "Comparison") -> list[Block]:
+def assumptions(comparison: ComparisonResults) -> list[Block]:
     """What each model assumes, with models that assume the same thing together."""
     names: dict[str, list[str]] = {}
     for name, record in comparison.records.items():
@@ -246,12 +258,24 @@ def assumptions(comparison: "Comparison") -> list[Block]:
     return [Items(tuple(Item(_joined(who), text) for text, who in names.items()))] if names else []
 
 
-BUILDERS: Mapping[str, Callable[["Comparison", str], list[Block]]] = {
+BUILDERS: Mapping[str, Callable[[ComparisonResults, str], list[Block]]] = {
     builder.__name__: builder for builder in (estimates, bootstrap, differences, effects, sensitivity, criteria, checks)
 }
 
 
-def overview(comparison: "Comparison", style: str) -> list[Block]:
+def overview(comparison: ComparisonResults, style: str) -> list[Block]:
     """What printing a comparison shows."""
     builders = (estimates, bootstrap, differences, effects, sensitivity, criteria)
     return [block for build in builders for block in build(comparison, style)]
+
+
+def export(comparison: ComparisonResults, table: str, style: str) -> str:
+    """One of `BUILDERS` as "text", "markdown" or "latex", or its frame as "csv" or "json"."""
+    if not isinstance(table, str) or table not in BUILDERS:
+        raise UsageError(f"There is no table {table!r}. Use one of {', '.join(BUILDERS)}.")
+    frame = getattr(comparison, table)
+    if style in ("csv", "json"):
+        return to_csv(frame) if style == "csv" else to_json(frame)
+    if frame.empty:
+        raise UsageError(f"This comparison has no {table} to show.")
+    return render(BUILDERS[table](comparison, style), style)

@@ -1,1 +1,1 @@
-"""What users read: fits, summaries, comparisons, tables, plots, the report and saved results."""
+"""What a fit, a bootstrap and a comparison found. Numbers only: report/ formats and draws them."""

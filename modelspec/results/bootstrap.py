@@ -7,22 +7,19 @@ import numpy as np
 import pandas as pd
 
 from modelspec.errors import UsageError, warn
-from modelspec.report.document import Table, number, percent
-from modelspec.report.render import render
-from modelspec.results.record import regression
+from modelspec.inference.bootstrap import Replicates
+from modelspec.results.summary import Cautions
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
     from xarray import DataTree
-
-    from modelspec.inference.bootstrap import Replicates
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Bootstrap:
+class BootstrapResults:
     """The refits of one model on resampled rows. `replicates` holds every block of parameters."""
 
-    replicates: "Replicates"
+    replicates: Replicates
+    cautions: Cautions  # those of the fit
 
     @property
     def draws(self) -> pd.DataFrame:
@@ -60,7 +57,7 @@ class Bootstrap:
         """Why there are no limits at this level, if there are none."""
         if self.replicates.reaches(level):
             return []
-        return [f"There are too few clusters for a {percent(level)} bootstrap interval. Use the fit's own interval."]
+        return [f"There are too few clusters for a {100 * level:.4g}% bootstrap interval. Use the fit's own interval."]
 
     def spread(self, level: float = 0.95) -> pd.DataFrame:
         """By (block, term): estimate, the finite draws' mean and sd, limits from all, and counts of the rest."""
@@ -75,8 +72,8 @@ class Bootstrap:
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """Every parameter in arviz's layout, with percentile intervals. Replicates are independent: no R-hat or ESS."""
-        name = f"eti{100 * level:g}"
         table = self.spread(level)[["mean", "sd", "lower", "upper"]]
+        name = f"eti{100 * level:g}"
         table.index = pd.Index([f"{block}[{term}]" for block, term in table.index])
         return table.rename(columns={"lower": f"{name}_lb", "upper": f"{name}_ub"})
 
@@ -89,25 +86,6 @@ class Bootstrap:
     def faults(self) -> str:
         """How many replicates are not "ok", and why, in a few words; empty if all are."""
         return ", ".join(f"{count:,} {reason}" for reason, count in self.account()["status"].items() if reason != "ok")
-
-    def table(self, level: float = 0.95) -> Table:
-        """The regression's rows, as a part of a document."""
-        account, spread, tail = self.account(), self.spread(level), (1 - level) / 2
-        header = ("", "estimate", "mean", "sd", percent(tail), percent(1 - tail))
-        rows = tuple(
-            (row["term"], *(number(row[key], row["sd"]) or "-" for key in ("estimate", "mean", "sd", "lower", "upper")))
-            for row in regression(spread.reset_index()).reset_index().to_dict("records")
-        )
-        notes = self.shortfall(level)
-        if faults := self.faults():
-            notes.append(f"Replicates with no finite estimate: {faults}.")
-            notes.append("The limits rank an unbounded draw as infinite; the mean and sd use finite draws only.")
-        if (kept := self.kept) is not None:
-            for block, shares in kept.groupby(level=0, sort=False):
-                terms = ", ".join(f"{term} {share:.0%}" for term, share in shares.droplevel(0).items())
-                notes.append(f"Share of replicates that select each term ({block}): {terms}.")
-        title = f"Bootstrap: {account['replicates']:,} replicates, seed {self.seed}, percentile intervals"
-        return Table(header, rows, title=title, notes=tuple(notes))
 
     def posterior(self) -> "DataTree":
         """`to_arviz()` without its warning. The attribute `left_out` counts the replicates that it omits."""
@@ -128,6 +106,7 @@ class Bootstrap:
             for part in [draws.loc[usable, complete][block]]
         }
         omitted: list[Any] = list(draws.columns[~complete])
+        flagged = self.cautions.statuses.query("status != 'ok'").to_dict("records")
         attributes = {
             "inference_library": "modelspec",
             "method": "bootstrap",
@@ -135,6 +114,8 @@ class Bootstrap:
             "replicates": len(draws),
             "left_out": int((~usable).sum()),
             "left_out_parameters": ", ".join(f"{block}[{term}]" for block, term in omitted),
+            "statuses": ", ".join("{block}[{term}]: {status}".format_map(row) for row in flagged),
+            "objections": " ".join(self.cautions.objections),
         }
         return xarray.DataTree.from_dict(
             {"/": xarray.Dataset(attrs=attributes), "posterior": xarray.Dataset(variables, attrs=attributes)}
@@ -152,19 +133,3 @@ class Bootstrap:
                 "Its intervals are therefore narrower than those of boot.interval()."
             )
         return tree
-
-    def plot(self, kind: str = "distribution", terms: list[str] | None = None) -> "Figure":
-        """The "distribution" of the draws, or their "convergence": standard error against the number of replicates."""
-        from modelspec.report.plots import bootstrap as bootstrap_plots
-
-        if kind == "distribution":
-            return bootstrap_plots.distribution(self, terms)
-        if kind == "convergence":
-            return bootstrap_plots.convergence({"": self}, terms)
-        raise UsageError(f'A bootstrap has no plot {kind!r}. Use "distribution" or "convergence".')
-
-    def __repr__(self) -> str:
-        return render([self.table()], "text")
-
-    def _repr_html_(self) -> str:
-        return render([self.table()], "html")

@@ -1,30 +1,40 @@
-"""Several models side by side. It holds plain results only, so a saved one behaves like a fresh one."""
+"""Several models side by side, as frames. It holds plain results only, so a saved one behaves like a fresh one."""
 
 import dataclasses
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from modelspec.errors import UsageError
-from modelspec.report import tables
-from modelspec.report.render import render
-from modelspec.report.serializing import to_csv, to_json
-from modelspec.report.summary import summary_blocks, with_bootstrap
-from modelspec.results.analysis import ModelResult
-from modelspec.results.bootstrap import Bootstrap
+from modelspec.results.answers import SensitivityCurve
+from modelspec.results.bootstrap import BootstrapResults
 from modelspec.results.provenance import Provenance
-from modelspec.results.record import FitRecord, regression
+from modelspec.results.summary import Summary, regression
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
-    from modelspec.results.fit import Fit
+@dataclass(frozen=True, eq=False)
+class ModelResult:
+    """One column of a comparison. It has a `record` or else an `error`."""
 
-TABLES = tuple(tables.BUILDERS)
+    name: str
+    formula: str  # as written
+    record: Summary | None = None
+    error: str | None = None
+    effects: pd.DataFrame | None = None  # quantity, estimate, se, lower, upper, pvalue
+    sensitivity: tuple[SensitivityCurve, ...] = ()
+    profiles: dict[str, pd.DataFrame] = field(default_factory=dict)
+    unanswered: dict[str, str] = field(default_factory=dict)  # why, by question
+    warnings: tuple[str, ...] = ()
+
+
+def with_bootstrap(params: pd.DataFrame, bootstrap: BootstrapResults | None, level: float) -> pd.DataFrame:
+    """Add the bootstrap's standard deviation and percentile limits to a table of parameters."""
+    if bootstrap is None:
+        return params
+    spread = bootstrap.spread(level)[["sd", "lower", "upper"]].add_prefix("bootstrap_")
+    return params.join(spread, on=["block", "term"])
 
 
 def _stack(frames: Mapping[str, pd.DataFrame], columns: Sequence[str]) -> pd.DataFrame:
@@ -34,8 +44,8 @@ def _stack(frames: Mapping[str, pd.DataFrame], columns: Sequence[str]) -> pd.Dat
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
-    """The result of `compare`, `run` and `load`. `fits` is empty after `load`: saved results hold no data."""
+class ComparisonResults:
+    """The numbers of a `Comparison`. Each long table carries its models' objections, so that no export loses them."""
 
     title: str
     level: float
@@ -43,8 +53,7 @@ class Comparison:
     _differences: pd.DataFrame
     notes: tuple[str, ...]
     provenance: Provenance
-    bootstraps: Mapping[str, Bootstrap] = field(default_factory=dict)
-    fits: Mapping[str, "Fit"] = field(default_factory=dict)
+    bootstraps: Mapping[str, BootstrapResults]
 
     @property
     def names(self) -> list[str]:
@@ -52,7 +61,7 @@ class Comparison:
         return [result.name for result in self.results]
 
     @property
-    def records(self) -> dict[str, FitRecord]:
+    def records(self) -> dict[str, Summary]:
         """What each model that could be fitted says."""
         return {result.name: result.record for result in self.results if result.record is not None}
 
@@ -65,6 +74,16 @@ class Comparison:
         columns = {name: r.regression.loc[r.terms, column] for name, r in self.records.items()}
         terms = list(dict.fromkeys(term for values in columns.values() for term in values.index))
         return pd.DataFrame(columns, index=terms).reindex(columns=self.names)
+
+    def _with_objections(self, table: pd.DataFrame) -> pd.DataFrame:
+        said = {name: " ".join(record.cautions.objections) for name, record in self.records.items()}
+        return table.assign(objections=[said.get(name, "") for name in table["model"]])
+
+    def _with_cautions(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Add the status and reason of each (model, term), and the model's objections."""
+        frames = {name: record.regression.reset_index() for name, record in self.records.items()}
+        columns = ["term", "status", "reason"]
+        return self._with_objections(table.merge(_stack(frames, columns)[["model", *columns]], how="left"))
 
     @property
     def coef(self) -> pd.DataFrame:
@@ -87,7 +106,7 @@ class Comparison:
         }
         table = _stack(frames, ())
         order = ["model", "block", "term", "estimate", "se", "statistic", "pvalue", "lower", "upper", "status"]
-        return table.reindex(columns=[*order, "reason", *table.filter(like="bootstrap_")])
+        return self._with_objections(table.reindex(columns=[*order, "reason", *table.filter(like="bootstrap_")]))
 
     @property
     def bootstrap(self) -> pd.DataFrame:
@@ -97,18 +116,22 @@ class Comparison:
             for name, run in self.bootstraps.items()
         }
         columns = ["term", "estimate", "mean", "sd", "lower", "upper", "unbounded", "lost"]
-        return _stack(frames, columns)[["model", *columns]].rename(columns={"sd": "se"})
+        return self._with_cautions(_stack(frames, columns)[["model", *columns]].rename(columns={"sd": "se"}))
 
     @property
     def differences(self) -> pd.DataFrame:
         """Each model less its reference, by term. The standard errors allow for both using the same rows."""
-        return self._differences.copy()
+        theirs = self._with_cautions(self._differences[["reference", "term"]].rename(columns={"reference": "model"}))
+        return self._with_cautions(self._differences).join(theirs.iloc[:, 2:].add_prefix("reference_"))
 
     @property
     def effects(self) -> pd.DataFrame:
-        """A row for each mean or average effect of each model."""
+        """A row for each mean or average effect of each model. The limits are Wald's, with or without a bootstrap."""
         frames = {result.name: result.effects for result in self.results if result.effects is not None}
-        return _stack(frames, ["quantity", "estimate", "se", "lower", "upper", "pvalue"])
+        table = _stack(frames, ["quantity", "estimate", "se", "lower", "upper", "pvalue"])
+        weak = table["model"].isin([name for name, record in self.records.items() if record.cautions.weak])
+        status = np.select([table["estimate"].isna(), weak], ["not reportable", "weak"], "ok")
+        return self._with_objections(table.assign(status=status))
 
     @property
     def sensitivity(self) -> pd.DataFrame:
@@ -122,7 +145,7 @@ class Comparison:
             if result.sensitivity
         }
         columns = ["term", "parameter", "value", "estimate", "se", "lower", "upper", "tipping_point"]
-        return _stack(frames, columns)[["model", *columns]].astype({"tipping_point": float})
+        return self._with_cautions(_stack(frames, columns)[["model", *columns]].astype({"tipping_point": float}))
 
     @property
     def criteria(self) -> pd.DataFrame:
@@ -133,7 +156,8 @@ class Comparison:
         table = table[table["comparable"].duplicated(keep=False)]
         table = table.assign(group=pd.factorize(table["comparable"])[0] + 1)[["model", "group", *columns]]
         rank = table["aic"].astype(float).round(6).groupby(table["group"]).rank(method="min")
-        return table.assign(rank=rank).sort_values(["group", "rank"], kind="stable", ignore_index=True)
+        table = table.assign(rank=rank).sort_values(["group", "rank"], kind="stable", ignore_index=True)
+        return self._with_objections(table)
 
     @property
     def checks(self) -> pd.DataFrame:
@@ -141,65 +165,8 @@ class Comparison:
         frames = {name: pd.DataFrame(map(dataclasses.asdict, r.checks)) for name, r in self.records.items()}
         return _stack(frames, ["name", "verdict", "message", "advice", "pvalue"])
 
-    def _frame(self, table: str) -> pd.DataFrame:
-        if table not in TABLES:
-            raise UsageError(f"There is no table {table!r}. Use one of {', '.join(TABLES)}.")
-        return pd.DataFrame(getattr(self, table))
-
-    def _render(self, table: str, style: str) -> str:
-        if self._frame(table).empty:
-            raise UsageError(f"This comparison has no {table} to show.")
-        return render(tables.BUILDERS[table](self, style), style)
-
-    def to_text(self, table: str = "estimates") -> str:
-        """One of `TABLES`, for a terminal."""
-        return self._render(table, "text")
-
-    def to_markdown(self, table: str = "estimates") -> str:
-        """One of `TABLES` as a pipe table, with its notes."""
-        return self._render(table, "markdown")
-
-    def to_latex(self, table: str = "estimates") -> str:
-        r"""One of `TABLES` with its notes, ready for \input. It needs the booktabs package."""
-        return self._render(table, "latex")
-
-    def to_csv(self, table: str = "estimates") -> str:
-        """One of `TABLES` in long form, at full precision."""
-        return to_csv(self._frame(table))
-
-    def to_json(self, table: str = "estimates") -> str:
-        """One of `TABLES` as a list of rows, with null for NaN."""
-        return to_json(self._frame(table))
-
-    def _result(self, name: str) -> ModelResult:
-        if name not in self.names:
+    def result(self, name: str) -> ModelResult:
+        """One model's part."""
+        if not isinstance(name, str) or name not in self.names:
             raise UsageError(f"There is no model {name!r}. The models are {', '.join(self.names)}.")
         return self.results[self.names.index(name)]
-
-    def summary(self, name: str) -> str:
-        """One model's whole summary."""
-        result = self._result(name)
-        if result.record is None:
-            return f"No fit. {result.error}"
-        return render(summary_blocks(result.record, self.bootstraps.get(name)), "text")
-
-    def plot(self, kind: str = "forest", terms: Sequence[str] | None = None, model: str | None = None) -> "Figure":
-        """Draw "forest", "effects", "sensitivity" or "convergence" across the models, or one `model`'s own plot.
-
-        A model's own are "distribution", "path", "balance", "weights" and "profile".
-        """
-        from modelspec.report.plots import gallery  # matplotlib is slow to import
-
-        return gallery.plot(self, kind, terms, None if model is None else self._result(model))
-
-    def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Write the report, tables, plots and results into `folder`, all or nothing. Returns the report's path."""
-        from modelspec.results import saved  # as above
-
-        return saved.save(self, folder)
-
-    def __repr__(self) -> str:
-        return render(tables.overview(self, "text"), "text")
-
-    def _repr_html_(self) -> str:
-        return render(tables.overview(self, "html"), "html")

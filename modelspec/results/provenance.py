@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-import modelspec
+from modelspec.version import __version__
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "pytensor")
 
@@ -41,6 +41,6 @@ def describe(source: object, frame: pd.DataFrame) -> Provenance:
         for _, column in frame.items():  # noqa: PERF102 - a frame has no such values()
             values = column.astype(str) if column.dtype == object else column
             digest.update(pd.util.hash_pandas_object(values, index=False).to_numpy().tobytes())
-    versions = {"modelspec": modelspec.__version__, "python": platform.python_version()}
+    versions = {"modelspec": __version__, "python": platform.python_version()}
     versions |= {library: metadata.version(library) for library in _LIBRARIES}
     return Provenance(name, digest.hexdigest(), len(frame), versions, f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC")

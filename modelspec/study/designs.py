@@ -317,6 +317,6 @@ EXAMPLES: Mapping[str, Study] = {
 
 def example_data(name: str = "shadow") -> pd.DataFrame:
     """Return a fixed simulated sample: "shadow", "shadow_simple", "continuous" or "tilting"."""
-    if name not in EXAMPLES:
+    if not isinstance(name, str) or name not in EXAMPLES:
         raise UsageError(f"There is no example data called {name!r}. Choose from: {', '.join(EXAMPLES)}.")
     return EXAMPLES[name](np.random.default_rng(1))

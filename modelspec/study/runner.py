@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from modelspec.api.analysis import Effect, Questions
+from modelspec.api.common_rows import Bound, bind_all, columns_named
+from modelspec.api.comparing import Plan, carry_out, warn_about
+from modelspec.api.comparison import Comparison
 from modelspec.backends.runtime.progress import working
-from modelspec.common_rows import Bound, bind_all, columns_named
-from modelspec.comparing import Plan, carry_out, warn_about
-from modelspec.errors import ModelspecError, warn
+from modelspec.errors import ModelspecError, require_path, warn
 from modelspec.grammar.mistakes import suggest
 from modelspec.report.folder import output
-from modelspec.results.analysis import Effect, Questions
-from modelspec.results.comparison import Comparison
 from modelspec.results.provenance import Provenance, describe
 from modelspec.study.model_file import Mistake, ModelFile, mistake_error, read_model_file
 from modelspec.study.sources import EXAMPLE, is_file, read_source
@@ -67,7 +67,8 @@ def _source(path: Path, file: ModelFile) -> Any:
 
 def open_study(path: _Path, data: Any = None) -> Study:
     """Read a model file and its data (or `data` in its place), and bind the models."""
-    file, location = read_model_file(path), Path(path)
+    location = require_path(path, "The model file")
+    file = read_model_file(path)
     section = file.content.data
     source = _source(location, file) if data is None else data
     options = section.model_dump(exclude={"path", "example"}) | {"missing": [str(code) for code in section.missing]}
@@ -102,20 +103,20 @@ def _plan(study: Study) -> Plan:
 
 def output_folder(path: _Path, out: _Path | None) -> Path:
     """`out`, or by default NAME-results in the current folder."""
-    return Path(f"{Path(path).stem}-results") if out is None else Path(out)
+    return Path(f"{Path(path).stem}-results") if out is None else require_path(out, "out")
 
 
 def run_study(study: Study, folder: Path, workers: Any) -> Comparison:
     """Fit, compare and write. Whatever would stop the writing is refused before the fitting."""
-    from modelspec.results import saved  # a check needs no xarray
+    from modelspec.report.folder import publishing, saved  # a check needs no matplotlib or xarray
 
     if mistakes := list(study.question_mistakes()):
         raise mistake_error(study.file.source, mistakes)
     if not study.bound.models:
         raise mistake_error(study.file.source, study.model_mistakes())
-    output.check_folder(folder, ["report.html", saved.RESULTS, "tables/estimates.csv"], study.inputs)
+    output.check_folder(folder, [publishing.REPORT, saved.RESULTS, "tables/estimates.csv"], study.inputs)
     comparison = carry_out(study.bound, _plan(study), study.provenance, workers)
-    saved.save(comparison, folder, study.inputs)
+    publishing.save(comparison, folder, study.inputs)
     warn_about(comparison)
     return comparison
 

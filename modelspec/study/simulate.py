@@ -3,15 +3,16 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from numbers import Real
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from modelspec.api.fit import Fit
+from modelspec.api.model import fit
 from modelspec.backends.runtime.parallel import run_tasks
-from modelspec.errors import DataError, FitError, UsageError, collected_warnings, warn
-from modelspec.model import fit
-from modelspec.results.fit import Fit
+from modelspec.errors import DataError, FitError, UsageError, collected_warnings, require_whole, warn
 from modelspec.study.simulation import ESTIMATE_COLUMNS, Simulation
 
 if TYPE_CHECKING:
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 Generator = Callable[[np.random.Generator], pd.DataFrame]
 Estimator = Callable[[pd.DataFrame], Fit | pd.DataFrame]
 Key = str | tuple[str, str]
+
+MOST_SAMPLES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -58,13 +61,17 @@ def simulate(
     with any number of `workers`.
     """
     named = {"model": models} if isinstance(models, str) else models
-    if not named or samples < 2:
-        raise UsageError("A simulation needs at least one model and two samples.")
+    if not callable(generator):
+        raise UsageError(f"generator must be a function of a NumPy generator that returns a frame, not {generator!r}.")
+    if not (isinstance(named, Mapping) and named and all(isinstance(m, str) or callable(m) for m in named.values())):
+        raise UsageError("A simulation needs at least one model: a formula, or names with formulas or functions.")
+    require_whole(samples, "samples", 2, MOST_SAMPLES)
     values = getattr(generator, "truth", None) if truth is None else truth
-    if not values:
+    if values is None:
         raise UsageError('This generator does not state its truth. Pass it, as in truth={"Intercept": 1, "x": 0.5}.')
-    if seed is None:
-        seed = int(np.random.default_rng().integers(2**32))
+    if not (isinstance(values, Mapping) and values and all(isinstance(each, Real) for each in values.values())):
+        raise UsageError(f'truth maps terms to numbers, as in {{"Intercept": 1, "x": 0.5}}; not {values!r}.')
+    seed = int(np.random.default_rng().integers(2**32)) if seed is None else require_whole(seed, "seed", 0, 2**63 - 1)
     estimators = {name: partial(fit, model) if isinstance(model, str) else model for name, model in named.items()}
     plan = _Plan(generator, estimators, seed)
     done = run_tasks(_run_sample, plan, range(samples), workers=workers, label="Simulating", progress=progress)
@@ -91,6 +98,8 @@ def _full_key(key: Key) -> tuple[str, str]:
 
 def _run_sample(plan: _Plan, sample: int) -> list[_Attempt]:
     data = plan.generator(np.random.default_rng([plan.seed, sample]))
+    if not isinstance(data, pd.DataFrame):
+        raise UsageError(f"The generator must return a pandas frame, not {type(data).__name__}.")
     attempts = []
     for name, estimator in plan.estimators.items():
         with collected_warnings() as caught:

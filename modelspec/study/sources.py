@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-import modelspec
 from modelspec.design import read_table
 from modelspec.errors import UsageError
+from modelspec.study.designs import example_data
 
 EXAMPLE = "example:"
 
@@ -23,5 +23,5 @@ def read_source(source: Any, columns: Sequence[str], labels: Sequence[str], **op
     if isinstance(source, str) and not is_file(source):
         if given := [name for name, value in options.items() if value]:
             raise UsageError(f"The option {given[0]} is for reading a file, and does not apply to built-in data.")
-        return modelspec.example_data(source.removeprefix(EXAMPLE))
+        return example_data(source.removeprefix(EXAMPLE))
     return read_table(source, columns=columns, labels=labels, **options)

@@ -2,40 +2,51 @@
 
 import io
 import re
+import threading
 import unicodedata
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import matplotlib.pyplot as plt
+from matplotlib import font_manager
+from matplotlib.figure import Figure
+from matplotlib.text import Text
 
+from modelspec.backends.runtime.progress import working
 from modelspec.errors import warn
+from modelspec.report import tables
+from modelspec.report.folder import output, saved
 from modelspec.report.page import report
 from modelspec.report.plots import gallery
-from modelspec.results.comparison import TABLES, Comparison
+from modelspec.results.comparison import ComparisonResults
 
 REPORT = "report.html"
-WRITERS = {
-    "txt": Comparison.to_text,
-    "md": Comparison.to_markdown,
-    "tex": Comparison.to_latex,
-    "csv": Comparison.to_csv,
-    "json": Comparison.to_json,
-}
+_STYLES = {"txt": "text", "md": "markdown", "tex": "latex", "csv": "csv", "json": "json"}
 # Text stays text in the SVG, so that the browser's fonts draw any alphabet. No date, so that a rerun changes no byte.
 _SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "modelspec", "pdf.fonttype": 42, "text.usetex": False}
 _METADATA: dict[str, dict[str, None]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": {}}
+_DRAWING = threading.Lock()  # matplotlib's settings belong to the whole process
 
 
-def file_stem(comparison: Comparison, name: str) -> str:
+def _file_stem(comparison: ComparisonResults, name: str) -> str:
     """A safe file name for a model. Its position makes it unique, so nothing of the name need survive."""
     letters = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
     return "-".join([f"{comparison.names.index(name) + 1:02}", *re.findall("[a-z0-9]+", letters[:40])])
 
 
+def _lacks_letters(figure: Figure) -> bool:
+    """Whether some of the figure's text is in none of matplotlib's chosen fonts."""
+    paths = (font_manager.findfont(font_manager.FontProperties([name])) for name in plt.rcParams["font.family"])
+    known = {code for path in paths for code in font_manager.get_font(path).get_charmap()}
+    return any(ord(letter) not in known for text in figure.findobj(Text) for letter in "".join(text.get_text().split()))
+
+
 def _images(drawings: gallery.Drawings, kind: str, formats: Sequence[str]) -> dict[str, bytes]:
     images = {}
-    with plt.rc_context(_SETTINGS), plt.ioff(), warnings.catch_warnings(record=True) as caught:
-        warnings.filterwarnings("always", "Glyph|Matplotlib currently does not support")
+    # Only for this module's calls. `catch_warnings` would also take the warnings of other threads.
+    warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support", module=re.escape(__name__))
+    with _DRAWING, plt.rc_context(_SETTINGS), plt.ioff():
         figure = drawings[kind]()
         try:
             for extension in formats:
@@ -44,7 +55,7 @@ def _images(drawings: gallery.Drawings, kind: str, formats: Sequence[str]) -> di
                 images[extension] = buffer.getvalue()
         finally:
             plt.close(figure)
-    if "png" in formats and any("Glyph" in str(warning.message) for warning in caught):
+    if "png" in formats and _lacks_letters(figure):
         message = (
             f"matplotlib's font lacks some letters, which {kind}.png and {kind}.pdf show as boxes. Use {kind}.svg."
         )
@@ -52,13 +63,13 @@ def _images(drawings: gallery.Drawings, kind: str, formats: Sequence[str]) -> di
     return images
 
 
-def documents(comparison: Comparison) -> dict[str, bytes]:
+def _documents(comparison: ComparisonResults) -> dict[str, bytes]:
     """The report, tables and plots, by relative path."""
     files = {
-        f"tables/{table}.{extension}": (write(comparison, table).rstrip("\n") + "\n").encode()
-        for table in TABLES
+        f"tables/{table}.{extension}": (tables.export(comparison, table, style).rstrip("\n") + "\n").encode()
+        for table in tables.BUILDERS
         if not getattr(comparison, table).empty
-        for extension, write in WRITERS.items()
+        for extension, style in _STYLES.items()
     }
     owners: dict[str | None, gallery.Drawings] = {None: gallery.across_models(comparison)}
     owners |= {result.name: gallery.of_model(comparison, result) for result in comparison.results}
@@ -66,7 +77,15 @@ def documents(comparison: Comparison) -> dict[str, bytes]:
     for name, drawings in owners.items():
         for kind in drawings:
             images = _images(drawings, kind, ("svg", "png", "pdf") if kind == "forest" else ("svg",))
-            stem = kind if name is None else f"{file_stem(comparison, name)}-{kind}"
+            stem = kind if name is None else f"{_file_stem(comparison, name)}-{kind}"
             files |= {f"plots/{stem}.{extension}": image for extension, image in images.items()}
             pictures[name][kind] = images["svg"]
     return files | {REPORT: report(comparison, pictures).encode()}
+
+
+def save(comparison: ComparisonResults, folder: Path, inputs: Iterable[Path] = ()) -> Path:
+    """Write everything into `folder`, but over none of `inputs`. Returns the report's path."""
+    with working("Writing the report"):
+        stems = {name: _file_stem(comparison, name) for name in comparison.bootstraps}
+        output.write_folder(folder, _documents(comparison) | saved.files(comparison, stems), inputs)
+    return folder / REPORT

@@ -13,18 +13,18 @@ from matplotlib.ticker import MaxNLocator
 from modelspec.report.document import percent
 from modelspec.report.plots import canvas
 from modelspec.report.plots.canvas import INK, MAIN, label
-from modelspec.results.bootstrap import Bootstrap
-from modelspec.results.record import regression
+from modelspec.results.bootstrap import BootstrapResults
+from modelspec.results.summary import regression
 
 
-def finite_draws(bootstrap: Bootstrap) -> pd.DataFrame:
+def finite_draws(bootstrap: BootstrapResults) -> pd.DataFrame:
     """The draws of the regression columns that vary, with NaN for any that is not finite."""
     draws = bootstrap.draws
     draws = draws.where(np.isfinite(draws))
     return draws.loc[:, draws.nunique() > 1]
 
 
-def distribution(bootstrap: Bootstrap, terms: Sequence[str] | None = None, level: float = 0.95) -> Figure:
+def distribution(bootstrap: BootstrapResults, terms: Sequence[str] | None = None, level: float = 0.95) -> Figure:
     """A histogram (by arviz) of each term's finite draws, over the estimate and the interval of all the draws."""
     arviz_plots: Any = import_module("arviz_plots")  # it takes two seconds, and only this plot needs it
     draws = finite_draws(bootstrap)
@@ -58,11 +58,13 @@ def distribution(bootstrap: Bootstrap, terms: Sequence[str] | None = None, level
         if missing := int(draws[term].isna().sum()):
             axes.set_xlabel(f"{missing:,} not finite", fontsize=8.5, color=canvas.ALERT)
     words = f"{len(draws):,} bootstrap replicates, the estimate and its {percent(level)} percentile interval."
-    canvas.caption(figure, words + canvas.omitted(list(draws.columns), chosen))
+    canvas.caption(
+        figure, words + canvas.doubts({"": bootstrap.cautions}) + canvas.omitted(list(draws.columns), chosen)
+    )
     return figure
 
 
-def convergence(bootstraps: Mapping[str, Bootstrap], terms: Sequence[str] | None = None) -> Figure:
+def convergence(bootstraps: Mapping[str, BootstrapResults], terms: Sequence[str] | None = None) -> Figure:
     """The standard error from the first B replicates against B: a panel for each term, a line for each model."""
     draws = {name: finite_draws(bootstrap) for name, bootstrap in bootstraps.items()}
     available = list(dict.fromkeys(term for frame in draws.values() for term in frame.columns))
@@ -87,5 +89,6 @@ def convergence(bootstraps: Mapping[str, Bootstrap], terms: Sequence[str] | None
         handles = [lines[name] for name in names]
         figure.legend(handles, [label(name) for name in names], loc="outside right upper", frameon=False, fontsize=8.5)
     words = "Standard deviation of the finite draws so far. There are enough replicates once a line is flat."
+    words += canvas.doubts({name: bootstrap.cautions for name, bootstrap in bootstraps.items()})
     canvas.caption(figure, words + canvas.omitted(available, chosen))
     return figure

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -10,8 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from modelspec.errors import UsageError
+from modelspec.errors import UsageError, require_names
 from modelspec.report.render import one_line
+from modelspec.results.summary import Cautions
 
 INK, MAIN, ALERT, MUTED, FAINT = "#222222", "#0b5fa5", "#c8501e", "#767676", "#e6e6e6"
 MOST_PANELS = 12
@@ -60,7 +61,7 @@ def caption(figure: Figure, text: str) -> None:
 
 def choose_terms(available: Sequence[str], wanted: Sequence[str] | str | None) -> list[str]:
     """The terms to draw, one panel each: those wanted, or else the first `MOST_PANELS`."""
-    chosen = list(available[:MOST_PANELS]) if wanted is None else [wanted] if isinstance(wanted, str) else list(wanted)
+    chosen = list(available[:MOST_PANELS]) if wanted is None else require_names(wanted, "terms")
     if unknown := [term for term in chosen if term not in available]:
         raise UsageError(f"There is no term {unknown[0]!r} to plot. The terms are {', '.join(available)}.")
     if not chosen:
@@ -71,3 +72,12 @@ def choose_terms(available: Sequence[str], wanted: Sequence[str] | str | None) -
 def omitted(available: Sequence[str], chosen: Sequence[str]) -> str:
     """A sentence for the caption, when some terms have no panel."""
     return f" {len(chosen)} of {len(available)} terms are shown." if len(chosen) < len(available) else ""
+
+
+def doubts(cautions: Mapping[str, Cautions]) -> str:
+    """Sentences for the caption, about the models with an objection or a weak coefficient. A lone one needs no name."""
+    groups = {
+        "A check objects to": [name for name, each in cautions.items() if each.objections],
+        "Some coefficients are weak in": [name for name, each in cautions.items() if each.weak],
+    }
+    return "".join(f" {what} {', '.join(names) or 'the model'}." for what, names in groups.items() if names)

@@ -1,31 +1,29 @@
 """Plots of one fit: penalty paths, balance, weights, likelihood-ratio profiles and regions, sensitivity curves."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from modelspec.errors import UsageError
+from modelspec.errors import UsageError, require_names
+from modelspec.estimation.records import Selection
 from modelspec.inference.distributions import critical_statistic
 from modelspec.report.document import percent
 from modelspec.report.plots import canvas, forest
 from modelspec.report.plots.canvas import ALERT, FAINT, INK, MAIN, MUTED, label
-from modelspec.results import record
-from modelspec.results.facts import Sensitivity
-from modelspec.results.record import SelectionRecord, SensitivityRecord, WeightingRecord
-
-if TYPE_CHECKING:
-    from modelspec.results.fit import Fit
+from modelspec.results.answers import SensitivityCurve
+from modelspec.results.summary import Cautions, WeightHistograms, parameters, regression
+from modelspec.results.uncertainty import Uncertainty
 
 _TITLE: dict[str, Any] = {"fontsize": 10.5, "fontweight": "bold"}
 _MOST_BALANCE_ROWS = 30
 _MOST_NAMED_PATHS = 12
 
 
-def path(selection: SelectionRecord | None, zeroed: pd.DataFrame) -> Figure:
+def path(selection: Selection | None, zeroed: pd.DataFrame) -> Figure:
     """Standardized coefficients against the penalty's strength. `zeroed` lists the (block, term) that end at 0."""
     if selection is None:
         raise UsageError("Only a penalized fit has a path. Add a clause such as penalty(scad).")
@@ -56,13 +54,13 @@ def path(selection: SelectionRecord | None, zeroed: pd.DataFrame) -> Figure:
     return figure
 
 
-def _weighted(weighting: WeightingRecord | None) -> WeightingRecord:
+def _weighted(weighting: WeightHistograms | None) -> WeightHistograms:
     if weighting is None:
         raise UsageError("Only a fit by et, el or gmm has weights. Add a propensity(...) clause.")
     return weighting
 
 
-def balance(weighting: WeightingRecord | None) -> Figure:
+def balance(weighting: WeightHistograms | None) -> Figure:
     """How far the observed rows are from all rows in each calibration column, before and after weighting."""
     table = _weighted(weighting).balance
     table = table[table["column"] != "Intercept"]
@@ -82,8 +80,8 @@ def balance(weighting: WeightingRecord | None) -> Figure:
     return figure
 
 
-def weights(weighting: WeightingRecord | None) -> Figure:
-    """Histograms of the observed people's chances of being observed, and of their weights."""
+def weights(weighting: WeightHistograms | None) -> Figure:
+    """Histograms of the observed units' propensities and weights."""
     weighting = _weighted(weighting)
     figure, grid = canvas.panels(2, 3.6, 2.6)
     parts = {"fitted chance of being observed": weighting.propensities, "weight (1 is the average)": weighting.weights}
@@ -92,7 +90,7 @@ def weights(weighting: WeightingRecord | None) -> Figure:
         # A rug shows the few large weights, whose bars are too low to see.
         filled = bins[bins["people"] > 0]
         axes.plot((filled["lower"] + filled["upper"]) / 2, np.zeros(len(filled)), "|", color=INK, clip_on=False)
-        axes.set(xlabel=name, ylabel="observed people")
+        axes.set(xlabel=name, ylabel="observed units")
     observed = weighting.weights["people"].sum()
     canvas.caption(figure, f"Effective sample size {weighting.effective_size:,.0f} of {observed:,.0f} observed.")
     return figure
@@ -109,7 +107,7 @@ def profiles(curves: Mapping[str, pd.DataFrame], level: float, degrees_of_freedo
     return figure
 
 
-def _region(fit: "Fit", terms: Sequence[str]) -> Figure:
+def _region(fit: Uncertainty, terms: Sequence[str]) -> Figure:
     boundary = fit.region(terms[0], terms[1]).to_numpy()
     figure, (axes,) = canvas.panels(1, 4.2, 3.6)
     axes.fill(*boundary.T, facecolor=(MAIN, 0.2), edgecolor=MAIN, linewidth=1.5)
@@ -119,7 +117,7 @@ def _region(fit: "Fit", terms: Sequence[str]) -> Figure:
     return figure
 
 
-def sensitivities(curves: Sequence[tuple[str, SensitivityRecord]]) -> Figure:
+def sensitivities(curves: Sequence[tuple[str, SensitivityCurve]], remark: str = "") -> Figure:
     """One panel for each titled curve. Panels of one term share their vertical scale."""
     figure, grid = canvas.panels(len(curves), max(3.3, 5.4 / len(curves)), 3.0, most=3)
     for axes, (title, sensitivity) in zip(grid, curves, strict=True):
@@ -142,32 +140,32 @@ def sensitivities(curves: Sequence[tuple[str, SensitivityRecord]]) -> Figure:
     words = "The estimate and its interval as the assumption fails; the dot is the fit as it stands."
     if any(sensitivity.curve["estimate"].isna().any() for _, sensitivity in curves):
         words += " Crosses: no fit."
-    canvas.caption(figure, words)
+    canvas.caption(figure, words + remark)
     return figure
 
 
-def plot_sensitivity(sensitivity: Sensitivity) -> Figure:
+def plot_sensitivity(sensitivity: SensitivityCurve) -> Figure:
     """One curve, captioned with what its parameter means."""
-    figure = sensitivities([(f"Sensitivity of {sensitivity.term}", record.sensitivity_record(sensitivity))])
+    figure = sensitivities([(f"Sensitivity of {sensitivity.term}", sensitivity)])
     canvas.caption(figure, sensitivity.meaning)
     return figure
 
 
-def plot_fit(fit: "Fit", kind: str = "forest", term: str | Sequence[str] | None = None) -> Figure:
+def plot_fit(fit: Uncertainty, kind: str = "forest", term: str | Sequence[str] | None = None) -> Figure:
     """A "forest", "path", "balance", "weights", "profile" (of `term`) or "region" (of a pair of terms) plot."""
-    params = record.parameters(fit)
-    terms = [] if term is None else [term] if isinstance(term, str) else list(term)
-    match kind:
+    params = parameters(fit)
+    terms = [] if term is None else require_names(term, "term")
+    match str(kind):
         case "forest":
-            rows = record.regression(params)
+            rows = regression(params).assign(objections=" ".join(Cautions.of(params, fit.check()).objections))
             rows = rows.loc[canvas.choose_terms(list(rows.index), terms)] if terms else rows
             return forest.across_terms(rows, 0.95, f"{fit.response} ({fit.method})")
         case "path":
-            return path(record.selection_record(fit), params[params["status"] == "zeroed"])
+            return path(fit.selection, params[params["status"] == "zeroed"])
         case "balance":
-            return balance(record.weighting_record(fit))
+            return balance(WeightHistograms.of(fit))
         case "weights":
-            return weights(record.weighting_record(fit))
+            return weights(WeightHistograms.of(fit))
         case "profile" if terms:
             return profiles({name: fit.profile(name) for name in terms}, 0.95, fit.degrees_of_freedom)
         case "region" if len(terms) == 2:

@@ -55,7 +55,7 @@ def _panel(axes: Axes, rows: pd.DataFrame, names: Sequence[str], span: tuple[flo
     axes.axvline(rows["null"].max() if "null" in rows else 0, color=MUTED, linewidth=0.8, linestyle="--", zorder=1)
     for name, row in rows.iterrows():
         height = names.index(str(name))
-        objected = row.get("objection") == 1  # a model that failed has NaN here
+        objected = bool(row["objections"])
         if np.isnan(row["estimate"]):
             axes.text(
                 0.5,
@@ -75,10 +75,10 @@ def _panel(axes: Axes, rows: pd.DataFrame, names: Sequence[str], span: tuple[flo
 
 
 def _key(rows: pd.DataFrame, level: float) -> str:
-    parts = [f"Estimates with {percent(level)} intervals."]
+    parts = [f"Estimates with {percent(level)} Wald intervals."]
     if "bootstrap_lower" in rows:
         parts.append("Thin grey: bootstrap percentile interval.")
-    if "objection" in rows and rows["objection"].any():
+    if (rows["objections"] != "").any():
         parts.append("Orange: a check objects to the model.")
     if (rows["status"] == "weak").any():
         parts.append("Hollow: weakly determined.")
@@ -109,7 +109,7 @@ def across_models(
     failed = [name for name in names if name not in set(rows["model"])]
     for axes, term in zip(grid, chosen, strict=True):
         shown = rows[rows["term"] == term].set_index("model")
-        shown = shown.reindex([*shown.index, *failed]).fillna({"status": "failed"})
+        shown = shown.reindex([*shown.index, *failed]).fillna({"status": "failed", "objections": ""})
         _panel(axes, shown, names, limits(shown))
         axes.set_title(label(term.replace(" (", "\n("), 26), fontsize=10.5, fontweight="bold")
     canvas.caption(

@@ -2,47 +2,31 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
-import numpy as np
 from matplotlib.figure import Figure
 
 from modelspec.errors import UsageError
 from modelspec.report.plots import bootstrap as bootstrap_plots
 from modelspec.report.plots import canvas, forest
 from modelspec.report.plots import fit as plots
-from modelspec.report.summary import objections
 from modelspec.report.tables import scales
-from modelspec.results.analysis import ModelResult
-
-if TYPE_CHECKING:
-    from modelspec.results.comparison import Comparison
+from modelspec.results.comparison import ComparisonResults, ModelResult
 
 Drawings = dict[str, Callable[[], Figure]]
 
 
-def _objected(comparison: "Comparison") -> list[str]:
-    return [name for name, record in comparison.records.items() if objections(record)]
-
-
-def _forest(comparison: "Comparison", terms: Sequence[str] | None) -> Figure:
+def _forest(comparison: ComparisonResults, terms: Sequence[str] | None) -> Figure:
     rows = comparison.estimates.query("block in ['outcome', 'derived']")
-    rows = rows.assign(objection=rows["model"].isin(_objected(comparison)))
     return forest.across_models(rows, comparison.names, comparison.level, terms, " ".join(scales(comparison)))
 
 
-def _effects(comparison: "Comparison", terms: Sequence[str] | None) -> Figure:
+def _effects(comparison: ComparisonResults, terms: Sequence[str] | None) -> Figure:
     rows = comparison.effects.rename(columns={"quantity": "term"})
-    weak = [name for name, record in comparison.records.items() if record.weak]
-    rows = rows.assign(
-        objection=rows["model"].isin(_objected(comparison)),
-        status=np.select([rows["estimate"].isna(), rows["model"].isin(weak)], ["not reportable", "weak"], "ok"),
-        null=rows["term"].str.endswith("ratio)").astype(float),
-    )
+    rows = rows.assign(null=rows["term"].str.endswith("ratio)").astype(float))
     return forest.across_models(rows, list(rows["model"].unique()), comparison.level, terms)
 
 
-def across_models(comparison: "Comparison", terms: Sequence[str] | None = None) -> Drawings:
+def across_models(comparison: ComparisonResults, terms: Sequence[str] | None = None) -> Drawings:
     """The plots that this comparison has the results for, by kind."""
     drawings: Drawings = {}
     if comparison.records:
@@ -52,14 +36,15 @@ def across_models(comparison: "Comparison", terms: Sequence[str] | None = None) 
     if curves := [(result.name, curve) for result in comparison.results for curve in result.sensitivity]:
         available = list(dict.fromkeys(curve.term for _, curve in curves))
         drawings["sensitivity"] = lambda: plots.sensitivities(
-            [(name, c) for term in canvas.choose_terms(available, terms) for name, c in curves if c.term == term]
+            [(name, c) for term in canvas.choose_terms(available, terms) for name, c in curves if c.term == term],
+            canvas.doubts({name: comparison.records[name].cautions for name, _ in curves}),
         )
     if any(bootstrap_plots.finite_draws(bootstrap).size for bootstrap in comparison.bootstraps.values()):
         drawings["convergence"] = partial(bootstrap_plots.convergence, comparison.bootstraps, terms)
     return drawings
 
 
-def of_model(comparison: "Comparison", result: ModelResult, terms: Sequence[str] | None = None) -> Drawings:
+def of_model(comparison: ComparisonResults, result: ModelResult, terms: Sequence[str] | None = None) -> Drawings:
     """One model's own plots, by kind."""
     drawings: Drawings = {}
     if (record := result.record) is None:
@@ -81,13 +66,13 @@ def of_model(comparison: "Comparison", result: ModelResult, terms: Sequence[str]
     return drawings
 
 
-def plot(comparison: "Comparison", kind: str, terms: Sequence[str] | None, model: ModelResult | None) -> Figure:
+def plot(comparison: ComparisonResults, kind: str, terms: Sequence[str] | None, model: ModelResult | None) -> Figure:
     """Draw one plot, or say which there are."""
     if model is None:
         drawings, owner = across_models(comparison, terms), "This comparison"
     else:
         drawings, owner = of_model(comparison, model, terms), repr(model.name)
-    if kind not in drawings:
+    if not isinstance(kind, str) or kind not in drawings:
         hint = " For one model's own plots, pass model=." if model is None else ""
         raise UsageError(f"{owner} has no plot {kind!r}. It has: {', '.join(drawings) or 'none'}.{hint}")
     return drawings[kind]()

@@ -4,16 +4,16 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import pandas as pd
 
+from modelspec.api.fit import Fit
+from modelspec.api.model import Model
 from modelspec.errors import ModelspecError, collected_warnings
-from modelspec.results.record import FitRecord, Frame, SensitivityRecord, fit_record, sensitivity_record
-
-if TYPE_CHECKING:
-    from modelspec.model import Model
-    from modelspec.results.fit import Fit
+from modelspec.results.answers import SensitivityCurve
+from modelspec.results.comparison import ModelResult
+from modelspec.results.summary import summarize
 
 
 @dataclass(frozen=True)
@@ -37,22 +37,7 @@ class Questions:
     vcov: str = "robust"
 
 
-@dataclass(frozen=True, eq=False)
-class ModelResult:
-    """One column of a comparison. It has a `record` or else an `error`."""
-
-    name: str
-    formula: str  # as written
-    record: FitRecord | None = None
-    error: str | None = None
-    effects: Frame | None = None  # quantity, estimate, se, lower, upper, pvalue
-    sensitivity: tuple[SensitivityRecord, ...] = ()
-    profiles: dict[str, Frame] = field(default_factory=dict)
-    unanswered: dict[str, str] = field(default_factory=dict)  # why, by question
-    warnings: tuple[str, ...] = ()
-
-
-def _effect(fit: "Fit", effect: Effect, level: float) -> pd.DataFrame:
+def _effect(fit: Fit, effect: Effect, level: float) -> pd.DataFrame:
     table = fit.effect(effect.column, kind=effect.kind, values=effect.values, level=level)
     kind = effect.kind.replace("_", " ")
     if fit.event is not None and effect.kind != "odds_ratio":
@@ -60,15 +45,15 @@ def _effect(fit: "Fit", effect: Effect, level: float) -> pd.DataFrame:
     return table.set_axis([f"{contrast} ({kind})" for contrast in table.index])
 
 
-def _mean(fit: "Fit", level: float) -> pd.DataFrame:
+def _mean(fit: Fit, level: float) -> pd.DataFrame:
     name = f"mean of {fit.response}" if fit.event is None else f"share with {fit.response} = {fit.event}"
     return fit.mean(level=level).to_frame(name).T.assign(pvalue=math.nan)
 
 
-def _answer(name: str, formula: str, fit: "Fit", questions: Questions) -> ModelResult:
+def _answer(name: str, formula: str, fit: Fit, questions: Questions) -> ModelResult:
     level, unanswered = questions.level, {}
     effects: list[pd.DataFrame] = []
-    curves: list[SensitivityRecord] = []
+    curves: list[SensitivityCurve] = []
     profiles: dict[str, pd.DataFrame] = {}
 
     @contextmanager
@@ -86,19 +71,19 @@ def _answer(name: str, formula: str, fit: "Fit", questions: Questions) -> ModelR
             effects.append(_effect(fit, effect, level))
     for term, values in questions.sensitivity.items():
         with asking(f"Sensitivity of {term}"):
-            curves.append(sensitivity_record(fit.sensitivity(term, values=values, level=level)))
+            curves.append(fit.sensitivity(term, values=values, level=level))
     for term in questions.profiles:
         with asking(f"Profile of {term}"):
             profiles[term] = fit.profile(term).reset_index(drop=True)
     table = pd.concat(effects).rename_axis("quantity").reset_index().drop_duplicates("quantity") if effects else None
-    return ModelResult(name, formula, fit_record(fit, level), None, table, tuple(curves), profiles, unanswered)
+    return ModelResult(name, formula, summarize(fit, level), None, table, tuple(curves), profiles, unanswered)
 
 
 @dataclass(frozen=True)
 class Job:
     """What every worker needs, sent once."""
 
-    models: Mapping[str, "Model"]
+    models: Mapping[str, Model]
     formulas: Mapping[str, str]
     questions: Questions
 
@@ -108,7 +93,7 @@ class Analysed:
     """What a worker sends back."""
 
     result: ModelResult
-    fit: "Fit | None"
+    fit: Fit | None
     warnings: list[str]
 
 

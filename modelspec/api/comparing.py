@@ -2,30 +2,35 @@
 
 import dataclasses
 import secrets
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
+from modelspec.api.analysis import Effect, Job, Questions, analyse
+from modelspec.api.bootstrap import Bootstrap
+from modelspec.api.common_rows import Bound, bind_all, columns_named
+from modelspec.api.comparison import Comparison
+from modelspec.api.fit import Fit
+from modelspec.api.model import listed_extensions
 from modelspec.backends.runtime.parallel import run_tasks
-from modelspec.common_rows import Bound, bind_all, columns_named
 from modelspec.design import read_table
 from modelspec.errors import (
     ModelspecError,
     UsageError,
     collected_warnings,
     require_choice,
+    require_flag,
+    require_list,
+    require_names,
     require_whole,
     warn,
 )
 from modelspec.inference.bootstrap import MAX_REPLICATES
 from modelspec.inference.distributions import check_level
 from modelspec.report import tables
-from modelspec.results.analysis import Effect, Job, ModelResult, Questions, analyse
-from modelspec.results.bootstrap import Bootstrap
-from modelspec.results.comparison import Comparison
-from modelspec.results.fit import Fit
+from modelspec.results.comparison import ModelResult
 from modelspec.results.provenance import Provenance, describe
 
 _DIFFERENCE_COLUMNS = ["model", "reference", "term", "estimate", "se", "statistic", "pvalue"]
@@ -117,25 +122,14 @@ def warn_about(comparison: Comparison) -> None:
 def _check_arguments(models: Any, plan: Plan) -> None:
     if not isinstance(models, Mapping) or not models or not all(isinstance(x, str) for p in models.items() for x in p):
         raise UsageError('Give the models as names and formulas: {"naive": "y ~ x", "shadow": "y ~ x | shadow(x)"}.')
-    if plan.reference is not None and plan.reference not in models:
+    if plan.reference is not None and not (isinstance(plan.reference, str) and plan.reference in models):
         raise UsageError(f"The reference {plan.reference!r} is not one of the models: {', '.join(models)}.")
     check_level(plan.questions.level)
     require_choice(plan.questions.vcov, "vcov", ("robust", "model"))
     if plan.replicates is not None:
         require_whole(plan.replicates, "bootstrap, the number of replicates,", 2, MAX_REPLICATES)
-
-
-def _listed(items: Any) -> tuple[Any, ...]:
-    if items is None:
-        return ()
-    return tuple(items) if isinstance(items, Iterable) and not isinstance(items, str | Mapping) else (items,)
-
-
-def _coefficients(items: Any, argument: str) -> tuple[str, ...]:
-    names = _listed(items)
-    if not all(isinstance(name, str) for name in names):
-        raise UsageError(f"{argument} takes a coefficient's name, or a list of them; not {items!r}.")
-    return names
+    if plan.seed is not None:
+        require_whole(plan.seed, "seed", 0, 2**63 - 1)
 
 
 def _effect(entry: Any) -> Effect:
@@ -146,7 +140,9 @@ def _effect(entry: Any) -> Effect:
             f'An effect is a column\'s name, or like {{"column": "x", "kind": "ratio"}}; not {entry!r}.'
         ) from None
     require_choice(effect.kind, "An effect's kind", ("difference", "ratio", "odds_ratio"))
-    return effect
+    if effect.values is None:
+        return effect
+    return dataclasses.replace(effect, values=tuple(require_list(effect.values, "An effect's values")))
 
 
 def compare(
@@ -163,7 +159,7 @@ def compare(
     reselect: bool = False,
     level: float = 0.95,
     vcov: str = "robust",
-    extensions: Sequence[Any] = (),
+    extensions: Sequence[Any] | None = (),
     workers: Any = None,
 ) -> Comparison:
     """Fit named formulas to the same rows of `data` (a frame or a path), and set them side by side.
@@ -173,12 +169,20 @@ def compare(
     name coefficients. `bootstrap` is a number of replicates, and `workers` a number of processes or a Dask client.
     A model that fails keeps its column, with the reason in `errors`.
     """
-    asked, curves = tuple(map(_effect, _listed(effects))), dict.fromkeys(_coefficients(sensitivity, "sensitivity"))
-    questions = Questions(asked, mean, curves, _coefficients(profiles, "profiles"), level, vcov)
-    plan = Plan(questions, reference, bootstrap, seed, reselect)
+    questions = Questions(
+        () if effects is None else tuple(map(_effect, require_list(effects, "effects"))),
+        require_flag(mean, "mean"),
+        {} if sensitivity is None else dict.fromkeys(require_names(sensitivity, "sensitivity")),
+        () if profiles is None else tuple(require_names(profiles, "profiles")),
+        level,
+        vcov,
+    )
+    plan = Plan(questions, reference, bootstrap, seed, require_flag(reselect, "reselect"))
     _check_arguments(models, plan)
     columns, labels = columns_named(models.values())
     frame = read_table(data, columns=columns, labels=labels)
-    comparison = carry_out(bind_all(dict(models), frame, extensions), plan, describe(data, frame), workers)
+    comparison = carry_out(
+        bind_all(dict(models), frame, listed_extensions(extensions)), plan, describe(data, frame), workers
+    )
     warn_about(comparison)
     return comparison

@@ -8,7 +8,7 @@ import pytest
 import xarray
 
 import modelspec as ms
-from modelspec.results.comparison import TABLES
+from modelspec.report.tables import BUILDERS
 
 VERSION_1 = Path(__file__).parent / "saved_version_1"
 
@@ -17,7 +17,7 @@ def test_loaded_results_give_the_same_tables_and_draws(rich, written):
     loaded = ms.load(written)
     assert str(loaded) == str(rich)
     assert loaded.provenance == rich.provenance
-    for table in TABLES:
+    for table in BUILDERS:
         pd.testing.assert_frame_equal(getattr(loaded, table), getattr(rich, table), check_dtype=False)
     for name, boot in rich.bootstraps.items():
         assert loaded.summary(name) == rich.summary(name)

@@ -2,10 +2,16 @@
 
 from collections.abc import Iterable
 
+from modelspec.api.fit import Fit
+from modelspec.errors import require_list
 from modelspec.fitting import BoundModel
 from modelspec.graphs.moments import Moments
 from modelspec.graphs.registry import Extension
-from modelspec.results.fit import Fit
+
+
+def listed_extensions(extensions: Iterable[Extension] | None) -> list[Extension]:
+    """The argument `extensions`, which may be one extension, several or None."""
+    return [] if extensions is None else require_list(extensions, "extensions")
 
 
 class Model(BoundModel):
@@ -14,6 +20,11 @@ class Model(BoundModel):
     `data` is a pandas or polars frame, or a path. `extensions` are your own families, links and penalties, and
     `moments` your own moment conditions.
     """
+
+    def __init__(
+        self, formula: str, data: object, *, extensions: Iterable[Extension] | None = (), moments: Moments | None = None
+    ) -> None:
+        super().__init__(formula, data, extensions=listed_extensions(extensions), moments=moments)
 
     def fit(self, vcov: str = "robust") -> Fit:
         """Fit it. `vcov` is "robust", the sandwich, or "model", which trusts the model and independent rows."""
@@ -29,7 +40,7 @@ def fit(
     data: object,
     *,
     vcov: str = "robust",
-    extensions: Iterable[Extension] = (),
+    extensions: Iterable[Extension] | None = (),
     moments: Moments | None = None,
 ) -> Fit:
     """Fit a formula to a pandas or polars frame, or to a file. See `Model` and `Model.fit` for the options."""

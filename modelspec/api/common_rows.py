@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from modelspec.api.model import Model
 from modelspec.design import Subset, label_columns
 from modelspec.errors import ModelspecError, collected_warnings
 from modelspec.fitting import vocabulary
-from modelspec.model import Model
 from modelspec.spec import parse
 
 
