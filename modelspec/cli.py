@@ -105,7 +105,18 @@ def _print(text: str) -> None:
 )
 @click.option("--vcov", type=click.Choice(["robust", "model"]), default="robust", show_default=True)
 @_parallel_options
-@click.option("--missing", multiple=True, metavar="CODE", help="A code for a missing value, such as -99. Repeatable.")
+@click.option(
+    "--missing",
+    multiple=True,
+    metavar="CODE",
+    help="A code for a missing value, such as -99, or age=-99 for one column. Repeatable.",
+)
+@click.option(
+    "--not-missing",
+    multiple=True,
+    metavar="TEXT",
+    help="Text that is a real level, such as NA, or region=NA for one column. Repeatable.",
+)
 @click.option("--sheet", metavar="NAME", help="The sheet of an Excel file: its name, or else its position from 0.")
 @click.option("--separator", metavar="CHAR", help=r"The separator of a text file; \t for a tab.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark of a text file.")

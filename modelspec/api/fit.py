@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from modelspec.api.bootstrap import Bootstrap
-from modelspec.backends.runtime.tuning import quiet_blas
+from modelspec.backends.runtime.threads import quiet_blas
 from modelspec.errors import UsageError, require_flag
 from modelspec.inference.bootstrap import bootstrap
 from modelspec.report.summary import export

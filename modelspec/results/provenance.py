@@ -20,7 +20,7 @@ class Provenance:
     """The data, software and seed behind a comparison."""
 
     data: str  # the file's name without its folder, which a shared report should not reveal
-    sha256: str  # of the file's bytes, or of a frame's names and values
+    sha256: str  # of the file's bytes, or else of the names and values in a frame or partitioned folder
     rows: int
     versions: dict[str, str]
     created: str
@@ -31,12 +31,13 @@ class Provenance:
 
 def describe(source: object, frame: pd.DataFrame) -> Provenance:
     """The provenance of `frame`, which was read from `source`."""
-    if isinstance(source, str | os.PathLike):
-        name = Path(source).name
-        with open(os.path.expanduser(source), "rb") as file:  # noqa: PTH111, PTH123 - pathlib raises on ~data.csv
+    # os.path, because pathlib raises on a name such as ~data.csv
+    path = Path(os.path.expanduser(source)) if isinstance(source, str | os.PathLike) else None  # noqa: PTH111
+    name = "a data frame" if path is None else path.name
+    if path is not None and path.is_file():
+        with path.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256")
     else:
-        name = "a data frame"
         digest = hashlib.sha256(repr([str(column) for column in frame]).encode())
         for _, column in frame.items():  # noqa: PERF102 - a frame has no such values()
             values = column.astype(str) if column.dtype == object else column

@@ -33,6 +33,9 @@ class Data(Section):
     missing: Annotated[list[str | int | FiniteFloat], _listed()] = Field(
         default=[], description='a list of the codes for a missing value, such as ["-99", "refused"]'
     )
+    not_missing: Annotated[list[str], _listed()] = Field(
+        default=[], description='a list of the texts that are real levels, such as ["NA"]'
+    )
     sheet: str | None = Field(default=None, description='the name of a sheet, in quotes, such as "2024"')
     separator: str | None = Field(
         default=None, min_length=1, max_length=1, description='one character, such as ";" or "\\t"'

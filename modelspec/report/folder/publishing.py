@@ -37,7 +37,7 @@ def _file_stem(comparison: ComparisonResults, name: str) -> str:
 
 def _lacks_letters(figure: Figure) -> bool:
     """Whether some of the figure's text is in none of matplotlib's chosen fonts."""
-    paths = (font_manager.findfont(font_manager.FontProperties([name])) for name in plt.rcParams["font.family"])
+    paths = (font_manager.findfont(font_manager.FontProperties(family=[name])) for name in plt.rcParams["font.family"])
     known = {code for path in paths for code in font_manager.get_font(path).get_charmap()}
     return any(ord(letter) not in known for text in figure.findobj(Text) for letter in "".join(text.get_text().split()))
 

@@ -86,7 +86,7 @@ def test_a_sensitivity_plot_draws_its_curve(rich):
         (lambda rich: rich.fits["naive"].plot("weights"), "Only a fit by et, el or gmm"),
         (lambda rich: rich.fits["naive"].plot("profile"), "Name the terms"),
         (lambda rich: rich.fits["naive"].plot("pie"), "Use forest, path"),
-        (lambda rich: rich.bootstraps["naive"].plot("pie"), 'Use "distribution" or "convergence"'),
+        (lambda rich: rich.bootstraps["naive"].plot("pie"), "be 'distribution' or 'convergence'"),
         (lambda rich: rich.plot(terms=["z"]), "no term 'z' to plot. The terms are Intercept, x"),
         (lambda rich: rich.plot("balance"), "pass model="),
         (lambda rich: rich.plot("balance", model="naive"), "It has: distribution"),
