@@ -39,15 +39,13 @@ class Questions:
 
 def _effect(fit: Fit, effect: Effect, level: float) -> pd.DataFrame:
     table = fit.effect(effect.column, kind=effect.kind, values=effect.values, level=level)
-    kind = effect.kind.replace("_", " ")
-    if fit.event is not None and effect.kind != "odds_ratio":
-        kind = f"risk {kind}"
-    return table.set_axis([f"{contrast} ({kind})" for contrast in table.index])
+    labels = [f"{contrast} ({table.attrs['measure']})" for contrast in table.index]
+    return table.set_axis(labels).rename_axis(columns=None).assign(population=table.attrs["population"])
 
 
 def _mean(fit: Fit, level: float) -> pd.DataFrame:
-    name = f"mean of {fit.response}" if fit.event is None else f"share with {fit.response} = {fit.event}"
-    return fit.mean(level=level).to_frame(name).T.assign(pvalue=math.nan)
+    mean = fit.mean(level=level)
+    return mean.to_frame(mean.attrs["measure"]).T.assign(pvalue=math.nan, population=mean.attrs["population"])
 
 
 def _answer(name: str, formula: str, fit: Fit, questions: Questions) -> ModelResult:

@@ -103,7 +103,10 @@ def _bootstrap(bootstrap: BootstrapResults, level: float) -> Table:
     notes = bootstrap.shortfall(level)
     if faults := bootstrap.faults():
         notes.append(f"Replicates with no finite estimate: {faults}.")
-        notes.append("The limits rank an unbounded draw as infinite; the mean and sd use finite draws only.")
+        notes.append(
+            "The limits count each as beyond every other draw, and the sd as the farthest finite one. "
+            "The mean is that of the finite draws."
+        )
     if (kept := bootstrap.kept) is not None:
         for block, shares in kept.groupby(level=0, sort=False):
             terms = ", ".join(f"{term} {share:.0%}" for term, share in shares.droplevel(0).items())

@@ -181,6 +181,10 @@ def effects(comparison: ComparisonResults, style: str) -> list[Block]:
     last += _dashes(table)
     if any(comparison.records[name].method == "complete_case" for name in table["model"]):
         last.append("A complete-case model averages over the rows with an outcome; the others over all rows.")
+    if table["quantity"].str.contains("odds ratio").any():
+        last.append("An odds ratio here is marginal: it compares two population shares, and is not exp(coefficient).")
+    if comparison.bootstraps:
+        last.append("These intervals come from the standard errors, not from the bootstrap.")
     return Grid(_cells(table, "quantity", _with_interval), _regressions(comparison)).tables(
         style,
         f"Average effects ({percent(comparison.level)} Wald intervals)",

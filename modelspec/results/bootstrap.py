@@ -60,10 +60,10 @@ class BootstrapResults:
         return [f"There are too few clusters for a {100 * level:.4g}% bootstrap interval. Use the fit's own interval."]
 
     def spread(self, level: float = 0.95) -> pd.DataFrame:
-        """By (block, term): estimate, the finite draws' mean and sd, limits from all, and counts of the rest."""
+        """By (block, term): estimate, the finite draws' mean, the sd and limits from all, and counts of the rest."""
         draws = self.replicates.draws
         finite = draws.where(np.isfinite(draws))
-        moments = pd.DataFrame({"mean": finite.mean(), "sd": finite.std()})
+        moments = pd.DataFrame({"mean": finite.mean(), "sd": self.replicates.standard_deviation()})
         limits = self.replicates.interval(level, "percentile")
         table = pd.concat([self.replicates.estimate.rename("estimate"), moments, limits], axis="columns")
         if not self.replicates.reselected:  # a term that a penalty removed was held at 0, which says nothing about it

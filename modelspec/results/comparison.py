@@ -22,7 +22,9 @@ class ModelResult:
     formula: str  # as written
     record: Summary | None = None
     error: str | None = None
-    effects: pd.DataFrame | None = None  # quantity, estimate, se, lower, upper, pvalue
+    effects: pd.DataFrame | None = (
+        None  # quantity, estimate, se, lower, upper, pvalue, and the population if it was saved
+    )
     sensitivity: tuple[SensitivityCurve, ...] = ()
     profiles: dict[str, pd.DataFrame] = field(default_factory=dict)
     unanswered: dict[str, str] = field(default_factory=dict)  # why, by question

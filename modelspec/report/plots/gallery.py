@@ -22,7 +22,7 @@ def _forest(comparison: ComparisonResults, terms: Sequence[str] | None) -> Figur
 
 def _effects(comparison: ComparisonResults, terms: Sequence[str] | None) -> Figure:
     rows = comparison.effects.rename(columns={"quantity": "term"})
-    rows = rows.assign(null=rows["term"].str.endswith("ratio)").astype(float))
+    rows = rows.assign(null=rows["term"].str.contains(r"\((?:risk |marginal )?(?:odds )?ratio\b").astype(float))
     return forest.across_models(rows, list(rows["model"].unique()), comparison.level, terms)
 
 
