@@ -4,7 +4,6 @@ import numpy as np
 
 from modelspec.backends.arrays import Array
 from modelspec.design import cell_codes
-from modelspec.design.sampling import Sampling
 from modelspec.errors import UsageError
 from modelspec.inference.estimate import Estimate
 
@@ -14,15 +13,6 @@ def row_influence(estimate: Estimate, along: Array) -> Array:
     rows = estimate.estimator.design.source_rows
     parts = estimate.influence @ along.T * (estimate.sample_size * estimate.sampling.shares)[:, None]
     return np.asarray(parts[rows[rows >= 0]])
-
-
-def _by_input(estimate: Estimate) -> Sampling:
-    design, sampling = estimate.estimator.design, estimate.sampling
-    kept = design.source_rows >= 0
-    rows = design.source_rows[kept]
-    clusters, strata = (None if codes is None else codes[rows] for codes in (sampling.clusters, sampling.strata))
-    shares = np.full(len(rows), 1 / estimate.sample_size)
-    return Sampling(design.source_counts[kept], shares, clusters, strata, sampling.empty, design.observed[rows])
 
 
 def _same_rows(one: Estimate, other: Estimate) -> bool:
@@ -49,8 +39,7 @@ def difference_covariance(one: Estimate, along_one: Array, other: Estimate, alon
         raise UsageError(
             "The two fits do not use the same rows in the same order. Fit them with ms.compare, which does."
         )
-    sampling, second = _by_input(one), _by_input(other)
-    compared = ("counts", "clusters", "strata", "empty")
-    if not all(np.array_equal(getattr(sampling, name), getattr(second, name)) for name in compared):
+    sampling = one.estimator.design.source_sampling
+    if not sampling.same_units(other.estimator.design.source_sampling):
         raise UsageError("The two fits have different counts, clusters or strata, so their difference has no variance.")
     return sampling.covariance(row_influence(one, along_one) - row_influence(other, along_other))

@@ -51,8 +51,8 @@ def _reads_data(node: Node) -> bool:
     return any(isinstance(each, Name) for each in node.walk())
 
 
-def _calls(node: Node, *functions: str) -> bool:
-    return any(isinstance(each, Call) and each.function in functions and _reads_data(each) for each in node.walk())
+def _standardized(node: Node) -> bool:
+    return any(isinstance(each, Call) and each.function in ("center", "scale") for each in node.walk())
 
 
 def _core(node: Node) -> Node:
@@ -81,19 +81,16 @@ def _ratio(design: Design, response: Factor) -> Scale:
     match core:
         case Call("log", (inner,)):
             return Scale(f"ratio of geometric means of {show(inner)}", identity, True, *_line(design, response, core))
-        case Name() | Call("abs"):
-            curved = False
-        case _:
-            curved = len(response.columns) == 1 and not response.compares
-    if curved or _calls(core, "log", "sqrt", "exp", "center", "scale"):
-        raise UsageError(
-            f"A ratio of means of {response.label} is no ratio of the outcome itself. Model the outcome with link=log "
-            'for a ratio of means, or its log() for one of geometric means, or use kind="difference". If '
-            f"{response.label} is the quantity to compare, make it a column of the data."
-        )
-    if _calls(response.expression, "center", "scale"):
-        return Scale(f"ratio of means of {show(core)}", log, True, *_line(design, response, core))
-    return Scale("ratio" if response.column else f"ratio of means of {response.label}", log, True)
+        case Name() if _standardized(response.expression):
+            return Scale(f"ratio of means of {core.name}", log, True, *_line(design, response, core))
+    size = isinstance(core, Call) and core.function == "abs" and isinstance(_core(core.arguments[0]), Name)
+    if isinstance(core, Name) or size or response.compares:
+        return Scale("ratio" if response.column else f"ratio of means of {response.label}", log, ratio=True)
+    raise UsageError(
+        f"A ratio of means of {response.label} is no ratio of the outcome itself. Model the outcome with link=log "
+        'for a ratio of means, or its log() for one of geometric means, or use kind="difference". If '
+        f"{response.label} is the quantity to compare, make it a column of the data."
+    )
 
 
 def effect_scale(design: Design, kind: str) -> Scale:
