@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import importlib.util
 import os
 import sys
 import tempfile
@@ -10,10 +9,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 import platformdirs
 
-from modelspec.backends.lowering.program import INFIX, Program, Step, is_number, prune
+from modelspec.backends.lowering.program import INFIX, Operation, Program, Step, is_number, prune
 
 TILE = 128
 # One scratch array holds every buffer at a fixed distance, which lets LLVM prove that they do not overlap.
@@ -22,20 +23,28 @@ _STRIDE = TILE + 8
 
 _LONG = ("exp", "expm1", "log", "log1p", "log1p_unit", "scipy.special.erfcx")  # those in vector_math
 
-_EXPRESSIONS = {
+_EXPRESSIONS: dict[Operation, str] = {
     **{operation: f"{{0}} {symbol} {{1}}" for operation, symbol in INFIX.items()},
     **{name: f"{name.rpartition('.')[2]}({{0}})" for name in ("abs", *_LONG)},
-    **{name: f"np.{name}({{0}})" for name in ("sqrt", "tanh", "sign", "float64")},
+    **{name: f"np.{name}({{0}})" for name in ("sqrt", "tanh", "sign", "floor", "ceil", "float64")},
+    **{f"as_int{bits}": f"np.float64(np.int{bits}(np.int64({{0}})))" for bits in (8, 16, 32, 64)},
+    "as_float32": "np.float64(np.float32({0}))",
+    "true_divide": "{0} / {1}",
     "negative": "-{0}",
     "reciprocal": "1.0 / {0}",
     "power": "{0} ** {1}",
-    "maximum": "{1} if {0} < {1} else {0}",
-    "minimum": "{1} if {0} > {1} else {0}",
+    "maximum": "{1} if ({0} < {1}) | ({1} != {1}) else {0}",
+    "minimum": "{1} if ({0} > {1}) | ({1} != {1}) else {0}",
     "where": "{1} if {0} else {2}",
     # A truth value may have passed through the scratch array, as a number.
-    "bitwise_and": "({0} != 0) & ({1} != 0)",
-    "bitwise_or": "({0} != 0) | ({1} != 0)",
+    "logical_and": "({0} != 0) & ({1} != 0)",
+    "logical_or": "({0} != 0) | ({1} != 0)",
+    "logical_not": "{0} == 0",
 }
+
+_SIGNATURE = (
+    "void(i8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], i8[::1], f8[:, ::1], i8[:, ::1], f8[:, ::1])"
+)
 
 _TEMPLATE = """\
 from math import inf, nan
@@ -43,8 +52,7 @@ import numpy as np
 from numba import njit
 from modelspec.backends.lowering.vector_math import add_scaled, erfcx, exp, expm1, inner, log, log1p, log1p_unit
 
-@njit("void(i8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], i8[::1], f8[:, ::1], i8[:, ::1], f8[:, ::1])",
-      nogil=True, cache={cached}, fastmath={{"contract"}}, error_model="numpy")
+@njit(nogil=True, cache={cached}, fastmath={{"contract"}}, error_model="numpy")
 def loop(tiles, rows, columns, lefts, rights, owners, factors, sources, sums):
     at_lefts = {size}
     at_sums = at_lefts + len(lefts) * {stride}
@@ -178,27 +186,29 @@ def _source(parts: Plan, *, cached: bool) -> str:
     )
 
 
-def _import(name: str, source: str, folder: Path) -> Callable[..., None]:
-    """Numba caches only functions that live in a file."""
-    path = folder / f"{name}.py"
-    if not path.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile("w", dir=folder, delete=False) as draft:
-            draft.write(source)
-        Path(draft.name).replace(path)  # several processes may start on an empty cache
-    specification = importlib.util.spec_from_file_location(name, path)
-    assert specification is not None
-    assert specification.loader is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(specification)
-    specification.loader.exec_module(module)
-    loop: Callable[..., None] = module.loop
-    return loop
+def _compile(name: str, source: str, path: str) -> Callable[..., None]:
+    """Numba caches only functions that have a file. Importing that file would add Python's own cache of it."""
+    module = sys.modules[name] = ModuleType(name)
+    exec(compile(source, path, "exec"), vars(module))  # noqa: S102 - our template, with operations and numbers
+    loop: Any = module.loop
+    try:
+        loop.compile(_SIGNATURE)
+    except Exception:  # noqa: BLE001 - numba unpickles its cache, and a damaged pickle can raise anything
+        loop.recompile()  # empties that cache
+        loop.compile(_SIGNATURE)
+    loop.disable_compile()
+    return loop  # type: ignore[no-any-return]
 
 
 @cache
 def compile_loop(parts: Plan) -> Callable[..., None]:
     """The loop for this plan. It releases the GIL."""
+    path, source = _folder() / f"{parts.name}.py", _source(parts, cached=True)
     with contextlib.suppress(OSError, RuntimeError):  # numba raises RuntimeError when it can write nowhere
-        return _import(parts.name, _source(parts, cached=True), _folder())
-    with tempfile.TemporaryDirectory() as scratch:
-        return _import(parts.name, _source(parts, cached=False), Path(scratch))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not path.exists() or path.read_bytes() != source.encode():
+            with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
+                draft.write(source.encode())
+            Path(draft.name).replace(path)  # several processes may start on an empty cache
+        return _compile(parts.name, source, str(path))
+    return _compile(parts.name, _source(parts, cached=False), "<loop>")

@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,8 +17,11 @@ from modelspec.backends.arrays import Array
 
 INFIX = {
     "add": "+", "subtract": "-", "multiply": "*", "less": "<", "greater": ">", "less_equal": "<=",
-    "greater_equal": ">=", "equal": "==", "not_equal": "!=", "bitwise_and": "&", "bitwise_or": "|",
+    "greater_equal": ">=", "equal": "==", "not_equal": "!=",
 }  # fmt: skip
+
+# The name of a NumPy or SciPy function, `as_<dtype>` for a cast, or an elementwise function itself.
+Operation: TypeAlias = str | Callable[..., Any]
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Step:
     """`name = operation(*arguments)`. An argument is an input, an earlier step or a number."""
 
     name: str
-    operation: str
+    operation: Operation
     arguments: tuple[str, ...]
 
 
@@ -58,12 +61,14 @@ def is_number(name: str) -> bool:
     return name.startswith("(")
 
 
-def implementation(operation: str) -> Callable[..., Any]:
-    """The NumPy or SciPy function of this name."""
+def implementation(operation: Operation) -> Callable[..., Any]:
+    """The function of arrays that does this operation."""
+    if not isinstance(operation, str):
+        return operation
+    if operation.startswith("as_"):  # the value that the type can hold, as a float64. Integers wrap round.
+        dtype = operation.removeprefix("as_")
+        return lambda value: np.asarray(value).astype("int64" if "int" in dtype else dtype).astype(dtype).astype(float)
     module, _, name = {"log1p_unit": "log1p"}.get(operation, operation).rpartition(".")
-    if name == "polygamma":
-        polygamma = importlib.import_module(module).polygamma
-        return lambda order, value: polygamma(int(order), value)
     function: Callable[..., Any] = getattr(importlib.import_module(module or "numpy"), name)
     return function
 
@@ -75,12 +80,11 @@ def numpy_function(program: Program) -> Callable[..., tuple[Array, ...]]:
     last_use = {argument: step.name for step in program.steps for argument in step.arguments}
     lines = [f"def run({', '.join(program.inputs)}):"]
     for step in program.steps:
-        if step.operation in INFIX:
+        if isinstance(step.operation, str) and step.operation in INFIX:
             expression = f" {INFIX[step.operation]} ".join(step.arguments)
         else:
-            function = step.operation.replace(".", "_")
-            scope[function] = implementation(step.operation)
-            expression = f"{function}({', '.join(step.arguments)})"
+            scope[f"to_{step.name}"] = implementation(step.operation)
+            expression = f"to_{step.name}({', '.join(step.arguments)})"
         # Freeing a temporary at once lets the next one reuse memory that is still in the cache.
         dead = {name for name in step.arguments if last_use[name] == step.name and name.startswith("t")}
         lines += [f"    {step.name} = {expression}", *(f"    del {name}" for name in dead - set(program.outputs))]

@@ -5,13 +5,14 @@ from functools import cache, wraps
 from typing import Any, TypeAlias
 
 import pytensor.tensor as pt
-from pytensor.gradient import grad
 from pytensor.graph.replace import vectorize_graph
 from pytensor.tensor.variable import TensorVariable
 
 from modelspec.backends.arrays import Array
+from modelspec.backends.lowering.linked import derivative, double_precision
 from modelspec.backends.lowering.program import Program, numpy_function
 from modelspec.backends.lowering.tracing import Order, lower
+from modelspec.errors import UsageError
 
 Tensor: TypeAlias = TensorVariable[Any, Any]
 
@@ -20,7 +21,13 @@ class Summand:
     """A scalar function whose first inputs are linear predictors and whose other inputs are data."""
 
     def __init__(self, expression: Any, predictors: Sequence[Tensor], data: Sequence[Tensor] = ()) -> None:
-        self.expression: Tensor = pt.as_tensor(expression)
+        expression = pt.as_tensor(expression)
+        if not all(expression.type.broadcastable):
+            raise UsageError(
+                f"A family, link or penalty must give one number for a row, not an array of shape "
+                f"{expression.type.shape}. Sum it, or take one element."
+            )
+        self.expression: Tensor = expression.squeeze()
         self.predictors = list(predictors)
         self.inputs = [*predictors, *data]
         self._programs: dict[tuple[Order, ...], Program] = {}
@@ -43,11 +50,12 @@ class Summand:
         """The function itself at arrays that broadcast."""
         return self(((),), *arguments)[0]
 
+    @double_precision()
     def graph(self, *arguments: Any, order: Order = ()) -> Tensor:
         """The same expression on tensors that broadcast, for the graph of a whole objective."""
         expression: Any = self.expression
         for position in order:
-            expression = grad(expression, self.predictors[position], disconnected_inputs="ignore")
+            expression = derivative(expression, self.predictors[position])
         replacements: dict[Any, Any] = dict(zip(self.inputs, map(pt.as_tensor, arguments), strict=True))
         result: Any = vectorize_graph(expression, replacements)
         return result  # type: ignore[no-any-return]
@@ -58,6 +66,7 @@ def built_once(builder: Callable[..., Summand]) -> Callable[..., Summand]:
 
     @wraps(builder)
     @cache
+    @double_precision()
     def build(*arguments: Hashable) -> Summand:
         summand = builder(*arguments)
         summand.recipe = (build, arguments)

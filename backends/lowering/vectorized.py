@@ -7,15 +7,12 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.compile.maker import function as compile_graph
-from pytensor.compile.mode import Mode
-from pytensor.configdefaults import config
 from pytensor.gradient import grad, jacobian
 from pytensor.graph.replace import vectorize_graph
-from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.tensor.shape import specify_shape
 
 from modelspec.backends.arrays import Array
+from modelspec.backends.lowering.linked import double_precision, link
 from modelspec.errors import UsageError
 
 
@@ -28,6 +25,7 @@ class RowFunction:
     hessian: Callable[[Array, Array, Array, Array], Array]  # of λᵀg, which it takes last: (n, p, p)
 
 
+@double_precision()
 def over_rows(function: Callable[[Any, Any, Any], Any], theta: Any, outcomes: Array, columns: Array) -> Any:
     """The graph of g for every row, (n, m)."""
     y, x = pt.tensor(shape=outcomes.shape[1:]), pt.tensor(shape=columns.shape[1:])
@@ -45,33 +43,18 @@ def _expression(function: Callable[[Any, Any, Any], Any], theta: Any, y: Any, x:
 
 
 @lru_cache(maxsize=16)
+@double_precision()
 def compile_rows(function: Callable[[Any, Any, Any], Any], parameters: int, outcomes: int, columns: int) -> RowFunction:
     """Compile for these lengths of θ, y and x."""
     theta, y, x = (pt.tensor(shape=(size,)) for size in (parameters, outcomes, columns))
-    rows: dict[Any, Any] = {each: pt.tensor(shape=(None, *each.type.shape)) for each in (y, x)}
-    # Whole-array NumPy calls: no compiler, and nothing fused into a Python loop over elements.
-    mode = Mode(linker="py", optimizer="fast_run").excluding("fusion", "inplace", "cxx_only", "BlasOpt")
-
-    def build(expression: Any, *extra: Any) -> Callable[..., Array]:
-        # Rewriting first removes ties to the data that are only about shape, so what is the same for all rows stays so.
-        plain: Any = rewrite_graph(expression, include=("ShapeOpt", "canonicalize", "specialize"))
-        batched: Any = vectorize_graph(plain, rows)
-        batched = batched if batched.ndim > expression.ndim else batched[None]
-        inputs = [theta, *rows.values(), *extra]
-        compiled: Callable[..., Array] = compile_graph(inputs, batched, mode=mode, on_unused_input="ignore")
-        return compiled
-
-    with config.change_flags(cxx=""):
-        moments = _expression(function, theta, y, x)
-        values = build(moments)
-        try:
-            with np.errstate(all="ignore"):
-                size = values(np.ones(parameters), np.ones((1, outcomes)), np.ones((1, columns))).shape[1]
-        except (ValueError, IndexError, AssertionError) as error:
-            raise UsageError(f"The moments could not be computed: {str(error).splitlines()[0]}") from error
-        moments, multipliers = specify_shape(moments, size), pt.tensor(shape=(size,))
-        slope = grad(pt.sum(moments * multipliers), theta, disconnected_inputs="ignore")
-        first, second = (
-            jacobian(each, theta, vectorize=True, disconnected_inputs="ignore") for each in (moments, slope)
-        )
-        return RowFunction(values, build(first), build(second, multipliers))
+    moments = _expression(function, theta, y, x)
+    values = link([theta, y, x], moments, [y, x])
+    try:
+        with np.errstate(all="ignore"):
+            size = values(np.ones(parameters), np.ones((1, outcomes)), np.ones((1, columns))).shape[1]
+    except (ValueError, IndexError, AssertionError) as error:
+        raise UsageError(f"The moments could not be computed: {str(error).splitlines()[0]}") from error
+    moments, multipliers = specify_shape(moments, size), pt.tensor(shape=(size,))
+    slope = grad(pt.sum(moments * multipliers), theta, disconnected_inputs="ignore")
+    first, second = (jacobian(each, theta, vectorize=True, disconnected_inputs="ignore") for each in (moments, slope))
+    return RowFunction(values, link([theta, y, x], first, [y, x]), link([theta, y, x, multipliers], second, [y, x]))

@@ -5,11 +5,13 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Integral
 from typing import Any, TypeVar
 
 from modelspec.backends.runtime.progress import working
-from modelspec.backends.runtime.threads import single_thread, thread_count
+from modelspec.backends.runtime.threads import SharedContext, single_thread, thread_count
 from modelspec.errors import FitError, UsageError, collected_warnings, warn
 
 Shared = TypeVar("Shared")
@@ -18,32 +20,54 @@ Result = TypeVar("Result")
 
 _WORTH_WORKERS = 5.0  # seconds of work left; a worker takes over one to start
 _WORKER_ENVIRONMENT = {
-    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS"), "1"),
+    "VECLIB_MAXIMUM_THREADS": "1",  # Accelerate, on macOS. It is read at the start, and threadpoolctl cannot set it.
     # A fresh process on glibc hands each freed array back to the system, and then pays to fault it in again.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
 }
 
-# A task's result, with the warnings that it raised.
-_Outcome = tuple[Any, list[str]]
-_job: dict[str, Any] = {}
+# Another library's warning: its text, category, file and line.
+_Foreign = tuple[str, type[Warning], str, int]
+# A task's result, with our warnings and, from a worker, those of other libraries.
+_Outcome = tuple[Any, list[str], list[_Foreign]]
+_foreign: ContextVar[dict[_Foreign, None] | None] = ContextVar("foreign_warnings", default=None)
+_received: list[bytes] = []
+_unpacked = threading.local()  # a worker's threads may be running different jobs
 
 
 def _run(job: tuple[Callable[[Any, Any], Any], Any], task: Any) -> _Outcome:
     function, shared = job
     with single_thread(), working("", show=False), collected_warnings() as raised:
-        return function(shared, task), raised
+        return function(shared, task), raised, []
+
+
+@SharedContext
+@contextmanager
+def _warnings_by_thread() -> Iterator[None]:
+    """Hand each warning to the task that its thread is running, however often it was seen before."""
+    show = warnings.showwarning
+
+    def route(message: Warning | str, category: type[Warning], filename: str, lineno: int, *rest: Any) -> None:
+        if (raised := _foreign.get()) is None:
+            show(message, category, filename, lineno, *rest)
+        else:
+            raised[str(message), category, filename, lineno] = None
+
+    with warnings.catch_warnings(action="always", append=True):
+        warnings.showwarning = route  # type: ignore[assignment]
+        yield
 
 
 def _receive(packed: bytes) -> None:  # pragma: no cover - runs in a worker
     import signal
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C, and ends its workers
-    _job["received"] = packed
+    _received.append(packed)
 
 
 def _run_received(task: Any) -> _Outcome:  # pragma: no cover - runs in a worker
-    return _run_packed(_job["received"], task)
+    return _run_packed(_received[0], task)
 
 
 def _on_processes(job: Any, tasks: dict[int, Any], workers: int) -> Iterator[tuple[int, _Outcome]]:
@@ -81,18 +105,24 @@ def _on_processes(job: Any, tasks: dict[int, Any], workers: int) -> Iterator[tup
 def _run_packed(packed: bytes, task: Any) -> _Outcome:
     import cloudpickle
 
-    if _job.get("packed") is not packed:
-        _job.update(packed=packed, current=cloudpickle.loads(packed))
-    return _run(_job["current"], task)
+    if getattr(_unpacked, "packed", None) is not packed:
+        _unpacked.job, _unpacked.packed = cloudpickle.loads(packed), packed
+    foreign: dict[_Foreign, None] = {}
+    token = _foreign.set(foreign)
+    try:
+        with _warnings_by_thread:
+            return *_run(_unpacked.job, task)[:2], list(foreign)
+    finally:
+        _foreign.reset(token)
 
 
 def _on_cluster(job: Any, tasks: dict[int, Any], client: Any) -> Iterator[tuple[int, _Outcome]]:
     import cloudpickle
+    import dask
     import distributed
 
     # Submitted, not scattered: the scheduler then keeps it, and can restore it if a worker dies.
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
         packed = client.submit(bytes, cloudpickle.dumps(job), pure=False)
     futures = {client.submit(_run_packed, packed, task, pure=False): index for index, task in tasks.items()}
     try:
@@ -143,7 +173,10 @@ def run_tasks(
         for index, outcome in _outcomes((function, shared), dict(enumerate(tasks)), workers):
             outcomes[index] = outcome
             advance(sizes[index])
-    for index in range(len(tasks)):
-        for warning in outcomes[index][1]:
-            warn(warning)
+    shown: dict[Any, Any] = {}  # so that Python's default filter shows a repeated warning once
+    for _, ours, foreign in (outcomes[index] for index in range(len(tasks))):
+        for message in ours:
+            warn(message)
+        for warning in foreign:
+            warnings.warn_explicit(*warning, registry=shown)
     return [outcomes[index][0] for index in range(len(tasks))]

@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
@@ -51,32 +51,56 @@ def _controller() -> Any:
     return ThreadpoolController()
 
 
-class _BlasLimit:
-    """The limit is the whole process's, so the first thread to enter sets it, and the last to leave lifts it."""
+class SharedContext:
+    """A setting of the whole process, which the first thread to enter makes and the last to leave undoes."""
 
-    def __init__(self) -> None:
-        self.lock, self.holders, self.limit = threading.Lock(), 0, ExitStack()
+    def __init__(self, context: Callable[[], AbstractContextManager[None]]) -> None:
+        self._context, self._lock, self._holders, self._stack = context, threading.Lock(), 0, ExitStack()
 
     def __enter__(self) -> None:
-        with self.lock:
-            if not self.holders:
-                self.limit.enter_context(_controller().limit(limits=1, user_api="blas"))
-            self.holders += 1
+        with self._lock:
+            if not self._holders:
+                self._stack.enter_context(self._context())
+            self._holders += 1
 
     def __exit__(self, *_: object) -> None:
-        with self.lock:
-            self.holders -= 1
-            if not self.holders:
-                self.limit.close()
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._stack.close()
 
 
-_blas_limit = _BlasLimit()
+@SharedContext
+@contextmanager
+def _process_limit() -> Iterator[None]:
+    """Only the thread that set OpenBLAS's limit can lift it, so a thread is kept for that alone."""
+    controller, limited, finished = _controller(), threading.Event(), threading.Event()
+
+    def keep() -> None:
+        try:
+            with controller.limit(limits=1, user_api="blas"):
+                limited.set()
+                finished.wait()
+        finally:
+            limited.set()
+
+    keeper = threading.Thread(target=keep, daemon=True)
+    keeper.start()
+    try:
+        limited.wait()
+        yield
+    finally:
+        finished.set()
+        keeper.join()
 
 
 @contextmanager
 def quiet_blas() -> Iterator[None]:
-    """Hold BLAS to one thread. Our products are thin, and its idle threads spin on the cores that ours need."""
-    with _blas_limit:
+    """Hold BLAS to one thread. Our products are thin, and its idle threads spin on the cores that ours need.
+
+    Some libraries have one limit for the process, and others one for each thread.
+    """
+    with _process_limit, _controller().limit(limits=1, user_api="blas"):
         yield
 
 

@@ -2,7 +2,7 @@ import os
 import subprocess
 import sys
 
-from modelspec.backends.lowering import dispatch
+from modelspec.backends.lowering import compiled, dispatch
 from modelspec.backends.lowering.program import Program, Step
 
 SCRIPT = """
@@ -40,3 +40,15 @@ def test_a_loop_is_compiled_once_the_work_repays_it():
     assert dispatch.should_compile(program, dispatch.SMALLEST_LOOP, lambda: True)
     assert dispatch.should_compile(program, dispatch.TO_COMPILE, lambda: False)
     assert not dispatch.should_compile(program, dispatch.SMALLEST_LOOP - 1, lambda: True)
+
+
+def test_damaged_files_in_the_cache_are_replaced(tmp_path, monkeypatch):
+    monkeypatch.setenv("MODELSPEC_CACHE", str(tmp_path))
+    program = Program(("x0", "x1"), (Step("t0", "multiply", ("x0", "x1")),), ("t0",))
+    parts, afresh = compiled.plan(program, (compiled.ROW, compiled.COLUMN)), compiled.compile_loop.__wrapped__
+    afresh(parts)
+    for suffix, share in ((".py", 0.5), (".nbi", 0), (".nbc", 0.5)):
+        (path,) = tmp_path.rglob(f"*{suffix}")
+        os.truncate(path, int(share * path.stat().st_size))
+        assert afresh(parts).signatures
+        assert afresh(parts).stats.cache_hits

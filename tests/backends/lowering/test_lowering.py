@@ -10,7 +10,6 @@ from scipy import special
 from modelspec.backends.kernels.tiles import Grid, Operand, Reduction, row_sums
 from modelspec.backends.lowering import compiled, dispatch
 from modelspec.backends.lowering.summand import Summand
-from modelspec.errors import UsageError
 from modelspec.graphs.densities import Categorical, Linked, row_summand
 from modelspec.graphs.registry import Registry
 
@@ -120,9 +119,3 @@ def test_a_long_chain_of_operations():
     predictors, response = [pt.dscalar() for _ in range(200)], pt.dscalar()
     summand = Summand(Categorical().log(response, predictors), predictors, [response])
     np.testing.assert_allclose(summand(((0,), (0, 1)), *np.zeros(201)), [-1 / 201, 1 / 201**2])
-
-
-def test_an_operation_that_is_not_elementwise_is_named():
-    x = pt.dscalar()
-    with pytest.raises(UsageError, match=r"MakeVector.* cannot be used in a family, link or penalty"):
-        Summand(pt.stack([x, x]).sum(), [x])(((),), 1.0)

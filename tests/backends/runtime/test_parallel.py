@@ -2,7 +2,10 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -143,3 +146,39 @@ def test_a_cluster_that_loses_a_worker_gives_the_serial_draws(tmp_path):
         draws = fit.bootstrap(60, seed=1, workers=client).draws
     assert marker.exists()
     pd.testing.assert_frame_equal(draws, fit.bootstrap(60, seed=1, workers=1).draws, check_exact=True)
+
+
+def test_workers_hold_accelerate_to_one_thread_and_return_other_libraries_warnings():
+    def work(_, task):
+        warnings.warn("foreign", RuntimeWarning, stacklevel=1)
+        return os.environ["VECLIB_MAXIMUM_THREADS"]
+
+    with pytest.warns(RuntimeWarning, match="foreign") as raised:
+        assert run_tasks(work, None, range(4), workers=2, label="Work") == ["1"] * 4
+    assert len(raised) == 4
+
+
+def test_the_threads_of_a_dask_worker_keep_their_own_jobs_and_warnings(tmp_path):
+    distributed = pytest.importorskip("distributed")
+
+    def work(job, task):
+        for half in "ab":  # later tasks end sooner, so that their spans cross
+            warn(f"{job}{task}{half}")
+            warnings.warn(f"foreign {job}{task}{half}", RuntimeWarning, stacklevel=1)
+            time.sleep(0.01 * (8 - task))
+        return job, threading.get_ident()
+
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    with (
+        distributed.LocalCluster(n_workers=1, threads_per_worker=4, local_directory=tmp_path, **loopback) as cluster,
+        distributed.Client(cluster) as client,
+        warnings.catch_warnings(record=True, action="always") as raised,
+        ThreadPoolExecutor(2) as pool,
+    ):
+        results = list(pool.map(lambda job: run_tasks(work, job, range(8), workers=client, label="Work"), "xy"))
+    messages = [str(each.message) for each in raised]
+    for job, found in zip("xy", results, strict=True):
+        assert {name for name, _ in found} == {job}
+        assert len({thread for _, thread in found}) > 1
+        expected = [f"{kind}{job}{task}{half}" for task in range(8) for kind in ("", "foreign ") for half in "ab"]
+        assert [each for each in messages if each.removeprefix("foreign ").startswith(job)] == expected
