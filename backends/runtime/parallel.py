@@ -138,12 +138,11 @@ def _outcomes(job: Any, tasks: dict[int, Any], workers: Any) -> Iterator[tuple[i
         return
     if workers is not None and (isinstance(workers, bool) or not isinstance(workers, Integral) or int(workers) < 1):
         raise UsageError(f"workers must be a whole number of at least 1 or a Dask Client, not {workers!r}.")
-    processes = thread_count() if workers is None else int(workers)
     quickest = float("inf")
     while tasks:
         # The first task also pays for imports and graphs, so it takes two to judge the work.
         long = workers is not None or (0 not in tasks and 1 not in tasks and quickest * len(tasks) > _WORTH_WORKERS)
-        if long and processes > 1 and len(tasks) > 1:
+        if long and len(tasks) > 1 and (processes := int(workers or thread_count())) > 1:
             yield from _on_processes(job, tasks, processes)
             return
         began, index = time.perf_counter(), next(iter(tasks))
