@@ -126,4 +126,5 @@ class Leverage:
         along = gradients[:, self.judged] @ self.basis
         whole, seen = (np.vecdot(along @ each, along) for each in (self.whole, self.seen))
         shares = np.divide(seen, whole, out=np.ones(len(along)), where=whole > 0)
-        return np.minimum(shares, np.where(gradients[:, ~self.judged].any(axis=1), self.others, self.bound))
+        bounds = np.where(gradients[:, ~self.judged].any(axis=1), self.others, self.bound)
+        return np.asarray(np.minimum(shares, bounds))

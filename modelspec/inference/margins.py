@@ -62,9 +62,8 @@ class Statistic:
     def through(summand: Summand, statistics: Sequence["Statistic"], *data: float) -> "Statistic":
         """The delta method: a function of some statistics, whose derivatives come from its graph."""
         value, *slopes = _with_gradient(summand, *(np.array(each.value) for each in statistics), *data)
-        pairs = list(zip(slopes, statistics, strict=True))
-        gradient = sum(slope * each.gradient for slope, each in pairs)
-        return Statistic(float(value), gradient, sum(slope * each.by_row for slope, each in pairs))
+        gradients, by_row = zip(*((each.gradient, each.by_row) for each in statistics), strict=True)
+        return Statistic(float(value), np.dot(slopes, gradients), np.dot(slopes, by_row))
 
 
 class Margins:

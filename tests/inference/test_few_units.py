@@ -43,10 +43,10 @@ def test_one_row_does_not_stop_tilting(clause):
     ("city", "status", "has_error"), [(200, "ok", True), (7e3, "weak", True), (2e5, "weak", False)]
 )
 def test_a_row_with_most_of_a_levels_exposure_sets_it(city, status, has_error):
-    people = np.r_[np.full(180, 2e5), np.full(19, 200.0), city]
-    cases = np.random.default_rng(0).poisson(0.05 * people)
-    data = pd.DataFrame({"g": np.repeat([0, 1], [180, 20]), "people": people, "y": cases})
-    fit = quiet_fit("y ~ g + offset(log(people)) | family(poisson)", data)
+    exposure = np.r_[np.full(180, 2e5), np.full(19, 200.0), city]
+    cases = np.random.default_rng(0).poisson(0.05 * exposure)
+    data = pd.DataFrame({"g": np.repeat([0, 1], [180, 20]), "exposure": exposure, "y": cases})
+    fit = quiet_fit("y ~ g + offset(log(exposure)) | family(poisson)", data)
     assert (statuses(fit)["g"], np.isfinite(fit.se["g"])) == (status, has_error)
 
 
