@@ -9,37 +9,85 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from modelspec.design.codes import Uses, ValueLabels, by_codes
 from modelspec.design.columns import MAX_MAGNITUDE, Column, Floats, Indices, Mask, Table
-from modelspec.design.labels import check_spellings, label_columns, refuse_merged, refuse_rounded, valued_columns
+from modelspec.design.labels import (
+    check_spellings,
+    label_columns,
+    refuse_merged,
+    refuse_respelt,
+    refuse_rounded,
+    valued_columns,
+)
 from modelspec.errors import DataError
 from modelspec.grammar.printer import show_name
-from modelspec.readers.header import header_of as header_of
-from modelspec.readers.values import EXACT_INTEGERS, value_name
-from modelspec.readers.values import NUMERAL as NUMERAL
+from modelspec.readers.arrow import from_dictionary
+from modelspec.readers.header import header_of
+from modelspec.readers.values import EXACT_INTEGERS, UNCOMPUTED, value_name
+from modelspec.readers.values import NUMERAL
 from modelspec.spec import Spec, Vocabulary
 
+_SUMMED = 20  # values whose sum cannot be the next value by chance
+_CLOCK = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m|z|utc|[-+]\d\d:?\d\d)?"
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|"
+_DAY += rf"(\d\d?[-/ ]?{_MONTH}[-/ ]?|{_MONTH} \d\d?,? )(\d\d){{1,2}}"
+_DATE = re.compile(rf"({_DAY})([ t]{_CLOCK})?|(?=\d\d:|\d:\d\d[: ]){_CLOCK}", re.IGNORECASE)  # 1:10 is a ratio
 _DRESSED_NUMERAL = re.compile(r"[-+\u2212($\u20ac\u00a3\s]*[0-9][0-9.,'\u2019\s]*[-%)$\u20ac\u00a3\s]*")
 
 
 def table_for(spec: Spec, vocabulary: Vocabulary, frame: pd.DataFrame, header: list[str]) -> Table:
     """The columns that an expanded spec uses, each as numbers or categories according to its use."""
-    labels, valued = label_columns(spec), valued_columns(spec)
-    table = convert_frame(frame, header, sorted(spec.columns), labels - valued)
-    for name in sorted(labels & valued):
+    labels, valued, uses = label_columns(spec), valued_columns(spec), Uses.of(spec, vocabulary)
+    given, table = _named(frame, header, sorted(spec.columns)), {}
+    for name, (series, value_labels) in given.items():
+        column = _convert(series, name, name in labels and name not in valued)
+        if name in labels and name in valued and column.levels is None:
+            refuse_merged(name, series)
+        if column.levels is not None and name not in uses.kept and series.dtype != "category":
+            refuse_respelt(name, column.levels, identifiers=name not in spec.variables)
+        table[name] = uses.taken(name, column, value_labels)
+    # How often each row counts: not at all if it is left out, and once if its count is missing.
+    sizes = {clause: np.nan_to_num(table[name].values, nan=1.0) for clause, name in spec.sampling.items()}
+    counts = sizes.get("counts", np.ones(len(frame))) * (sizes.get("weights", 1.0) != 0)
+    for name in sorted(spec.variables & valued | set(spec.shadows) - labels):
         if table[name].levels is None:
-            refuse_merged(name, frame.iloc[:, header.index(name)], table[name].values)
+            series, value_labels = given[name]
+            uses.refuse_codes(name, table[name].values, counts, value_labels, scale=series.dtype == "category")
+            _refuse_last_sum(name, table[name].values)
     return table
 
 
 def convert_frame(frame: pd.DataFrame, header: list[str], names: Iterable[str], labels: Collection[str]) -> Table:
-    """The named columns. Text in those among `labels` is never taken for numbers."""
+    """The named columns of new data: `labels` as categories, and the others as numbers where they can be."""
     table = {}
+    for name, (series, value_labels) in _named(frame, header, names).items():
+        column = _convert(series, name, name in labels)
+        table[name] = column if name in labels else by_codes(column, value_labels)
+    return table
+
+
+def _named(frame: pd.DataFrame, header: list[str], names: Iterable[str]) -> dict[str, tuple[pd.Series, ValueLabels]]:
+    """Each column, with the labels that its file gave its values."""
     originals, uses = dict(zip(header, frame.columns.tolist(), strict=True)), Counter(header)
+    value_labels = frame.attrs.get("value_labels", {})
+    frame = pd.DataFrame(frame) if frame.attrs else frame  # pandas would copy attrs for every column
     for name in names:
         if uses[name] > 1:
             raise DataError(f"The data has {uses[name]} columns called `{name}`. Rename all but one.")
-        table[name] = _convert(frame[originals[name]], name, name in labels)
-    return table
+    return {name: (frame[originals[name]], value_labels.get(originals[name], {})) for name in names}
+
+
+def _refuse_last_sum(name: str, values: Floats) -> None:
+    """A row of totals may have no word to mark it. Among small numbers of both signs, a sum can recur by chance."""
+    last, above = values[-1], values[:-1]
+    if last and abs(np.nansum(above) - last) <= 1e-9 * abs(last):
+        above = above[np.abs(above) > 0]
+        if len(above) >= _SUMMED and last not in above and (above.min() > 0 or last != round(last, 3)):
+            raise DataError(
+                f"In the last row, `{name}` is {last:g}, the sum of all the values above it, so that seems to be a row "
+                "of totals. Remove it."
+            )
 
 
 def to_series(column: Column) -> Any:
@@ -58,6 +106,8 @@ def first_row(index: pd.Index, faulty: Mask) -> str:
 
 
 def _convert(series: pd.Series, name: str, as_labels: bool) -> Column:
+    if isinstance(series.dtype, pd.ArrowDtype) and hasattr(series.dtype.pyarrow_dtype, "index_type"):
+        series = from_dictionary(series)
     kind = series.dtype.kind
     if kind in "fiub" and not (as_labels and kind in "iu" and (series.abs() >= EXACT_INTEGERS).any()):
         plain = isinstance(series.dtype, np.dtype)
@@ -83,21 +133,32 @@ def _from_objects(series: pd.Series, name: str, as_labels: bool) -> Column:
     except (TypeError, NotImplementedError):
         raise DataError(f"`{name}` holds lists or other compound values. Give each cell one number or text.") from None
     distinct = uniques.tolist()
-    if not as_labels and any(isinstance(value, date | time | timedelta | complex) for value in distinct):
+    names = [value_name(value).strip() for value in distinct]
+    if UNCOMPUTED in names:
+        row = first_row(series.index, codes == names.index(UNCOMPUTED))
         raise DataError(
-            f"`{name}` holds values such as {distinct[0]}, and a model cannot use dates, times or complex numbers. "
+            f"`{name}` has a formula with no stored value in {row}. Open the workbook in a spreadsheet program and "
+            "save it, which computes the formulas."
+        )
+    dates = [
+        text
+        for value, text in (() if as_labels else zip(distinct, names, strict=True))
+        if isinstance(value, date | time | timedelta | complex) or _DATE.fullmatch(text)
+    ]
+    if 2 * len(dates) >= len(distinct) > 0:
+        raise DataError(
+            f"`{name}` holds values such as {dates[0]}, and a model cannot use dates, times or complex numbers. "
             f"Convert it to plain numbers, or write C({show_name(name)}) to use its values as categories."
         )
     if all(isinstance(value, bool | np.bool_) for value in distinct):
         return Column(_spread(codes, distinct), logical=True)
-    names = [value_name(value) for value in distinct]
     numbers = [float(text) if NUMERAL.fullmatch(text) else np.nan for text in names]
     words = np.array([np.isnan(number) and bool(text.strip()) for number, text in zip(numbers, names, strict=True)])
     if not words.any() and not as_labels:
         return Column(_spread(codes, numbers))
     if as_labels:
         refuse_rounded(name, np.array([value for value in distinct if isinstance(value, float)]))
-        check_spellings(name, names, numbers, not words.any())
+        check_spellings(name, names, numbers)
     else:
         _refuse_stray_text(series.index, name, codes, names, words)
     if words.any():

@@ -1,7 +1,9 @@
 """CSV, TSV and their kin."""
 
+import bz2
 import csv
 import gzip
+import lzma
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -13,10 +15,12 @@ from typing import IO
 import pandas as pd
 
 from modelspec.errors import DataError
-from modelspec.readers.cleaning import MISSING, cleaned, decimal_mark, numbers_if_lossless
+from modelspec.readers.cleaning import cleaned, decimal_mark, numbers_if_lossless
+from modelspec.readers.codes import MISSING, Codes
 from modelspec.readers.header import SEARCHED_ROWS, Header, find_header, header_of
-from modelspec.readers.values import EXACT_INTEGERS
+from modelspec.readers.values import NUMERAL, floats_merge
 
+_COMPRESSED: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _SEPARATORS = ("\t", ";", ",", "|")
 _SAMPLE = 1_000_000  # characters read to find the separator, the header and the decimal mark
 _SAMPLE_CELLS = 20_000
@@ -35,7 +39,7 @@ class _Layout:
 def read_delimited(
     path: Path,
     wanted: list[str],
-    codes: list[str],
+    codes: Codes,
     *,
     labels: list[str] | None,
     separator: str | None,
@@ -46,7 +50,7 @@ def read_delimited(
     separator = "\t" if separator in ("tab", "\\t") else separator
     if separator is not None and (len(separator) != 1 or not separator.isascii() or separator in '"\r\n'):
         raise DataError(f'The separator is one character, such as ";", or "tab"; not {separator!r}.')
-    opener: Callable[..., IO[str]] = gzip.open if path.suffix.lower() == ".gz" else open
+    opener = _COMPRESSED.get(path.suffix.lower(), open)
     try:
         with opener(path, "rt", encoding=encoding or "utf-8-sig") as file:
             return _read(file, path.name, wanted, codes, labels=labels, separator=separator, decimal=decimal)
@@ -58,8 +62,8 @@ def read_delimited(
     except LookupError:
         raise DataError(f'There is no encoding {encoding!r}. Usual ones are "utf-8", "cp1252" and "utf-16".') from None
     except (csv.Error, pd.errors.ParserError) as error:
-        raise DataError(f'{path.name} has a " that is never closed, or is not a table ({error}).') from None
-    except (EOFError, zlib.error) as error:
+        raise DataError(f'{path.name} has a quote (") that is never closed, or is not a table ({error}).') from None
+    except (EOFError, zlib.error, lzma.LZMAError) as error:
         raise DataError(f"{path.name} is damaged ({error}). Save it again.") from None
 
 
@@ -67,7 +71,7 @@ def _read(
     file: IO[str],
     name: str,
     wanted: list[str],
-    codes: list[str],
+    codes: Codes,
     *,
     labels: list[str] | None,
     separator: str | None,
@@ -86,25 +90,34 @@ def _read(
         spaced = _layout(lines, " ", wanted)
         layout = spaced if spaced and spaced.header.hits == len(wanted) else layout
     decimal = decimal or decimal_mark(islice(layout.cells, _SAMPLE_CELLS), name, either=layout.separator == ";")
-    _check_widths(file, name, layout)
+    _check_rows(file, name, layout)
     coded = [] if labels == [] else _coded(file, layout, decimal, labels)
-    frame = _parse(file, layout, decimal, as_text=[layout.header.named[at] for at in coded])
+    # Where NA may be a level, `cleaned` decides column by column.
+    missing = set(MISSING).difference(code.rpartition("=")[2].strip() for code in codes.not_missing)
+    frame = _parse(file, layout, decimal, as_text=coded, missing=missing)
     for at in coded:
         frame.isetitem(at, numbers_if_lossless(frame.iloc[:, at], decimal))
     return cleaned(frame, name, codes, decimal)
 
 
 def _parse(
-    file: IO[str], layout: _Layout, decimal: str | None, rows: int | None = None, as_text: Iterable[int] = ()
+    file: IO[str],
+    layout: _Layout,
+    decimal: str | None,
+    rows: int | None = None,
+    as_text: Iterable[int] = (),
+    *,
+    missing: Iterable[str] = MISSING,
 ) -> pd.DataFrame:
     header = layout.header
+    positions = range(header.named[-1] + 1)
     try:
         frame = pd.read_csv(
             _data_lines(file, layout),
             sep=layout.separator,
             header=None,
-            names=range(header.named[-1] + 1),
-            usecols=header.named,
+            names=positions,
+            usecols=positions,
             index_col=False,
             nrows=rows,
             dtype=dict.fromkeys(as_text, object),
@@ -112,12 +125,12 @@ def _parse(
             skipinitialspace=True,
             skip_blank_lines=len(header.names) > 1,
             keep_default_na=False,
-            na_values=MISSING,
+            na_values=list(missing),
             low_memory=False,
         )
     except pd.errors.EmptyDataError:
-        frame = pd.DataFrame(columns=header.named)
-    return frame.set_axis([header.names[at] for at in header.named], axis=1)
+        frame = pd.DataFrame(columns=positions)
+    return frame.set_axis(list(header.names[: len(positions)]), axis=1)
 
 
 def _coded(file: IO[str], layout: _Layout, decimal: str | None, labels: list[str] | None) -> list[int]:
@@ -126,20 +139,19 @@ def _coded(file: IO[str], layout: _Layout, decimal: str | None, labels: list[str
     Reading every column as text would take several times as long.
     """
     sample = _parse(file, layout, decimal, _SAMPLE_ROWS)
-    numeric = [at for at, dtype in enumerate(sample.dtypes) if dtype.kind in "fiu"]
+    numeric = [at for at, dtype in enumerate(sample.dtypes) if dtype.kind in "fiu" and layout.header.names[at]]
     if labels is not None:
         names = header_of(sample, labels)
         return [at for at in numeric if names[at] in labels]
     texts = _parse(file, layout, decimal, _SAMPLE_ROWS, as_text=layout.header.named)
     whole_file = len(sample) < _SAMPLE_ROWS
-    return [at for at in numeric if _may_be_codes(sample.iloc[:, at].dropna(), texts.iloc[:, at].dropna(), whole_file)]
+    return [at for at in numeric if _may_be_codes(texts.iloc[:, at].dropna(), whole_file)]
 
 
-def _may_be_codes(numbers: pd.Series, texts: pd.Series, whole_file: bool) -> bool:
-    distinct = numbers.nunique()
-    if distinct < texts.nunique() or numbers.abs().max() >= EXACT_INTEGERS:
+def _may_be_codes(texts: pd.Series, whole_file: bool) -> bool:
+    if floats_merge(text.replace(",", ".") for text in texts.unique()):
         return True
-    if whole_file or distinct >= (1 - _REPEATED_SHARE) * len(numbers):
+    if whole_file or texts.nunique() >= (1 - _REPEATED_SHARE) * len(texts):
         return False
     return not texts.str.fullmatch("0|-?[1-9][0-9]*").all()
 
@@ -171,13 +183,22 @@ def _data_lines(file: IO[str], layout: _Layout) -> IO[str]:
     return file
 
 
-def _check_widths(file: IO[str], name: str, layout: _Layout) -> None:
-    """Refuse a row that is longer or shorter than the header, since its values may be in the wrong columns."""
+def _check_rows(file: IO[str], name: str, layout: _Layout) -> None:
+    """Refuse a row that is longer or shorter than the header, or that has swallowed others between stray quotes."""
     width, needed = len(layout.header.names), layout.header.named[-1] + 1
+    shapes = {(line.count(layout.separator), line.count('"') % 2) for line in _data_lines(file, layout)}
     # A run of spaces is one separator, so their count proves nothing.
-    if layout.separator != " " and {line.count(layout.separator) for line in _data_lines(file, layout)} <= {width - 1}:
+    if layout.separator != " " and shapes <= {(width - 1, 0)}:
         return
-    for line, row in _rows(_data_lines(file, layout), layout.separator):
+    line = 0
+    for end, row in _rows(_data_lines(file, layout), layout.separator):
+        start, line = line + 1, end
+        if end > start and _are_rows(layout.separator.join(row), layout.separator, needed):
+            raise DataError(
+                f'Line {layout.lines_above + start} of {name} opens a quote (") that is never closed on that line, so '
+                f"the rows down to line {layout.lines_above + end} would be read as one value. Remove the quote, or "
+                'put the whole value in quotes and double those inside it ("").'
+            )
         if (len(row) < needed and "".join(row).strip()) or "".join(row[width:]).strip():
             advice = (
                 "Remove it if it is a note, or give it every field."
@@ -190,3 +211,15 @@ def _check_widths(file: IO[str], name: str, layout: _Layout) -> None:
                 f"Line {layout.lines_above + line} of {name} has {len(row)} field{'s' * (len(row) > 1)}, but the "
                 f"header on line {layout.lines_above} has {needed}: {layout.separator.join(row)[:60]!r}. {advice}"
             )
+
+
+def _are_rows(text: str, separator: str, width: int) -> bool:
+    """Whether the lines of one record look like rows: each as wide as the table, with numbers where the first has."""
+    first, *rest = [line.split(separator) for line in text.split("\n") if line.strip()] or [[]]
+    numeric = [at for at, cell in enumerate(first[:width]) if NUMERAL.fullmatch(cell.replace(",", "."))]
+    alike = sum(
+        len(row) >= width
+        and all(row[at].strip() in MISSING or NUMERAL.fullmatch(row[at].replace(",", ".")) for at in numeric)
+        for row in rest
+    )
+    return len(first) >= width and 2 * alike >= len(rest) > 0

@@ -32,7 +32,7 @@ class Header:
 
 def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> Header | None:
     """The likeliest header, or None if every row is blank."""
-    keys = {_key(name) for name in wanted}
+    keys = {name_key(name) for name in wanted}
     widths: Counter[int] = Counter()  # of the rows below, with and without their blank cells at the end
     candidates: list[Header] = []
     for number, row in reversed(list(enumerate(rows[:SEARCHED_ROWS]))):
@@ -41,7 +41,7 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> Heade
         if filled:
             as_wide = 2 * widths[len(names)] >= len(candidates)
             fits = as_wide and len(filled) > max(1, len(names) // 2)
-            candidates.append(Header(number, names, len(keys.intersection(map(_key, filled))), fits))
+            candidates.append(Header(number, names, len(keys.intersection(map(name_key, filled))), fits))
             widths.update({len(names), len(names) - names[::-1].index(filled[-1])})
     return max(candidates, key=lambda header: header.merit, default=None)
 
@@ -49,7 +49,7 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> Heade
 def header_of(frame: pd.DataFrame, wanted: Iterable[str]) -> list[str]:
     """The frame's column names, each in the formula's spelling if it alone differs from that only by case or spaces."""
     names, exact = [str(name) for name in frame.columns.tolist()], set(wanted)
-    for fold in () if exact.issubset(names) else (_composed, _key):
+    for fold in () if exact.issubset(names) else (_composed, name_key):
         keys = list(map(fold, names))
         uses, positions = Counter(keys), {key: at for at, key in enumerate(keys)}
         for name in sorted(exact.difference(names)):
@@ -62,5 +62,6 @@ def _composed(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
-def _key(name: str) -> str:
+def name_key(name: str) -> str:
+    """What is left of a name when case and outer spaces are ignored."""
     return _composed(name).strip().casefold()

@@ -35,3 +35,9 @@ def floats_merge(numerals: Iterable[str]) -> bool:
     numbers = texts.astype(float)
     long = texts[np.abs(numbers) >= EXACT_INTEGERS]
     return len(np.unique(numbers)) < len(texts) or any(text.strip().lstrip("+-").isdigit() for text in long)
+
+
+def level_order(value: object) -> tuple[float, str, str]:
+    """The key that sorts levels: numbers by size, then words alphabetically whatever their case."""
+    text = value_name(value)
+    return float(text) if NUMERAL.fullmatch(text) else np.inf, text.casefold(), text

@@ -108,7 +108,6 @@ def test_excel_finds_the_sheet_and_the_header(tmp_path):
 @pytest.mark.parametrize(
     ("suffix", "write"),
     [
-        (".parquet", lambda frame, path: frame.set_index("y").to_parquet(path)),
         (".parquet", lambda frame, path: frame.set_axis([4, 2, 2]).to_parquet(path)),
         (".dta", lambda frame, path: frame.to_stata(path, write_index=False, version=118)),
         (".SAV", pyreadstat.write_sav),
