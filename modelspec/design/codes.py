@@ -83,7 +83,7 @@ class Uses:
         return numbers
 
     def refuse_codes(self, name: str, values: Floats, counts: Floats, labels: ValueLabels, scale: bool) -> None:
-        """Refuse numbers that stand for no answer. Each value has `counts` rows; a `scale` came as categories."""
+        """Refuse numbers that stand for no answer. Each value has `counts` rows; a `scale` is fully labelled."""
         if not counts.all():
             values, counts = values[counts != 0], counts[counts != 0]
         silent = {

@@ -22,9 +22,7 @@ from modelspec.design.labels import (
 from modelspec.errors import DataError
 from modelspec.grammar.printer import show_name
 from modelspec.readers.arrow import from_dictionary
-from modelspec.readers.header import header_of
-from modelspec.readers.values import EXACT_INTEGERS, UNCOMPUTED, value_name
-from modelspec.readers.values import NUMERAL
+from modelspec.readers.values import EXACT_INTEGERS, NUMERAL, UNCOMPUTED, value_name
 from modelspec.spec import Spec, Vocabulary
 
 _SUMMED = 20  # values whose sum cannot be the next value by chance
@@ -42,18 +40,19 @@ def table_for(spec: Spec, vocabulary: Vocabulary, frame: pd.DataFrame, header: l
     given, table = _named(frame, header, sorted(spec.columns)), {}
     for name, (series, value_labels) in given.items():
         column = _convert(series, name, name in labels and name not in valued)
-        if name in labels and name in valued and column.levels is None:
-            refuse_merged(name, series)
         if column.levels is not None and name not in uses.kept and series.dtype != "category":
             refuse_respelt(name, column.levels, identifiers=name not in spec.variables)
         table[name] = uses.taken(name, column, value_labels)
+        if name in labels and name in valued and table[name].levels is None:
+            refuse_merged(name, series)
     # How often each row counts: not at all if it is left out, and once if its count is missing.
     sizes = {clause: np.nan_to_num(table[name].values, nan=1.0) for clause, name in spec.sampling.items()}
     counts = sizes.get("counts", np.ones(len(frame))) * (sizes.get("weights", 1.0) != 0)
     for name in sorted(spec.variables & valued | set(spec.shadows) - labels):
         if table[name].levels is None:
             series, value_labels = given[name]
-            uses.refuse_codes(name, table[name].values, counts, value_labels, scale=series.dtype == "category")
+            scale = bool(value_labels) and series.dtype == "category"
+            uses.refuse_codes(name, table[name].values, counts, value_labels, scale)
             _refuse_last_sum(name, table[name].values)
     return table
 
@@ -141,7 +140,7 @@ def _from_objects(series: pd.Series, name: str, as_labels: bool) -> Column:
             "save it, which computes the formulas."
         )
     dates = [
-        text
+        value
         for value, text in (() if as_labels else zip(distinct, names, strict=True))
         if isinstance(value, date | time | timedelta | complex) or _DATE.fullmatch(text)
     ]

@@ -64,5 +64,5 @@ def _sums_up(frame: pd.DataFrame, row: int, marked: Any, word: str, once: bool) 
             with np.errstate(all="ignore"):
                 close = min(rounding, np.ptp(others) / 200) + 1e-7 * abs(value)
                 near = any(abs(function(others) - value) <= close for function in statistics)
-            agree.append(near and np.count_nonzero(others == value) <= len(others) * _RARE)
+            agree.append(near and bool(np.mean(others == value) <= _RARE))
     return 0 < len(agree) <= 2 * sum(agree) if once else len(agree) > 1 and all(agree)

@@ -84,10 +84,7 @@ def _with_uncomputed(grid: Any, path: Path, position: int) -> Any:
     """
     with zipfile.ZipFile(path) as archive:
         book = XML(archive.read("xl/workbook.xml"))
-        links = {
-            link.get("Id"): link.attrib["Target"]
-            for link in XML(archive.read("xl/_rels/workbook.xml.rels"))
-        }
+        links = {link.get("Id"): link.attrib["Target"] for link in XML(archive.read("xl/_rels/workbook.xml.rels"))}
         link = next(value for key, value in book.findall("{*}sheets/*")[position].items() if key.endswith("}id"))
         content = archive.read(links[link][1:] if links[link].startswith("/") else f"xl/{links[link]}")
     if not _FORMULA.search(content):

@@ -33,7 +33,7 @@ def labelled(folder, values, labels, suffix="sav"):
 
 
 def assert_same(first, second):
-    np.testing.assert_allclose(ms.fit(*first).coef, ms.fit(*second).coef, rtol=1e-6)
+    np.testing.assert_allclose(ms.fit(*first).coef, ms.fit(*second).coef, rtol=1e-6, atol=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -138,7 +138,9 @@ def test_a_labelled_scale_by_its_codes(tmp_path, formula):
     path, plain = labelled(tmp_path, [1.0, 2, 5], SCALE), table([1, 2, 5])
     for source in (path, ms.read_table(path), plain.astype({"k": "category"})):
         assert_same((formula, source), (formula, plain))
-    np.testing.assert_allclose(ms.fit(formula, path).predict(path), ms.fit(formula, plain).predict(plain), rtol=1e-6)
+    np.testing.assert_allclose(
+        ms.fit(formula, path).predict(path), ms.fit(formula, plain).predict(plain), rtol=1e-6, atol=1e-12
+    )
 
 
 def test_refused_is_a_level_of_a_scale_but_not_one_of_its_numbers(tmp_path):

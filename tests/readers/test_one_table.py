@@ -41,7 +41,9 @@ def holders(frame, folder, typed=False):
     frame.to_parquet(folder / "a.parquet")
     pl.from_pandas(frame).write_parquet(folder / "b.parquet")
     categories = {name: dict(enumerate(frame[name].cat.categories)) for name in frame.select_dtypes("category")}
-    coded = frame.assign(**{name: frame[name].cat.codes.replace(-1, np.nan) for name in categories}, flag=1 * frame.flag)
+    coded = frame.assign(
+        **{name: frame[name].cat.codes.replace(-1, np.nan) for name in categories}, flag=1 * frame.flag
+    )
     pyreadstat.write_dta(coded, folder / "a.dta", variable_value_labels=categories)
     pyreadstat.write_sav(coded, folder / "a.sav", variable_value_labels=categories)
     if not typed:
@@ -59,7 +61,9 @@ def holders(frame, folder, typed=False):
 def assert_same(formula, source, frame):
     got, expected = ms.fit(formula, source), ms.fit(formula, frame)
     assert (got.event, list(got.coef.index)) == (expected.event, list(expected.coef.index)), source
-    np.testing.assert_allclose([got.coef, got.se], [expected.coef, expected.se], rtol=1e-6, err_msg=str(source))
+    np.testing.assert_allclose(
+        [got.coef, got.se], [expected.coef, expected.se], rtol=1e-6, err_msg=getattr(source, "name", "")
+    )
 
 
 @pytest.mark.parametrize("typed", [False, True])
@@ -118,7 +122,9 @@ def test_unused_columns_never_stop_a_fit(tmp_path):
     odd.write_parquet(tmp_path / "a.parquet")
     wide.write_parquet(tmp_path / "b.parquet")
     pyreadstat.write_dta(frame.assign(day=99_999_999.0), tmp_path / "a.dta", variable_format={"day": "%td"})
-    pyreadstat.write_sav(frame.assign(day=9e15, span=9e5), tmp_path / "a.sav", variable_format={"day": "DATE11", "span": "TIME8"})
+    pyreadstat.write_sav(
+        frame.assign(day=9e15, span=9e5), tmp_path / "a.sav", variable_format={"day": "DATE11", "span": "TIME8"}
+    )
     frame.assign(day=np.float32(21_000)).to_stata(tmp_path / "b.dta", write_index=False, version=118)
     (tmp_path / "b.dta").write_bytes((tmp_path / "b.dta").read_bytes().replace(b"%9.0g", b"%td\0\0"))
     frame.assign(span=dt.timedelta(hours=30), time=dt.time(3)).to_excel(tmp_path / "a.xlsx")

@@ -104,7 +104,9 @@ def test_merged_rows_in_opendocument_are_refused(tmp_path):
     with zipfile.ZipFile(tmp_path / "a.ods", "w") as book:
         book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
         book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
-        book.writestr("content.xml", f'<office:spreadsheet><table:table table:name="a">{rows}</table:table></office:spreadsheet>')
+        book.writestr(
+            "content.xml", f'<office:spreadsheet><table:table table:name="a">{rows}</table:table></office:spreadsheet>'
+        )
     with pytest.raises(DataError, match="merged across rows"):
         read_table(tmp_path / "a.ods")
 
