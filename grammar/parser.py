@@ -17,6 +17,7 @@ MAX_DEPTH = 40
 MAX_WORD = 500
 
 _BACKTICKS = "A column name that holds it goes in backticks, as in `my-column %`."
+_RANDOM_EFFECT = regex.compile(r"\([^|]*\|\|?[^|()]+\)")  # as lme4 writes it: (1 | g), (1 + x || g)
 _CHARACTER_ADVICE = {
     **dict.fromkeys("\u201c\u201d\u2018\u2019", 'Use straight quotes, as in "text".'),
     **dict.fromkeys("\u2212\u2013\u2014", "Use the keyboard's minus sign, -."),
@@ -132,6 +133,15 @@ def _stray_character(text: str, position: int) -> Mistake:
     return Mistake(place, f"The character {letter} has no meaning here.", _CHARACTER_ADVICE.get(letter, _BACKTICKS))
 
 
+def _unclosed(text: str, opening: Token, token: Token) -> Mistake:
+    place, ended = Node(**_span(opening)), token.type == "$END"
+    if not ended and _RANDOM_EFFECT.match(text, place.start):
+        advice = "For standard errors that allow for groups, add | cluster(g); for a fixed effect of each, add C(g)."
+        return Mistake(place, "This is a random effect, which modelspec does not fit.", advice)
+    advice = "Add the closing )." if ended else "Add the closing ) before the next |."
+    return Mistake(place, "This ( is never closed.", advice)
+
+
 def _stray_token(text: str, token: Token) -> Mistake:
     ended = token.type == "$END"
     position = len(text) if ended else token.start_pos or 0
@@ -156,8 +166,7 @@ def _stray_token(text: str, token: Token) -> Mistake:
             Node(**_span(last)), f"Something is missing after {last}.", f"Complete it, or remove the {last}."
         )
     if opened and (ended or token.type == "VBAR"):
-        advice = "Add the closing )." if ended else "Add the closing ) before the next |."
-        return Mistake(Node(**_span(opened[-1])), "This ( is never closed.", advice)
+        return _unclosed(text, opened[-1], token)
     if last.type == "NUMBER" and token.type == "NAME" and last.end_pos == position:
         word = f"{last}{token}"[:60]
         advice = f"Put it in backticks, as in `{word}`, or write * to multiply."

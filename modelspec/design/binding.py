@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from modelspec.design.cells import cell_codes, representatives
-from modelspec.design.columns import Column, Floats, Indices, Mask, Table
+from modelspec.design.columns import Column, Floats, Indices, Mask, Table, require_magnitude
 from modelspec.design.conversion import first_row, table_for
 from modelspec.design.design import Design
 from modelspec.design.labels import label_columns
@@ -64,6 +64,8 @@ def bind(spec: Spec, data: object, vocabulary: Vocabulary) -> Design:
     cells = cell_codes(table, table)
     rows = representatives(cells)
     table = {name: column.take(rows).settled() for name, column in table.items()}
+    for name in sorted(spec.variables):
+        require_magnitude(name, table[name].values)
     source_rows = np.full(len(frame), -1, dtype=np.intp)
     source_rows[kept] = cells
     design = Design(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from modelspec.errors import DataError
 from modelspec.grammar.printer import show_number
 
 Floats = NDArray[np.float64]
@@ -61,6 +62,12 @@ class Column:
 
 
 Table = dict[str, Column]
+
+
+def require_magnitude(label: str, values: Floats) -> None:
+    """Refuse values that are all so near 0 that their squares, or the variance of their coefficient, are no floats."""
+    if 0 < np.fmax.reduce(np.abs(values)) < 1 / MAX_MAGNITUDE:
+        raise DataError(f"`{label}` is within {1 / MAX_MAGNITUDE:g} of 0 in every row. Rescale it.")
 
 
 def length_of(table: Table) -> int:

@@ -15,12 +15,12 @@ from modelspec.spec import Nuisance, Regression, Spec, Vocabulary
 from modelspec.spec.defaults import with_weighting
 from modelspec.spec.rules import implied_method
 
-_FULL_CELL = 10  # people
+_FULL_CELL = 10  # units
 _SPARSE_SHARE = 0.05
 
 
 def cells_are_well_filled(design: Design) -> bool:
-    """Whether every covariate is discrete, and at most 5% of people are in cells of fewer than 10."""
+    """Whether every covariate is discrete, and at most 5% of units are in cells of fewer than 10."""
     columns = design.spec.outcome.terms.columns.union(design.spec.shadows)
     if not all(design.table[name].discrete for name in columns):
         return False
@@ -41,9 +41,10 @@ def resolve(design: Design, vocabulary: Vocabulary) -> Design:
     nuisance = spec.nuisance
     if "nuisance" in vocabulary.rule(method).clauses:
         nuisance = nuisance or default_nuisance(design)
-    spec = with_weighting(replace(spec, method=method, nuisance=nuisance), vocabulary)
+    constant = [name for name in spec.outcome.terms.columns if not np.ptp(design.table[name].values)]
+    spec = with_weighting(replace(spec, method=method, nuisance=nuisance), vocabulary, constant)
     design = _with_binary_outcome(replace(design, spec=spec))
-    _check_method(design)
+    _check_method(design, vocabulary)
     for terms in spec.term_lists:
         design.encoder(terms)
     return design
@@ -106,8 +107,13 @@ def _with_binary_outcome(design: Design) -> Design:
     return replace(design, table=design.table | {name: coded}, outcome_values=pair)
 
 
-def _check_method(design: Design) -> None:
+def _check_method(design: Design, vocabulary: Vocabulary) -> None:
     spec, table = design.spec, design.table
+    if vocabulary.rule(spec.method).joint and spec.outcome.family == "poisson":
+        raise DataError(
+            f"`{spec.outcome.response.label}` holds counts with a log offset, so its family is poisson, which the "
+            f"{spec.method} method cannot fit. Use method pseudo or et, or write family(gaussian)."
+        )
     if spec.propensity and design.observed.all():
         raise DataError(
             f"`{min(spec.outcome_columns)}` is never missing, so the {spec.method} method cannot model who "

@@ -9,6 +9,7 @@ from modelspec.design.columns import Column, Floats, Mask
 from modelspec.design.encoding.bases import check_levels
 from modelspec.errors import DataError
 from modelspec.grammar.mistakes import listing, suggest
+from modelspec.grammar.tree import Call
 from modelspec.spec import Regression, Vocabulary
 from modelspec.spec.vocabulary import MULTINOMIAL
 
@@ -60,7 +61,7 @@ def resolve_family(
             f"`{name}` is {column.name_of(distinct[0])} in every row where it is observed, so there is nothing to "
             "model. Check the column, and how its missing values are coded."
         )
-    family = model.family or ("binomial" if len(distinct) == 2 else MULTINOMIAL if categories else "gaussian")
+    family = model.family or _default_family(model, distinct, categories)
     _check_support(name, family, vocabulary.support(family), column, distinct, locate)
     links = vocabulary.links(family)
     if model.link is not None and model.link not in links:
@@ -74,6 +75,17 @@ def resolve_family(
     elif model.event is not None:
         raise DataError(f"event= needs a response with two values, and `{name}` has {len(distinct):,}. Remove it.")
     return Regression(model.response, model.terms, family, model.link or links[0], event)
+
+
+def _default_family(model: Regression, distinct: Floats, categories: bool) -> str:
+    if len(distinct) == 2:
+        return "binomial"
+    if categories:
+        return MULTINOMIAL
+    parts = (node for offset in model.terms.offsets for node in offset.expression.walk())
+    exposure = any(isinstance(node, Call) and node.function == "log" for node in parts)
+    counts = distinct[0] >= 0 and not (distinct % 1).any()
+    return "poisson" if exposure and counts and model.link in (None, "log") else "gaussian"
 
 
 def _check_support(

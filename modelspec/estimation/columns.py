@@ -6,10 +6,14 @@ from modelspec.backends.arrays import Array, chunks
 from modelspec.backends.kernels.rows import Linear
 from modelspec.backends.kernels.slots import Slot
 from modelspec.design import Design, Table
+from modelspec.design.columns import require_magnitude
+from modelspec.errors import DataError
 from modelspec.estimation.layout import Coefficient, Group, Layout
 from modelspec.spec import Term, Terms
 
-_COLLINEAR = 1e-7  # as in R
+_COLLINEAR = 1e-7  # of a column's spread, the least that the columns before it must leave unexplained; as in R
+_MAX_CONDITION = 1e13  # past this cancellation, under three digits of what they leave are right
+_PRODUCT_MARGIN = 100  # on the condition number that a product of two columns can have
 
 
 def take(table: Table, rows: Array) -> Table:
@@ -23,26 +27,50 @@ def whiten(matrix: Array, weights: Array) -> tuple[Array, Array]:
     The live columns of matrix · V are orthonormal under the weights. The others, each a combination of those before
     it, are zero.
     """
-    size = matrix.shape[1]
-    roots, factor = np.sqrt(weights / weights.sum()), np.zeros((size, size))
+    return _orthonormalize(_triangle(matrix, weights))[:2]
+
+
+def _triangle(matrix: Array, weights: Array) -> Array:
+    """R (p, p) of the weighted QR decomposition. Its columns have the lengths and angles of the matrix's."""
+    roots, factor = np.sqrt(weights / weights.sum()), np.zeros((matrix.shape[1],) * 2)
     for rows in chunks(len(matrix)):
         factor = np.asarray(np.linalg.qr(np.concatenate([factor, matrix[rows] * roots[rows, None]]), mode="r"))
+    return factor
+
+
+def _orthonormalize(factor: Array) -> tuple[Array, Array, Array]:
+    """V, the live columns, and those that are not live though they may be no combination of the others.
+
+    A column's condition number is the summed length of the parts that cancel in its residual on the columns before
+    it, over the length of that residual. A column far from 0 has a large one, κ, and a product or the next power of
+    such columns has up to about κ² with no collinearity at all. So a small residual shows collinearity only if the
+    condition number is well above the square of that of each column that takes part.
+    """
+    size = len(factor)
     spread, length = np.linalg.norm(factor[1:], axis=0), np.linalg.norm(factor, axis=0)
-    floor = _COLLINEAR * spread + 1e-13 * length
-    if (np.abs(np.diag(factor)) > floor).all():
-        return np.triu(np.linalg.inv(factor * np.sign(np.diag(factor))[:, None])), np.ones(size, dtype=bool)
-    basis, live, images = np.eye(size), np.zeros(size, dtype=bool), factor.copy()
+    live, lost = np.zeros(size, dtype=bool), np.zeros(size, dtype=bool)
+    if (np.abs(np.diag(factor)) > _COLLINEAR * spread + length / _MAX_CONDITION).all():
+        basis = np.triu(np.linalg.inv(factor * np.sign(np.diag(factor))[:, None]))
+        if (length @ np.abs(basis) < _MAX_CONDITION).all():
+            return basis, ~live, lost
+    basis, images = np.eye(size), factor.copy()
     for index in range(size):
         for _ in range(2):  # Gram-Schmidt is accurate on its second pass
             overlap = (images[:, index] @ images) * live
             images[:, index] -= images @ overlap
             basis[:, index] -= basis @ overlap
-        rest = np.linalg.norm(images[:, index])
-        live[index] = rest > floor[index]
-        scale = rest if live[index] else spread[index] if spread[index] > floor[index] else length[index] or 1.0
+        parts = length * np.abs(basis[:, index])
+        cancelled = parts.sum() or 1.0
+        rest = max(float(np.linalg.norm(images[:, index])), np.finfo(float).eps * cancelled)
+        inherited = (parts / cancelled * length * np.diag(basis) * live).max()
+        product = cancelled / rest < _PRODUCT_MARGIN * inherited**2
+        live[index] = (product or rest > _COLLINEAR * spread[index]) and cancelled / rest < _MAX_CONDITION
+        lost[index] = product and not live[index]
+        varies = spread[index] > length[index] / _MAX_CONDITION
+        scale = rest if live[index] else spread[index] if varies else length[index] or 1.0
         images[:, index] /= scale
         basis[:, index] /= scale
-    return basis, live
+    return basis, live, lost
 
 
 def orthonormal(matrix: Array, weights: Array) -> Array:
@@ -70,8 +98,18 @@ class Columns:
         self.weights = design.weights[rows]
         table = take({name: design.table[name] for name in terms.columns} or design.table, rows)
         raw = self.encoder.matrix(table)
-        basis, self.live = whiten(raw if order is None else raw[:, order], self.weights)
-        self.basis = basis if order is None else basis[np.argsort(order)]
+        order = np.arange(raw.shape[1]) if order is None else order
+        factor = _triangle(raw if (np.diff(order) > 0).all() else raw[:, order], self.weights)
+        for at, column in zip(order, factor.T, strict=True):
+            require_magnitude(self.encoder.labels[at], column)
+        basis, self.live, lost = _orthonormalize(factor)
+        if lost.any():
+            raise DataError(
+                f"Rounding hides how {self.encoder.labels[order[np.argmax(lost)]]} differs from the terms before it, "
+                "because their values are far from 0 for their spread, as years and dates are. Write powers with "
+                "poly(), as in poly(year, 4), and put center() around such a column in a product."
+            )
+        self.basis = basis[np.argsort(order)]
         self.matrix, self.offset = raw @ self.basis, self.encoder.offset(table)
 
     @property

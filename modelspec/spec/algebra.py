@@ -119,7 +119,12 @@ class Algebra:
         return total
 
     def _product(self, node: Chain, adding: bool) -> _Sum:
+        written: set[Node] = set()
         for operand in node.operands:
+            if _is_factor(operand) and operand in written:
+                advice = f"For its square write I({show(operand)[:60]}^2); otherwise remove one."
+                raise Mistake(operand, "Among terms, a factor times itself is not its square.", advice)
+            written.add(operand)
             if isinstance(operand, Number | Signed):
                 raise Mistake(operand, "Only terms can be multiplied here.", "Put arithmetic in I(), as in I(2 * x).")
         total = self._expand(node.operands[0], adding)
@@ -138,7 +143,7 @@ class Algebra:
 
     def _power(self, node: Chain, base: _Sum, exponent: int) -> _Sum:
         single = node.operands[0]
-        if isinstance(single, Name | Number) or (isinstance(single, Call) and single.function != "cols"):
+        if isinstance(single, Number) or _is_factor(single):
             advice = f"For a power write I({show(node)[:60]}); ^ crosses a sum of terms, as in (a + b)^2."
             raise Mistake(node, "Among terms, ^ does not raise to a power.", advice)
         total = base
@@ -177,6 +182,10 @@ class Algebra:
         self._steps += steps
         if self._steps > MAX_STEPS:
             raise Mistake(node, f"Multiplying out the formula takes more than {MAX_STEPS:,} steps.", _FEWER)
+
+
+def _is_factor(node: Node) -> bool:
+    return isinstance(node, Name) or (isinstance(node, Call) and node.function != "cols")
 
 
 def _not_a_term(node: Node) -> Mistake:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from modelspec.grammar.mistakes import Mistake, suggest
+from modelspec.grammar.mistakes import Mistake, listing, suggest
 from modelspec.grammar.printer import show_number
 from modelspec.grammar.tree import Call, Chain, Name, Node, Number, Signed, Text
 
@@ -43,10 +43,10 @@ def arguments_of(call: Call, usage: str, options: Sequence[str] = (), least: int
 def choice(node: Node, choices: Collection[str], noun: str, plural: str) -> str:
     """One of a list of words, bare or in quotes."""
     word = node.name if isinstance(node, Name) else node.value if isinstance(node, Text) else None
-    if word is None:
-        raise Mistake(node, f"Expected the name of a {noun}.", suggest("", choices, plural))
-    if word not in choices:
-        raise Mistake(node, f"There is no {noun} `{word}`.", suggest(word, choices, plural))
+    if word is None or word not in choices:
+        # A near spelling is often another model (log and logit, loglog and cloglog), so all are listed.
+        problem = f"Expected the name of a {noun}." if word is None else f"There is no {noun} `{word}`."
+        raise Mistake(node, problem, f"The {plural} are: {listing(choices)}.")
     return word
 
 

@@ -1,5 +1,6 @@
 """The default propensity and calibration, which need no data."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from modelspec.errors import FormulaError
@@ -9,13 +10,16 @@ from modelspec.spec.terms import Term, Terms, in_order
 from modelspec.spec.vocabulary import Vocabulary
 
 
-def with_weighting(spec: Spec, vocabulary: Vocabulary) -> Spec:
-    """Write out the propensity, its link and the calibration, where the spec's method uses them."""
+def with_weighting(spec: Spec, vocabulary: Vocabulary, constant: Collection[str] = ()) -> Spec:
+    """Write out the propensity, its link and the calibration, where the spec's method uses them.
+
+    `constant` names the columns that have one value, such as an exposure that all share. No term is added for those.
+    """
     clauses = vocabulary.rule(spec.method).clauses
     if "propensity" not in clauses:
         return spec
-    propensity = spec.propensity or _propensity(spec, vocabulary)
-    calibrate = (spec.calibrate or default_calibration(spec, propensity)) if "calibrate" in clauses else None
+    propensity = spec.propensity or _propensity(spec, vocabulary, constant)
+    calibrate = (spec.calibrate or default_calibration(spec, propensity, constant)) if "calibrate" in clauses else None
     for clause, terms in (("propensity", propensity), ("calibrate", calibrate)):
         if terms and len(terms.terms) > MAX_TERMS:
             raise FormulaError(f"The default {clause}() has more than {MAX_TERMS:,} terms. Write a shorter one.")
@@ -23,16 +27,29 @@ def with_weighting(spec: Spec, vocabulary: Vocabulary) -> Spec:
     return replace(spec, propensity=propensity, propensity_link=link, calibrate=calibrate)
 
 
-def _propensity(spec: Spec, vocabulary: Vocabulary) -> Terms:
+def _propensity(spec: Spec, vocabulary: Vocabulary, constant: Collection[str]) -> Terms:
     nonignorable = spec.shadows or vocabulary.rule(spec.method).joint
     outcomes = [Term((response,)) for response in spec.responses] if nonignorable else []
-    return Terms(in_order([*outcomes, *spec.outcome.terms.without(spec.shadows).terms]))
+    terms = [*outcomes, *spec.outcome.terms.without(spec.shadows).terms]
+    return Terms(in_order([*terms, *_overlooked(spec, terms, constant)]))
 
 
-def default_calibration(spec: Spec, propensity: Terms) -> Terms:
-    """Every always-observed term of the model."""
+def _overlooked(spec: Spec, terms: list[Term], constant: Collection[str]) -> list[Term]:
+    """Main effects for the covariates that these terms lack: those found only in an offset, or beside a shadow."""
+    covered, added = set(spec.shadows).union(constant, *[term.columns for term in terms]), []
+    for factor in spec.outcome.terms.factors:
+        if lacking := factor.columns - covered:
+            whole = factor.columns.isdisjoint(spec.shadows)
+            added += [Term((factor.as_term,))] if whole else Terms.of(sorted(lacking)).terms
+            covered |= lacking
+    return added
+
+
+def default_calibration(spec: Spec, propensity: Terms, constant: Collection[str] = ()) -> Terms:
+    """Every always-observed term of the model, and a term for each covariate that is in none."""
     lists = (spec.outcome.terms, propensity.without(spec.outcome_columns), spec.instruments or Terms())
     terms = [term for terms in lists for term in terms.terms]
     # The levels of C(z) already span z.
     spanned = {term.factors[0].categorized for term in terms if len(term.factors) == 1}
+    terms += _overlooked(spec, terms, constant)
     return Terms(in_order([*terms, *Terms.of(name for name in spec.shadows if name not in spanned).terms]))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from modelspec.grammar.mistakes import Mistake, suggest
+from modelspec.grammar.mistakes import Mistake, listing
 from modelspec.grammar.printer import show
 from modelspec.grammar.tree import Call, Chain, Name, Node, Number, Signed, Text
 from modelspec.spec.arguments import arguments_of, flag, level, whole_number
@@ -11,6 +11,16 @@ from modelspec.spec.terms import Factor
 
 ELEMENTWISE = ("I", "log", "exp", "sqrt", "abs", "center", "scale")
 _OUTERMOST = ("poly", "bs", "C", "offset", "cols")
+_EQUIVALENTS = {
+    "factor": "C(x)",
+    "as.factor": "C(x)",
+    "relevel": 'C(x, ref="b")',
+    "ln": "log(x)",
+    "log10": "I(log(x) / log(10))",
+    "log2": "I(log(x) / log(2))",
+    "log1p": "log(1 + x)",
+    "expm1": "I(exp(x) - 1)",
+}
 
 
 @dataclass(frozen=True)
@@ -109,7 +119,10 @@ def _check_arithmetic(node: Node, names: list[Name]) -> None:
 
 
 def _function_advice(function: str) -> str:
-    elsewhere = {"factor": "C", "as.factor": "C", "relevel": "C", "ns": "bs", "s": "bs", "ln": "log"}
-    word = elsewhere.get(function, function.removeprefix("np."))
-    advice = suggest(word, ELEMENTWISE + _OUTERMOST, "functions")
-    return advice if advice.endswith("?") else f"{advice} A clause comes after a |."
+    """A name that is spelt nearly like one of ours, as log10 or lag is, is another function. So none is guessed."""
+    known, word = ELEMENTWISE + _OUTERMOST, function.removeprefix("np.")
+    if word in _EQUIVALENTS:
+        return f"Write it as in {_EQUIVALENTS[word]}."
+    if same := [name for name in known if name.lower() == word.lower()]:
+        return f"Did you mean `{same[0]}`?"
+    return f"The functions are: {listing(known)}. For a spline use bs(). A clause comes after a |."

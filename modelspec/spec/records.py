@@ -105,7 +105,7 @@ class Spec:
 
     @property
     def is_survey(self) -> bool:
-        """Whether it has weights, clusters or strata, so that its people are not independent and alike."""
+        """Whether it has weights, clusters or strata, so that its units are not independent and alike."""
         return bool(self.sampling.keys() - {"counts"})
 
     @property

@@ -119,6 +119,15 @@ def _check_propensity(spec: Spec, rule: MethodRule, places: Places) -> None:
     if (name := _first(spec.outcome_columns, spec.propensity.columns)) and not identified:
         problem = f"The propensity holds the outcome `{name}`, and nothing identifies its effect."
         raise Mistake(mention(places["propensity"], name), problem, "Add a shadow(), or use method(selection).")
+    if rule.joint and spec.ignorable and not spec.has_patterns:
+        # With the regression's own covariates it is the null model of a likelihood ratio test or a sensitivity
+        # analysis. Further columns, or Heckman's probit, are written to correct the regression, and cannot.
+        further = spec.propensity.columns - spec.outcome.terms.columns
+        if further or spec.propensity_link == "probit":
+            outcome = show_name(min(spec.outcome_columns))
+            problem = f"Without {outcome} in the propensity, this is the complete-case fit and corrects nothing."
+            advice = f"Add {outcome} to it if responding depends on the outcome, or weight by it with method(et)."
+            raise Mistake(places["propensity"], problem, advice)
 
 
 def _check_auxiliary(spec: Spec, places: Places) -> None:

@@ -41,6 +41,14 @@ class Factor:
         return any(isinstance(node, Chain) and node.operators[0] in COMPARISONS for node in self.expression.walk())
 
     @property
+    def as_term(self) -> "Factor":
+        """The factor as it is written among terms, where an offset's arithmetic needs I()."""
+        if isinstance(self.expression, Name | Call):
+            return self
+        call = Call("I", (self.expression,))
+        return Factor(show(call), call, self.columns)
+
+    @property
     def label(self) -> str:
         """The text, without a plain column's backticks."""
         return self.column or self.text

@@ -144,7 +144,7 @@ sums = st.recursive(
         ["a", "b", "`c d`", "log(a + 1)", "C(g, ref='it''s')", "poly(b, 2)", "I(-a^2 > b)", ".", 'cols("a*")']
     ),
     lambda inner: (
-        st.builds("({} {} {})".format, inner, st.sampled_from("+*:/"), inner) | inner.map("({} + b)^2".format)
+        st.builds("({} {} (1 + {}))".format, inner, st.sampled_from("+*:/"), inner) | inner.map("({} + b)^2".format)
     ),
     max_leaves=5,
 )

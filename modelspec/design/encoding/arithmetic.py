@@ -12,7 +12,12 @@ from modelspec.grammar.printer import COMPARISONS, show
 from modelspec.grammar.tree import Call, Chain, Name, Node, Number, Signed, Text
 from modelspec.spec import Factor
 
-_FUNCTIONS: dict[str, Callable[[Floats], Floats]] = {"log": np.log, "exp": np.exp, "sqrt": np.sqrt, "abs": np.abs}
+_FUNCTIONS: dict[str, Callable[[Floats], Floats]] = {
+    "log": np.log,
+    "exp": np.exp,
+    "sqrt": np.sqrt,
+    "abs": lambda values: values * np.sign(values.real),  # unlike np.abs, this carries a complex step
+}
 _OPERATORS: dict[str, np.ufunc] = {
     "+": np.add,
     "-": np.subtract,
@@ -46,19 +51,17 @@ class Expression:
 
     @classmethod
     def learn(cls, factor: Factor, node: Node, table: Table, counts: Floats) -> "Expression":
-        """Learn on rows that stand for `counts` (n,) people each."""
+        """Learn on rows that stand for `counts` (n,) units each."""
         expression = cls(factor, node, {})
         if isinstance(node, Name):
             return expression
         present = expression.present(table)
-        people = counts[present]
+        units = counts[present]
         # Backwards, so that an inner call has learned before the one around it.
         for call in reversed(list(node.walk())):
             if isinstance(call, Call) and call.function in ("center", "scale"):
                 values = cls(factor, call.arguments[0], expression.scalings).numbers(table)
-                expression.scalings[call] = _learn_scaling(
-                    call, np.broadcast_to(values, present.shape)[present], people
-                )
+                expression.scalings[call] = _learn_scaling(call, np.broadcast_to(values, present.shape)[present], units)
         return expression
 
     def present(self, table: Table) -> Mask:
@@ -147,10 +150,10 @@ class Expression:
         return column.levels.index(text)
 
 
-def _learn_scaling(call: Call, values: Floats, people: Floats) -> Scaling:
+def _learn_scaling(call: Call, values: Floats, units: Floats) -> Scaling:
     with np.errstate(all="ignore"):
-        center = float(people @ values / people.sum())
-        spread = float(np.sqrt(people @ (values - center) ** 2 / (people.sum() - 1)))
+        center = float(units @ values / units.sum())
+        spread = float(np.sqrt(units @ (values - center) ** 2 / (units.sum() - 1)))
     if call.function == "center":
         return Scaling(center, 1.0)
     if values.min() == values.max() or not 0 < spread < np.inf:

@@ -13,7 +13,7 @@ from modelspec.spec import Factor
 from modelspec.spec.functions import Categories, Polynomial, Spline, basis_of
 from modelspec.spec.limits import MAX_LEVELS
 
-_FEW_LEVELS = 20  # up to here, a level for every person may be a small table and not an identifier
+_FEW_LEVELS = 20  # up to here, a level for every unit may be a small table and not an identifier
 
 
 class Basis(Protocol):
@@ -40,7 +40,7 @@ class Plain:
     expression: Expression
 
     def suffixes(self, full: bool) -> list[str]:
-        """None to speak of: the label is the factor's."""
+        """One empty suffix: the label is the factor's."""
         return [""]
 
     def columns(self, table: Table, full: bool) -> list[Floats]:
@@ -121,12 +121,15 @@ class _Splines(_Curves):
         from scipy.interpolate import BSpline
 
         # As in R, the first spline is left to the intercept, and the end pieces continue beyond the data.
-        splines = BSpline(self.knots, np.eye(self.size + 1)[:, 1:], self.degree)(values)
+        spline = BSpline(self.knots, np.eye(self.size + 1)[:, 1:], self.degree)
+        splines = spline(values.real)
+        if np.iscomplexobj(values):  # SciPy takes no complex step
+            splines = splines + 1j * values.imag[..., None] * spline(values.real, nu=1)
         return list(np.moveaxis(splines, -1, 0))
 
 
 def learn_basis(factor: Factor, table: Table, counts: Floats) -> Basis:
-    """Learn a factor on the rows where its columns are present, each standing for `counts` (n,) people."""
+    """Learn a factor on the rows where its columns are present, each standing for `counts` (n,) units."""
     settings = basis_of(factor.expression)
     expression = Expression.learn(factor, settings.argument if settings else factor.expression, table, counts)
     if isinstance(settings, Polynomial | Spline):
@@ -148,9 +151,9 @@ def unseen_level(what: str, level: str, levels: tuple[str, ...]) -> DataError:
     return DataError(f"{what} has the level {level!r}, which the fitted data did not. Its levels: {listing(levels)}.")
 
 
-def check_levels(what: str, levels: int, people: float) -> None:
+def check_levels(what: str, levels: int, units: float) -> None:
     """Refuse categories that are too many, or that identify the rows."""
-    if levels > MAX_LEVELS or (levels > _FEW_LEVELS and levels == people):
+    if levels > MAX_LEVELS or (levels > _FEW_LEVELS and levels == units):
         reason = f"the limit is {MAX_LEVELS}" if levels > MAX_LEVELS else "one for every row"
         raise DataError(
             f"{what} has {levels:,} levels ({reason}). If it is an identifier, remove it from the terms or name it "
@@ -179,23 +182,23 @@ def _require_distinct(expression: Expression, values: Floats, size: int) -> None
         )
 
 
-def _learn_orthogonal(expression: Expression, degree: int, values: Floats, people: Floats) -> Basis:
+def _learn_orthogonal(expression: Expression, degree: int, values: Floats, units: Floats) -> Basis:
     _require_distinct(expression, values, degree)
-    centers, norms = [], [float(np.sqrt(people.sum()))]
+    centers, norms = [], [float(np.sqrt(units.sum()))]
     earlier, latest = np.zeros_like(values), np.full_like(values, 1 / norms[0])
     with np.errstate(all="ignore"):
         for _ in range(degree):
-            centers.append(float(people @ (values * latest**2)))
+            centers.append(float(units @ (values * latest**2)))
             following = (values - centers[-1]) * latest - norms[-1] * earlier
-            norms.append(float(np.sqrt(people @ following**2)))
+            norms.append(float(np.sqrt(units @ following**2)))
             earlier, latest = latest, following / norms[-1]
     return _Orthogonal(expression, degree, tuple(centers), tuple(norms))
 
 
-def _learn_splines(expression: Expression, settings: Spline, values: Floats, people: Floats) -> Basis:
+def _learn_splines(expression: Expression, settings: Spline, values: Floats, units: Floats) -> Basis:
     _require_distinct(expression, values, settings.df)
     order = np.argsort(values)
-    values, reached = values[order], np.cumsum(people[order])
+    values, reached = values[order], np.cumsum(units[order])
     # R's default quantiles, of the rows repeated by their counts.
     ranks = np.linspace(0, reached[-1] - 1, settings.df - settings.degree + 2)[1:-1]
     below, above = (values[np.searchsorted(reached, rank, side="right")] for rank in (np.floor(ranks), np.ceil(ranks)))

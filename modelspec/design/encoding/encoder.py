@@ -3,10 +3,11 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
+from numpy.typing import NDArray
 
 from modelspec.design.columns import Floats, Table, length_of
 from modelspec.design.encoding.bases import Basis, Indicators, Plain
@@ -15,6 +16,7 @@ from modelspec.errors import DataError
 from modelspec.spec import Factor, Term, Terms
 from modelspec.spec.limits import MAX_COLUMNS
 
+_STEP = 1e-30  # of the largest value
 _BLOCK = 8192  # rows at a time, so that writing a matrix by columns stays in the cache
 
 
@@ -43,12 +45,30 @@ class Encoder:
             return None
         return sum((part.values(table, {}) for part in self.offsets), np.zeros(length_of(table)))
 
+    def slopes(self, table: Table, name: str) -> Floats:
+        """(n, p + 1) each column's derivative in a numeric variable, then the offset's; NaN where it is infinite.
+
+        By the complex step, Im f(x + ih) / h. It subtracts nothing, so it is exact for raw powers of a year too.
+        """
+        column = table[name]
+
+        def with_step(step: float) -> Floats:
+            moved = table | {name: replace(column, values=column.values + 1j * step)}
+            matrix = np.empty((len(column.values), len(self.labels) + 1), dtype=complex)
+            self._fill(matrix, moved)
+            matrix[:, -1] = self.offset(moved) if self.offsets else 0.0
+            return np.asarray(matrix.imag / step)
+
+        step = _STEP * (np.abs(column.values).max() or 1.0)
+        slopes, finer = with_step(step), with_step(step * _STEP)
+        return np.where(np.abs(finer) > 2 * np.abs(slopes), np.nan, finer)
+
     def split(self, rows: Table, nodes: Table) -> Split:
         """The matrix of every row with every node's values in place of its own, in factored form."""
         columns = [*enumerate(self.products), *((len(self.labels), (part,)) for part in self.offsets)]
         return split_columns(columns, rows, nodes)
 
-    def _fill(self, matrix: Floats, table: Table) -> None:
+    def _fill(self, matrix: NDArray[np.inexact], table: Table) -> None:
         known: dict[tuple[Basis, bool], list[Floats]] = {}
         for at, parts in enumerate(self.products):
             matrix[:, at] = multiply(parts, table, known) if parts else 1.0
