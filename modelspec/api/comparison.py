@@ -80,4 +80,4 @@ def load(path: str | os.PathLike[str]) -> Comparison:
 
     found = saved.read(require_path(path, "path"))
     bootstraps = {name: Bootstrap(**vars(each)) for name, each in found.bootstraps.items()}
-    return Comparison(**vars(found) | {"bootstraps": bootstraps})
+    return Comparison(**dict(vars(found), bootstraps=bootstraps))

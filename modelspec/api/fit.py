@@ -1,6 +1,7 @@
 """The public fit and sensitivity curve."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from modelspec.api.bootstrap import Bootstrap
@@ -9,21 +10,24 @@ from modelspec.errors import UsageError, require_flag
 from modelspec.inference.bootstrap import bootstrap
 from modelspec.report.summary import export
 from modelspec.results.answers import Answers, SensitivityCurve
-from modelspec.results.summary import Cautions, parameters
+from modelspec.results.summary import Cautions
 from modelspec.results.uncertainty import Uncertainty
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+@dataclass(frozen=True, eq=False)
 class Sensitivity(SensitivityCurve):
     """What `Fit.sensitivity` returns."""
+
+    cautions: Cautions = field(repr=False)  # those of the fit
 
     def plot(self) -> "Figure":
         """The curve with its interval and tipping point."""
         from modelspec.report.plots.fit import plot_sensitivity  # matplotlib is slow to import
 
-        return plot_sensitivity(self)
+        return plot_sensitivity(self, self.cautions)
 
 
 class Fit(Uncertainty, Answers):
@@ -45,16 +49,17 @@ class Fit(Uncertainty, Answers):
         """
         if require_flag(reselect, "reselect") and self.model.solutions.selection is None:
             raise UsageError("reselect repeats a penalty's selection, and this formula has no penalty().")
+        progress = None if progress is None else require_flag(progress, "progress")
         refit = self.model.refit if reselect else None
         with quiet_blas():
             draws = bootstrap(
                 self._parameters, replicates, seed=seed, workers=workers, progress=progress, reselect=refit
             )
-        return Bootstrap(draws, Cautions.of(parameters(self), self.check()))
+        return Bootstrap(draws, Cautions.of_fit(self))
 
     def sensitivity(self, term: str, values: Sequence[float] | None = None, level: float = 0.95) -> Sensitivity:
         """A coefficient as the assumption about missing outcomes fails by each of `values`."""
-        return Sensitivity(**vars(self._trace(term, values, level)))
+        return Sensitivity(**vars(self._trace(term, values, level)), cautions=Cautions.of_fit(self))
 
     def plot(self, kind: str = "forest", term: str | Sequence[str] | None = None) -> "Figure":
         """A "forest" plot, or the "path", "balance", "weights", "profile" or "region"."""

@@ -54,7 +54,7 @@ def _with_error(row: Any, scale: float) -> tuple[str, ...]:
 
 def _with_interval(row: Any, scale: float) -> tuple[str, ...]:
     if math.isnan(row["estimate"]):
-        return ("-",)
+        return (row["status"] if "term" in row else "-",)
     if row["se"] == 0:  # a penalty removed the term, and an interval of no width would claim certainty
         return (f"{row['estimate']:g}",)
     mark = "weak: " if row["status"] == "weak" else ""
@@ -132,14 +132,15 @@ def bootstrap(comparison: ComparisonResults, style: str) -> list[Block]:
     )
     rows = comparison.bootstrap
     grid = Grid(_cells(rows, "term", _with_interval), _regressions(comparison))
-    return grid.tables(style, title, notes, [*_dashes(rows), *unanswered(comparison, "Bootstrap")])
+    return grid.tables(style, title, notes, unanswered(comparison, "Bootstrap"))
 
 
 def differences(comparison: ComparisonResults, style: str) -> list[Block]:
     """A table for each reference model."""
     return [
         table
-        for reference, rows in comparison.differences.groupby("reference", sort=False)
+        # The status is that of the model's coefficient: its difference from the reference is not zero if it is zeroed.
+        for reference, rows in comparison.differences.drop(columns="status").groupby("reference", sort=False)
         for table in Grid(_cells(rows, "term", _with_error), _regressions(comparison)).tables(
             style,
             f"Differences from {reference} (standard errors of the differences)",

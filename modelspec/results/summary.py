@@ -29,6 +29,11 @@ class Cautions:
         objections = (f"Objection ({c.name}): {c.message.rstrip('.')}." for c in checks if c.verdict == "objection")
         return Cautions(params[["block", "term", "status", "reason"]], tuple(objections))
 
+    @staticmethod
+    def of_fit(fit: Uncertainty) -> "Cautions":
+        """Those of a fit. This runs its checks."""
+        return Cautions.of(fit.params.reset_index(), fit.check())
+
     @property
     def weak(self) -> bool:
         """Whether any of the regression's coefficients is only weakly determined."""

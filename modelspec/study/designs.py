@@ -4,20 +4,24 @@ A study is a frozen record. Calling it with a NumPy generator draws one sample, 
 which also reads its `truth`.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, fields
+from numbers import Real
+from typing import Literal, get_args, get_origin
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
-from modelspec.errors import UsageError
+from modelspec.errors import UsageError, require_choice, require_flag, require_whole
 
 Floats = NDArray[np.float64]
 Truth = Mapping[tuple[str, str], float]
+
+_MOST_ROWS = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,19 @@ class Study(ABC):
 
     rows: int = 2000
     complete: bool = False
+
+    def __post_init__(self) -> None:
+        """Refuse an argument that is not of its field's type."""
+        for field in fields(self):
+            name, value = field.name, getattr(self, field.name)
+            if get_origin(field.type) is Literal:
+                require_choice(value, name, get_args(field.type))
+            elif field.type is bool:
+                require_flag(value, name)
+            elif field.type is int or (field.type == int | None and value is not None):
+                require_whole(value, name, 0 if field.default == 0 else 1, _MOST_ROWS)
+            elif field.type is float and not (isinstance(value, Real) and math.isfinite(value)):
+                raise UsageError(f"{name} must be a number, not {value!r}.")
 
     @property
     @abstractmethod
@@ -222,6 +239,7 @@ class TiltingExperiment(Study):
 
     def __post_init__(self) -> None:
         """Refuse a width that has no room for the two true terms and their partners."""
+        super().__post_init__()
         if self.columns < 5 or self.columns % 2 == 0:
             raise UsageError(
                 f"columns counts the intercept and pairs of u and z: use 5, 7, 9, ..., not {self.columns}."

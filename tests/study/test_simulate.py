@@ -93,7 +93,7 @@ def test_a_mistake_in_a_formula_stops_the_study():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"samples": 1}, "A simulation needs at least one model and two samples."),
+        ({"samples": 1}, "samples must be a whole number from 2 to 1,000,000, not 1."),
         ({"truth": None}, 'This generator does not state its truth. Pass it, as in truth={"Intercept": 1, "x": 0.5}.'),
         ({"models": {"m": len}}, "A simulated model must return a fit, or a frame with a column called 'estimate'."),
     ],

@@ -9,6 +9,7 @@ an error, Ctrl-C and a killed process are all undone by the same steps.
 
 import contextlib
 import hashlib
+import itertools
 import json
 import os
 import shutil
@@ -96,6 +97,8 @@ def _roll_back(folder: Path) -> None:
     staging = folder / _STAGING
     if not staging.exists():
         return
+    if any(path.is_symlink() for path in itertools.chain([staging], staging.rglob("*"))):
+        raise UsageError(f"{staging} holds a link, so modelspec did not write it. Remove it, or use another folder.")
     if journal := listed(folder, _JOURNAL):
         for name, sha256 in journal.items():
             if not (staging / "new" / name).exists() and _holds(folder / name, sha256):
@@ -138,7 +141,7 @@ def _refusing(folder: Path) -> Iterator[None]:
 
 def recover(folder: Path) -> None:
     """Wait for a save that is under way, or undo one that was killed. Otherwise it writes nothing."""
-    if (folder / _STAGING).exists():
+    if (folder / _JOURNAL).exists():
         with _refusing(folder), _locked(folder):
             pass
 

@@ -25,9 +25,9 @@ def line_style(position: int) -> dict[str, Any]:
     return {"color": _COLOURS[position % 8], "linestyle": _DASHES[position // 8 % 4]}
 
 
-def label(text: str, width: int = 36) -> str:
+def label(text: str, width: int = 36, most: int | None = 4) -> str:
     """Users' text, wrapped, and with the dollar signs that matplotlib would read as mathematics escaped."""
-    lines = [textwrap.fill(one_line(part), width, max_lines=4, placeholder="...") for part in text.split("\n")[:2]]
+    lines = [textwrap.fill(one_line(part), width, max_lines=most, placeholder="...") for part in text.split("\n")[:2]]
     return "\n".join(lines).replace("$", r"\$")
 
 
@@ -56,7 +56,7 @@ def panels(count: int, width: float, height: float, *, most: int = 4, margin: fl
 
 def caption(figure: Figure, text: str) -> None:
     """A line of explanation under the panels, wrapped to the figure."""
-    figure.supxlabel(label(text, int(figure.get_figwidth() * 15)), fontsize=8.5, color=MUTED)
+    figure.supxlabel(label(text, int(figure.get_figwidth() * 15), None), fontsize=8.5, color=MUTED)
 
 
 def choose_terms(available: Sequence[str], wanted: Sequence[str] | str | None) -> list[str]:

@@ -144,10 +144,10 @@ def sensitivities(curves: Sequence[tuple[str, SensitivityCurve]], remark: str = 
     return figure
 
 
-def plot_sensitivity(sensitivity: SensitivityCurve) -> Figure:
+def plot_sensitivity(sensitivity: SensitivityCurve, cautions: Cautions) -> Figure:
     """One curve, captioned with what its parameter means."""
     figure = sensitivities([(f"Sensitivity of {sensitivity.term}", sensitivity)])
-    canvas.caption(figure, sensitivity.meaning)
+    canvas.caption(figure, sensitivity.meaning + canvas.doubts({"": cautions}))
     return figure
 
 
@@ -157,7 +157,7 @@ def plot_fit(fit: Uncertainty, kind: str = "forest", term: str | Sequence[str] |
     terms = [] if term is None else require_names(term, "term")
     match str(kind):
         case "forest":
-            rows = regression(params).assign(objections=" ".join(Cautions.of(params, fit.check()).objections))
+            rows = regression(params).assign(objections=" ".join(Cautions.of_fit(fit).objections))
             rows = rows.loc[canvas.choose_terms(list(rows.index), terms)] if terms else rows
             return forest.across_terms(rows, 0.95, f"{fit.response} ({fit.method})")
         case "path":

@@ -51,7 +51,7 @@ def test_a_fault_at_any_move_leaves_the_folder_as_it_was(tmp_path, monkeypatch, 
     if earlier:
         write_folder(folder, FIRST)
     before = contents(tmp_path)
-    for step in range(8 if earlier else 4):
+    for step in range(9 if earlier else 5):
         calls = iter(range(100))
 
         def failing(source, target, step=step, calls=calls):

@@ -1,5 +1,8 @@
+import hashlib
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import arviz_stats
@@ -62,3 +65,31 @@ def test_what_cannot_be_loaded_is_named(tmp_path, change, message):
 def test_a_folder_without_results_is_named(tmp_path):
     with pytest.raises(ms.ModelspecError, match="Give the folder that `modelspec run` wrote"):
         ms.load(tmp_path)
+
+
+def test_other_draws_are_refused(written, tmp_path):
+    shutil.copytree(written, tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*manifest*"))
+    ms.load(tmp_path)
+    shutil.copy(tmp_path / "draws/03-selected.nc", tmp_path / "draws/01-naive.nc")
+    with pytest.raises(ms.DataError, match=r"01-naive.nc .* another run's"):
+        ms.load(tmp_path)
+
+
+def test_the_manifest_vouches_for_draws_that_were_saved_with_no_hash(tmp_path):
+    shutil.copytree(VERSION_1, tmp_path, dirs_exist_ok=True)
+    hashes = {f"draws/{p.name}": hashlib.sha256(p.read_bytes()).hexdigest() for p in tmp_path.glob("draws/*")}
+    (tmp_path / "modelspec-manifest.json").write_text(json.dumps({"sha256": hashes}))
+    ms.load(tmp_path)
+    shutil.copy(tmp_path / "draws/03-selected.nc", tmp_path / "draws/01-naive.nc")
+    with pytest.raises(ms.DataError, match="another run's"):
+        ms.load(tmp_path)
+
+
+def test_loading_undoes_a_killed_save(rich, written, tmp_path):
+    shutil.copytree(written, tmp_path, dirs_exist_ok=True)
+    program = """import os, sys; from pathlib import Path; from modelspec.report.folder.output import write_folder
+sys.addaudithook(lambda event, names: event == "os.rename" and str(names[0]).endswith("last") and os._exit(1))
+write_folder(Path(sys.argv[1]), {"results.json": b"{}", "last": b""})"""
+    subprocess.run([sys.executable, "-c", program, tmp_path], check=False)
+    assert (tmp_path / "results.json").read_bytes() == b"{}"
+    assert str(ms.load(tmp_path)) == str(rich)
