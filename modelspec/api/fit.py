@@ -1,7 +1,7 @@
 """The public fit and sensitivity curve."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from modelspec.api.bootstrap import Bootstrap
@@ -10,7 +10,7 @@ from modelspec.errors import UsageError, require_flag
 from modelspec.inference.bootstrap import bootstrap
 from modelspec.report.summary import export
 from modelspec.results.answers import Answers, SensitivityCurve
-from modelspec.results.summary import Cautions
+from modelspec.results.summary import WithCautions
 from modelspec.results.uncertainty import Uncertainty
 
 if TYPE_CHECKING:
@@ -18,10 +18,8 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class Sensitivity(SensitivityCurve):
+class Sensitivity(SensitivityCurve, WithCautions):
     """What `Fit.sensitivity` returns."""
-
-    cautions: Cautions = field(repr=False)  # those of the fit
 
     def plot(self) -> "Figure":
         """The curve with its interval and tipping point."""
@@ -55,11 +53,11 @@ class Fit(Uncertainty, Answers):
             draws = bootstrap(
                 self._parameters, replicates, seed=seed, workers=workers, progress=progress, reselect=refit
             )
-        return Bootstrap(draws, Cautions.of_fit(self))
+        return Bootstrap(draws, _source=self)
 
     def sensitivity(self, term: str, values: Sequence[float] | None = None, level: float = 0.95) -> Sensitivity:
         """A coefficient as the assumption about missing outcomes fails by each of `values`."""
-        return Sensitivity(**vars(self._trace(term, values, level)), cautions=Cautions.of_fit(self))
+        return Sensitivity(**vars(self._trace(term, values, level)), _source=self)
 
     def plot(self, kind: str = "forest", term: str | Sequence[str] | None = None) -> "Figure":
         """A "forest" plot, or the "path", "balance", "weights", "profile" or "region"."""

@@ -8,18 +8,17 @@ import pandas as pd
 
 from modelspec.errors import UsageError, warn
 from modelspec.inference.bootstrap import Replicates
-from modelspec.results.summary import Cautions
+from modelspec.results.summary import WithCautions
 
 if TYPE_CHECKING:
     from xarray import DataTree
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BootstrapResults:
+class BootstrapResults(WithCautions):
     """The refits of one model on resampled rows. `replicates` holds every block of parameters."""
 
     replicates: Replicates
-    cautions: Cautions  # those of the fit
 
     @property
     def draws(self) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """Everything that a fit's summary shows, with no data or solver behind it. Tables, plots and saved results read it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -38,6 +38,21 @@ class Cautions:
     def weak(self) -> bool:
         """Whether any of the regression's coefficients is only weakly determined."""
         return bool((regression(self.statuses)["status"] == "weak").any())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class WithCautions:
+    """A result that carries its fit's cautions. The slow checks run only when it is shown or pickled."""
+
+    _source: Uncertainty | Cautions = field(repr=False, kw_only=True)
+
+    @property
+    def cautions(self) -> Cautions:
+        """Those of the fit."""
+        return self._source if isinstance(self._source, Cautions) else Cautions.of_fit(self._source)
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_source": self.cautions}  # so that a pickle holds no data
 
 
 @dataclass(frozen=True, eq=False)

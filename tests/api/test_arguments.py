@@ -88,4 +88,5 @@ def test_results_are_of_the_public_classes_and_can_be_pickled(fit, rich):
         again = pickle.loads(pickle.dumps(result))
         assert type(again) is kind
         assert str(again) == str(result)
+    assert b"Design" not in pickle.dumps(rich.bootstraps["naive"])  # it holds no data
     assert pickle.loads(pickle.dumps(rich.fits["weighted"].sensitivity("x", [0, 1]))).plot().axes

@@ -13,14 +13,16 @@ FORMATS = ["text", "markdown", "latex", "csv", "json"]
 
 
 @pytest.fixture(scope="module")
-def data(trial):
-    return trial.assign(y=(trial["y"] > 1).astype(float).where(trial["y"].notna()))
+def data():
+    rng = np.random.default_rng(2)
+    data = pd.DataFrame(rng.normal(size=(400, 2)), columns=["x", "noise"])
+    return data.assign(y=(data["x"] + 0.12 * data["noise"] + rng.normal(size=400)).where(rng.random(400) < 0.7))
 
 
 @pytest.fixture(scope="module")
 def doubtful(data):
-    """The shadow of the model "bad" is noise, so a check objects and its coefficients are weak."""
-    models = {"plain": "y ~ x + noise", "bad": "y ~ x + noise | shadow(noise) | method(pseudo)"}
+    """The shadow of the model "bad" is nearly noise, so a check objects and its coefficients are weak."""
+    models = {"plain": "y ~ x + noise", "bad": "y ~ x + noise | shadow(noise) | propensity(y)"}
     comparison = ms.compare(models, data, effects=["x"], sensitivity=["x"], bootstrap=10, seed=1, workers=1)
     assert comparison.fits["bad"].check().objections
     assert not comparison.fits["plain"].check().objections

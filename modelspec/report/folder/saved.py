@@ -151,7 +151,7 @@ def read(path: Path) -> ComparisonResults:
         stored = pydantic.TypeAdapter(_Stored).validate_python(content)
         cautions = {model.name: model.record.cautions for model in stored.models if model.record}
         bootstraps = {
-            name: BootstrapResults(_restore(each, file.parent), cautions[name])
+            name: BootstrapResults(_restore(each, file.parent), _source=cautions[name])
             for name, each in stored.bootstraps.items()
         }
     except OSError as error:
