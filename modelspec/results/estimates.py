@@ -79,7 +79,7 @@ class Estimates:
 
     @property
     def event(self) -> str | None:
-        """The level of a binary outcome whose chance is modelled."""
+        """The level of a binary outcome whose probability is modelled."""
         return self.model.design.spec.outcome.event
 
     @property

@@ -56,10 +56,10 @@ class Uncertainty(Estimates):
 
     def profile(self, term: str, points: int = 25) -> pd.DataFrame:
         """The ratio test's `statistic` at each `value` of a coefficient, within 3.5 standard errors."""
-        piece = ProfileRatio(self._estimate, self._estimated([term]))
+        ratio = ProfileRatio(self._estimate, self._estimated([term]))
         shifts = np.linspace(-3.5, 3.5, require_whole(points, "points", 2, _MOST_POINTS))
         with busy("Profiling"):
-            statistics = piece.statistics(shifts[:, None]) / piece.factors[0]
+            statistics = ratio.statistics(shifts[:, None]) / ratio.factors[0]
         return pd.DataFrame({"value": self.coef[term] + shifts * self.se[term], "statistic": statistics})
 
     def region(self, first: str, second: str, level: float = 0.95) -> pd.DataFrame:
@@ -69,9 +69,9 @@ class Uncertainty(Estimates):
         if first == second:
             raise UsageError("A region needs two different coefficients.")
         rays = _RAYS if self._estimate.estimator.batch > 1 else _RAYS // 2  # on large data it is nearly an ellipse
-        piece, angles = ProfileRatio(self._estimate, rows), np.linspace(0, 2 * np.pi, rays + 1)
+        ratio, angles = ProfileRatio(self._estimate, rows), np.linspace(0, 2 * np.pi, rays + 1)
         with busy("Profiling"):
-            shifts = piece.boundary(np.column_stack([np.cos(angles), np.sin(angles)])[:-1], level)
+            shifts = ratio.boundary(np.column_stack([np.cos(angles), np.sin(angles)])[:-1], level)
         points = self.coef[[first, second]].to_numpy() + np.concatenate([shifts, shifts[:1]])
         return pd.DataFrame(points, columns=[first, second])
 
