@@ -65,7 +65,6 @@ def tilted(slope):
 
 DESIGNS = {
     **{f"one weight of {weight}": (WEIGHTED, one_weight(weight)) for weight in (30, 100, 300, 999)},
-    "one weight of 999, et": (WEIGHTED + " | propensity(1)", one_weight(999)),
     "one weight of 999 with no outcome, et": (WEIGHTED + " | propensity(1)", one_weight(999, 399)),
     **{f"tilting, slope {slope}": (TILTED, tilted(slope)) for slope in (0.5, 1, 2, 3)},
     **{

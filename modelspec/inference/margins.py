@@ -25,9 +25,9 @@ from modelspec.inference.distributions import wald_columns
 from modelspec.inference.estimate import Estimate
 from modelspec.inference.leverage import LOW_VARIANCE, NO_VARIANCE, retained_by_mean
 from modelspec.inference.scales import Scale, effect_scale, identity, logit, mean_measure
-from modelspec.inference.slopes import ROWS_AT_ONCE, Slopes
 
 _COLUMNS = ["estimate", "se", "lower", "upper"]
+_ROWS_AT_ONCE = 65_536
 
 
 @built_once
@@ -119,18 +119,28 @@ class Margins:
         frame.attrs["measure"] = frame.columns.name = measure
         return frame
 
-    def average(self, changed: Table, along: Slopes | None = None) -> Statistic:
+    def _slopes(self, table: Table, name: str) -> Array:
+        """The derivatives in a covariate of the regression's columns and then of its offset, (n, p + 1)."""
+        jumps = any(each.compares for each in self.design.spec.outcome.terms.factors if name in each.columns)
+        if jumps or np.isnan(slopes := self.encoder.slopes(table, name)).any():
+            raise UsageError(
+                f"The regression jumps or is infinitely steep in `{name}`, so it has no average slope. Give two "
+                "values to compare, as values=(from, to)."
+            )
+        return slopes
+
+    def average(self, changed: Table, along: str | None = None) -> Statistic:
         """The mean prediction with some columns `changed`, or the mean of its slope `along` a covariate."""
         table = {name: self.design.table[name] for name in self.design.spec.outcome.terms.columns} | changed
         weights = self.design.weights * self.inside
         values, gradient = np.empty(len(weights)), np.zeros(len(self.estimate.values))
-        for rows in chunks(len(weights), ROWS_AT_ONCE):
+        for rows in chunks(len(weights), _ROWS_AT_ONCE):
             part = {name: column.take(rows) for name, column in (table or self.design.table).items()}
             predictor, columns = self._predictor(part)
             if along is None:
                 matrices, outputs = [columns], _with_gradient(mean_summand(self.link), predictor)
             else:
-                moves = along.at(rows)
+                moves = self._slopes(part, along)
                 rates = moves @ np.append(self.estimate.values[self.rows], 1.0)
                 matrices = [columns, moves[:, :-1]]
                 outputs = _with_gradient(_rate(self.link.inverse), predictor, rates, 0.0, 1.0)
@@ -209,7 +219,7 @@ class Margins:
         elif column.levels is not None or categorized or len(column.distinct()) == 2:
             levels = column.distinct().tolist()
         else:
-            pair = self._mean_on(scale, {}), self.average({}, Slopes(self.design, name))
+            pair = self._mean_on(scale, {}), self.average({}, name)
             yield name, Statistic.through(_rate(scale.function), pair, *line)
             return
         tables = ({name: replace(column, values=np.full(len(column.values), level))} for level in levels)

@@ -45,3 +45,11 @@ def test_a_ratio_is_the_slope_of_the_means_log_or_logit(kind, scale):
     gradient = np.array([slope(beta + step) - slope(beta - step) for step in 1e-4 * np.eye(2)]) / 2e-4
     assert np.log(effect["estimate"]) == pytest.approx(slope(beta), rel=1e-6)
     assert effect["se"] / effect["estimate"] == pytest.approx(np.sqrt(gradient @ fit.vcov @ gradient), rel=1e-4)
+
+
+def test_raw_powers_of_a_year_have_the_slope_of_orthogonal_ones():
+    rng = np.random.default_rng(0)
+    year = rng.integers(2005, 2016, 1500)
+    data = pd.DataFrame({"year": year, "y": 0.01 * (year - 2010.0) ** 3 + rng.normal(size=1500)})
+    raw, orthogonal = (ms.fit(f"y ~ poly(year, 4{more})", data).effect("year") for more in (", raw=true", ""))
+    np.testing.assert_allclose(raw[["estimate", "se"]], orthogonal[["estimate", "se"]], rtol=5e-3)
