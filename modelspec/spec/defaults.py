@@ -36,7 +36,8 @@ def _propensity(spec: Spec, vocabulary: Vocabulary, constant: Collection[str]) -
 
 def _overlooked(spec: Spec, terms: list[Term], constant: Collection[str]) -> list[Term]:
     """Main effects for the covariates that these terms lack: those found only in an offset, or beside a shadow."""
-    covered, added = set(spec.shadows).union(constant, *[term.columns for term in terms]), []
+    added: list[Term] = []
+    covered = set(spec.shadows).union(constant, *[term.columns for term in terms])
     for factor in spec.outcome.terms.factors:
         if lacking := factor.columns - covered:
             whole = factor.columns.isdisjoint(spec.shadows)

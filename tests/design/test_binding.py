@@ -43,7 +43,10 @@ def assert_same_arrays(design, other):
         ("y ~ z | shadow(z)", "nuisance(cells) | method(pseudo)"),
         ("y ~ 1 | shadow(z)", "propensity(y, link=logit) | calibrate(z) | method(et)"),
         ("y ~ x * z | shadow(z)", "propensity(y + x, link=logit) | calibrate(x + z + x:z) | method(et)"),
-        ("log(t) ~ u + C(z) + offset(x) | shadow(z)", "propensity(log(t) + u + x, link=logit) | calibrate(u + C(z) + x)"),
+        (
+            "log(t) ~ u + C(z) + offset(x) | shadow(z)",
+            "propensity(log(t) + u + x, link=logit) | calibrate(u + C(z) + x)",
+        ),
         ("y ~ u + z | shadow(z) | calibrate(z + x)", "propensity(y + u, link=logit) | calibrate(z + x) | method(et)"),
         ("y ~ 0 + u | method(el)", "propensity(u, link=logit) | calibrate(u) | method(el)"),
         ("y ~ u | shadow(z) | propensity(y * x) | instruments(g)", "calibrate(u + x + g + z)"),

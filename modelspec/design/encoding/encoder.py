@@ -53,7 +53,7 @@ class Encoder:
         column = table[name]
 
         def with_step(step: float) -> Floats:
-            moved = table | {name: replace(column, values=column.values + 1j * step)}
+            moved = table | {name: replace(column, values=np.asarray(column.values + 1j * step))}
             matrix = np.empty((len(column.values), len(self.labels) + 1), dtype=complex)
             self._fill(matrix, moved)
             matrix[:, -1] = self.offset(moved) if self.offsets else 0.0
