@@ -140,8 +140,8 @@ def far_codes(values: Floats, counts: Floats) -> list[float]:
         stop = len(distinct) - high
         if low < stop and (low or high):
             data = distinct[low:stop]
-            below = not low or (sizes[:low].sum() > 1 and _far_below(distinct[low - 1], data))
-            if below and (not high or (sizes[stop:].sum() > 1 and _far_above(distinct[stop], data, sizes[stop - 1]))):
+            below = not low or (sizes[:low].max() > 1 and _far_below(distinct[low - 1], data))
+            if below and (not high or (sizes[stop:].max() > 1 and _far_above(distinct[stop], data, sizes[stop - 1]))):
                 return [*distinct[:low].tolist(), *distinct[stop:].tolist()]
     return []
 

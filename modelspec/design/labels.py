@@ -1,6 +1,7 @@
 """Columns that tell rows apart, and how reading their values could merge or split them."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
@@ -76,11 +77,11 @@ def refuse_respelt(name: str, levels: Iterable[str], identifiers: bool) -> None:
     """
     seen: dict[str, str] = {}
     for level in levels:
-        key = level.casefold().removesuffix(".")
+        key = unicodedata.normalize("NFKC", level).casefold().removesuffix(".")
         cased = (_GENOTYPE.fullmatch(key) or (identifiers and not _WORDS.fullmatch(key))) if key in seen else False
         if seen.setdefault(key, level) != level and not cased:
             way = "" if identifiers else f"write I({show_name(name)}) or "
             raise DataError(
-                f"`{name}` holds both {seen[key]!r} and {level!r}, which differ only by case or a full stop. If they "
-                f"are one level, write it in one way. If they are two, {way}give the column the type `category`."
+                f"`{name}` holds both {seen[key]!r} and {level!r}, which differ only by case, width or a full stop. "
+                f"If they are one level, write it in one way. If two, {way}give the column the type `category`."
             )

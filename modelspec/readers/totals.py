@@ -33,8 +33,8 @@ def refuse_totals(frame: pd.DataFrame, source: str, typed: bool) -> None:
     if len(frame) <= 2:
         return
     rows = np.r_[: min(_FIRST_ROWS, len(frame)), max(_FIRST_ROWS, len(frame) - _LAST_ROWS) : len(frame)]
-    worded = [frame.iloc[:, at].array for at, dtype in enumerate(frame.dtypes) if dtype.kind == "O"]
-    for column in (*worded, *([frame.index] if frame.index.dtype.kind == "O" else [])):
+    worded = [frame.iloc[:, at].array for at, dtype in enumerate(frame.dtypes) if _may_mark(dtype)]
+    for column in (*worded, *([frame.index] if _may_mark(frame.index.dtype) else [])):
         cells = [cell.strip() if isinstance(cell, str) else "" for cell in column[rows].tolist()]
         words = {cell: match[1] for cell in dict.fromkeys(cells) if (match := _SUMMARY.fullmatch(cell))}
         marked = rows[[cell in words for cell in cells]] if words else rows[:0]
@@ -46,6 +46,12 @@ def refuse_totals(frame: pd.DataFrame, source: str, typed: bool) -> None:
                     f"{'The last row' if last else f'Row {row + 1}'} of {source} is marked {cell!r}, so it seems "
                     "to sum up the others. Remove it, and any other rows of totals or summaries."
                 )
+
+
+def _may_mark(dtype: Any) -> bool:
+    if isinstance(dtype, pd.CategoricalDtype):  # a survey has hundreds, so their rows are not searched in vain
+        return any(_SUMMARY.fullmatch(str(level).strip()) for level in dtype.categories.tolist())
+    return bool(dtype.kind == "O")
 
 
 def _sums_up(frame: pd.DataFrame, row: int, marked: Any, word: str, once: bool) -> bool:

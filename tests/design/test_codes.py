@@ -169,10 +169,12 @@ def test_na_as_a_real_level(tmp_path):
     assert "k[T.NA]" in ms.run(tmp_path / "a.toml", workers=1).fits["a"].coef.index
 
 
-@pytest.mark.parametrize("levels", [["Male", "male", "female"], ["yes", "yes.", "no"], ["M", "m", "F"]])
+@pytest.mark.parametrize(
+    "levels", [["Male", "male", "female"], ["yes", "yes.", "no"], ["M", "m", "F"], ["M", "\uff2d", "F"]]
+)
 def test_one_level_in_two_spellings_is_refused(levels):
     for formula in ("y ~ k", "y ~ C(k)", "k ~ x", f'y ~ I(k == "{levels[0]}")'):
-        with pytest.raises(ms.DataError, match="differ only by case or a full stop"):
+        with pytest.raises(ms.DataError, match="differ only by case, width or a full stop"):
             bound(formula, table(levels))
     assert len(ms.fit("y ~ I(k)", table(levels)).coef) == len(ms.fit("y ~ k", table(pd.Categorical(levels))).coef) == 3
 
