@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -80,4 +80,4 @@ def load(path: str | os.PathLike[str]) -> Comparison:
 
     found = saved.read(require_path(path, "path"))
     bootstraps = {name: Bootstrap(**vars(each)) for name, each in found.bootstraps.items()}
-    return Comparison(**dict(vars(found), bootstraps=bootstraps))
+    return Comparison(**vars(replace(found, bootstraps=bootstraps)))
