@@ -17,14 +17,15 @@ if TYPE_CHECKING:
     from modelspec.graphs.links import Link
     from modelspec.graphs.moments import Moments
     from modelspec.graphs.penalties import Penalty
+    from modelspec.graphs.registry import Method
     from modelspec.study.designs import example_data
     from modelspec.study.runner import check, run
     from modelspec.study.simulate import simulate
 
 __all__ = [
-    "Bootstrap", "Comparison", "DataError", "Family", "Fit", "FitError", "FormulaError", "Link", "Model",
-    "ModelspecError", "ModelspecWarning", "Moments", "Penalty", "UsageError", "check", "compare", "example_data", "fit",
-    "load", "read_table", "run", "simulate",
+    "Bootstrap", "Comparison", "DataError", "Family", "Fit", "FitError", "FormulaError", "Link", "Method",
+    "Model", "ModelspecError", "ModelspecWarning", "Moments", "Penalty", "UsageError", "check", "compare",
+    "example_data", "fit", "load", "read_table", "run", "simulate",
 ]  # fmt: skip
 
 # Each name is imported when it is first used, so that a program pays only for what it calls.
@@ -34,6 +35,7 @@ _HOMES = {
     "Family": "graphs.families",
     "Fit": "api.fit",
     "Link": "graphs.links",
+    "Method": "graphs.registry",
     "Model": "api.model",
     "Moments": "graphs.moments",
     "Penalty": "graphs.penalties",
