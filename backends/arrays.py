@@ -54,6 +54,17 @@ def symmetric_inverse(matrix: Array, floor: float = 1e-11) -> Array:
     return np.asarray((vectors * reciprocal[..., None, :]) @ vectors.mT)
 
 
+def whitening(covariance: Array, floor: float) -> Array:
+    """W (k, r) with Wᵀ · covariance · W = I, on the r directions whose variance is above `floor`."""
+    sizes, axes = np.linalg.eigh(covariance)
+    return np.asarray(axes[:, sizes > floor] / np.sqrt(sizes[sizes > floor]))
+
+
+def effective_size(weights: Array, counts: Array) -> Array:
+    """Kish's effective sample size, (Σ w)² / Σ w², where row i stands for `counts[i]` units of weight w_i."""
+    return np.asarray((weights @ counts) ** 2 / (weights**2 @ counts))
+
+
 def block_diagonal(blocks: list[Array]) -> Array:
     """Matrices set corner to corner."""
     result = np.zeros((sum(block.shape[0] for block in blocks), sum(block.shape[1] for block in blocks)))

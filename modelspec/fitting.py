@@ -1,39 +1,62 @@
 """From a formula and data to estimates: parsing, binding, the method's search and inference, with no display."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
+from pytensor.graph.traversal import explicit_graph_inputs
 
+from modelspec.backends.lowering.linked import double_precision
+from modelspec.backends.lowering.summand import Tensor
 from modelspec.backends.runtime.busy import busy
 from modelspec.checks.strength import WEAK_PVALUE, shadow_test
 from modelspec.checks.verdicts import Checks
 from modelspec.design import Design, bind
-from modelspec.design.sampling import Sampling
 from modelspec.errors import UsageError, require_choice, warn
-from modelspec.estimation.protocol import Estimator, Graph, Solutions
-from modelspec.estimators.methods import build, settle
+from modelspec.estimation.capabilities import weighting_of
+from modelspec.estimation.protocol import Estimator, Solutions
+from modelspec.estimators.methods import METHODS
 from modelspec.grammar.mistakes import listing
 from modelspec.graphs.moments import Moments
 from modelspec.graphs.registry import Extension, Registry
-from modelspec.inference.estimate import Estimate, infer
+from modelspec.inference.estimate import Estimate
+from modelspec.inference.search import infer
 from modelspec.inference.table import Parameters
-from modelspec.penalized.selection import penalized_estimator
-from modelspec.spec import FamilyRule, Vocabulary, parse
+from modelspec.penalized.selection import penalized_estimator, select
+from modelspec.spec import FamilyRule, MethodRule, Vocabulary, parse
+from modelspec.spec.vocabulary import METHODS as RULES
 
 
-def vocabulary(registry: Registry | None = None, *, custom_moments: bool = False) -> Vocabulary:
+@dataclass(frozen=True)
+class Graph:
+    """An objective to maximize, as a pytensor scalar, and its variables: one vector for each block of coefficients.
+
+    `et` and `el` add the variable `multipliers`, over which the objective is minimized.
+    """
+
+    objective: Tensor
+    parameters: dict[str, Tensor]
+
+
+def vocabulary(registry: Registry | None = None) -> Vocabulary:
     """The names that a formula may use."""
     registry = registry or Registry.extended()
     families = {name: FamilyRule(registry.links_of(each), each.support) for name, each in registry.families.items()}
-    return Vocabulary(families, tuple(registry.penalties), custom_moments)
+    added = {name: MethodRule(each.clauses) for name, each in registry.methods.items() if each not in METHODS}
+    return Vocabulary(families, tuple(registry.penalties), registry.moments is not None, {**RULES, **added})
 
 
-def _from_scratch(registry: Registry, moments: Moments | None, design: Design) -> Estimate:
-    return infer(settle(build(design, registry, moments), registry), search=False)
+def _search(estimator: Estimator, registry: Registry) -> Solutions:
+    """The method's solutions, after variable selection if the formula has a penalty."""
+    return select(estimator, registry) if estimator.design.spec.penalty else estimator.search()
+
+
+def _from_scratch(registry: Registry, design: Design) -> Estimate:
+    return infer(_search(registry.build(design), registry), multistart=False)
 
 
 def _warn(parameters: Parameters) -> None:
@@ -52,15 +75,12 @@ class BoundModel:
     def __init__(
         self, formula: str, data: object, *, extensions: Iterable[Extension] = (), moments: Moments | None = None
     ) -> None:
-        if moments is not None and not isinstance(moments, Moments):
-            raise UsageError(f"moments must be a modelspec.Moments, not {moments!r}.")
-        self.registry = Registry.extended([extensions] if isinstance(extensions, Extension) else extensions)
-        self.moments = moments
-        names = vocabulary(self.registry, custom_moments=moments is not None)
+        given = [extensions] if isinstance(extensions, Extension) else extensions
+        self.registry = Registry.extended([*METHODS, *given], moments)
+        names = vocabulary(self.registry)
         with busy("Reading the data"):
             self.design = bind(parse(formula, names), data, names)
-        Sampling.of(self.design)  # a design with no variance is refused before any fitting
-        self.refit = partial(_from_scratch, self.registry, moments)
+        self.refit = partial(_from_scratch, self.registry)
 
     @property
     def formula(self) -> str:
@@ -69,17 +89,20 @@ class BoundModel:
 
     @cached_property
     def _estimator(self) -> Estimator:
-        return build(self.design, self.registry, self.moments)
+        estimator = self.registry.build(self.design)
+        if not isinstance(estimator, Estimator):
+            raise UsageError(f"The build function of method({self.design.spec.method}) must return an estimator.")
+        return estimator
 
     @cached_property
     def solutions(self) -> Solutions:
         """What the method's search found."""
-        settled = settle(self._estimator, self.registry)
+        solutions = _search(self._estimator, self.registry)
         shadows, estimator = self.design.spec.shadows, self._estimator
-        if shadows and estimator.needs_shadow and shadow_test(estimator, self.registry).pvalue > WEAK_PVALUE:
+        if shadows and estimator.traits.needs_shadow and shadow_test(estimator, self.registry).pvalue > WEAK_PVALUE:
             doubt = f"the shadow {' and '.join(shadows)} predicts the outcome only weakly"
-            settled = replace(settled, doubt=" and ".join(filter(None, [doubt, settled.doubt])))
-        return settled
+            solutions = replace(solutions, doubt=" and ".join(filter(None, [doubt, solutions.doubt])))
+        return solutions
 
     def estimate(self, vcov: str) -> Parameters:
         """Every parameter, with its covariance and verdict."""
@@ -93,12 +116,13 @@ class BoundModel:
 
     def roots(self) -> pd.DataFrame | None:
         """Where the equations have several roots: the regression's coefficients and effective sample size of each."""
-        estimator, points = self.solutions.estimator, self.solutions.roots
-        if not points:
+        estimator, solutions = self.solutions.estimator, self.solutions
+        if not solutions.others:
             return None
+        points = [each.point[0] for each in (solutions.solution, *solutions.others)]
         rows = estimator.layout.rows("outcome")
         values = estimator.layout.values(np.array(points))[:, rows]
-        sizes = [weighting.effective_size for weighting in map(estimator.diagnostics, points) if weighting]
+        sizes = [found.effective_size if (found := weighting_of(estimator, point)) else np.nan for point in points]
         labels = [estimator.layout.coefficients[row].label for row in rows]
         return pd.DataFrame(np.column_stack([values, sizes]), columns=[*labels, "effective_size"])
 
@@ -107,8 +131,9 @@ class BoundModel:
         from modelspec.checks.run import run_checks
 
         with busy("Checking"):
-            return run_checks(estimate, self.registry, self.solutions.roots)
+            return run_checks(estimate, self.registry)
 
+    @double_precision()
     def graph(self) -> Graph:
         """The objective as a pytensor scalar, with one vector variable for each block of `fit.params` that it holds.
 
@@ -120,8 +145,7 @@ class BoundModel:
         layout = estimator.layout
         blocks = list(dict.fromkeys(each.block for each in layout.coefficients))
         variables = {block: pt.tensor(block, shape=(len(layout.rows(block)),)) for block in blocks}
-        values = pt.concatenate(list(variables.values()))
-        logged = np.flatnonzero(layout.logged)
-        values = pt.set_subtensor(values[logged], pt.log(values[logged])) if len(logged) else values
-        graph = estimator.graph(pt.dot(layout.inverse(), values - layout.shift))
-        return Graph(graph.objective, variables | graph.parameters)
+        point = layout.graph(pt.concatenate(list(variables.values())))
+        objective = estimator.objective(self.design.weights[None]).graph(point)
+        free: list[Any] = list(explicit_graph_inputs([objective]))
+        return Graph(objective, variables | {each.name: each for each in free})

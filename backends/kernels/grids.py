@@ -9,11 +9,11 @@ import numpy as np
 import pytensor.tensor as pt
 
 from modelspec.backends.arrays import Array, chunks, gram
+from modelspec.backends.kernels.objectives import Derivatives
 from modelspec.backends.kernels.slots import Patch, Slot
 from modelspec.backends.kernels.tiles import Grid, Operand, Reduction, row_sums
 from modelspec.backends.lowering.summand import Summand, Tensor
 from modelspec.backends.lowering.tracing import Order
-from modelspec.backends.solvers.newton import Derivatives
 
 _ROWS_AT_ONCE = 16_384
 

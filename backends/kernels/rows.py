@@ -8,8 +8,8 @@ import numpy as np
 import pytensor.tensor as pt
 
 from modelspec.backends.arrays import CHUNK, Array, chunks
+from modelspec.backends.kernels.objectives import Derivatives
 from modelspec.backends.lowering.summand import Summand, Tensor
-from modelspec.backends.solvers.newton import Derivatives, Objective
 
 
 @dataclass(frozen=True)
@@ -73,10 +73,6 @@ class RowSum:
                 if one != other:
                     total.hessian[:, self.predictors[other].span, self.predictors[one].span] += block.mT
         return total
-
-    def objective(self, weights: Array) -> Objective:
-        """The sum under each replicate's weights, (B, n)."""
-        return lambda point, members: self.derivatives(point, weights[members])
 
     def scores(self, point: Array) -> Array:
         """Each row's gradient: (P,) -> (n, P)."""

@@ -1,12 +1,15 @@
-"""The log-likelihood of a choice among many classes, whose logits are a product of row and class features."""
+"""The log-likelihood of a conditional logit, whose logits are a product of row and class features."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pytensor.tensor as pt
 
 from modelspec.backends.arrays import Array, chunks
-from modelspec.backends.runtime import tuning
-from modelspec.backends.solvers.newton import Derivatives, Objective
+from modelspec.backends.kernels.objectives import Derivatives
+from modelspec.backends.lowering.summand import Tensor
+from modelspec.backends.runtime.threads import on_threads
 
 _ROWS_A_THREAD = 10_240
 
@@ -21,14 +24,13 @@ def _outer(left: Array, right: Array) -> Array:
 class Softmax:
     """Σ_i w_i log p(codes_i), with logit_ik = a_k + classes[k] Θ rows[i].
 
-    `rows` is (n, a) and `classes` (K, b). The parameters are Θ (b, a), row by row, and then a_1 .. a_K-1 if
-    `intercepts`; a_0 is 0.
+    `rows` is (n, a) and `classes` (K, b). The parameters are Θ (b, a), row by row, and then a_1 .. a_K-1;
+    a_0 is 0.
     """
 
     rows: Array
     classes: Array
     codes: Array
-    intercepts: bool = False
 
     @property
     def slopes(self) -> int:
@@ -39,8 +41,7 @@ class Softmax:
         """The chances (B, K, I), the chosen class less those (B, K, I), and the log chance of the choice (B, I)."""
         core = point[:, : self.slopes].reshape(len(point), self.classes.shape[1], self.rows.shape[1])
         logits = (self.classes @ core) @ self.rows[rows].T
-        if self.intercepts:
-            logits[:, 1:] += point[:, self.slopes :, None]
+        logits[:, 1:] += point[:, self.slopes :, None]
         logits -= logits.max(axis=1, keepdims=True)
         chosen = (slice(None), self.codes[rows], np.arange(logits.shape[2]))
         own = logits[chosen]
@@ -51,14 +52,10 @@ class Softmax:
         residuals[chosen] += 1.0
         return chances, residuals, own - np.log(totals[:, 0])
 
-    def residuals(self, point: Array) -> Array:
-        """The indicator of each row's class less its chances, (n, K)."""
-        return np.asarray(self._at(point[None], slice(None))[1][0].T)
-
     def derivatives(self, point: Array, weights: Array) -> Derivatives:
         """(B, P), (B, n) -> the sum with its gradient and Hessian."""
         runs = chunks(weights.shape[1], _ROWS_A_THREAD)
-        first, *rest = tuning.on_threads(lambda run: self._derivatives(point, weights, run), runs)
+        first, *rest = on_threads(lambda run: self._derivatives(point, weights, run), runs)
         return sum(rest, first)
 
     @np.errstate(all="ignore")
@@ -78,26 +75,27 @@ class Softmax:
             for index in range(depth):
                 span = slice(index * width, (index + 1) * width)
                 total.hessian[:, span, :slopes] -= weighted @ _outer(spread[:, index], features).mT
-            if self.intercepts:
-                others, mass = chances[:, 1:], (chances[:, 1:] @ share.mT)
-                total.gradient[:, slopes:] += (residuals[:, 1:] @ share.mT)[..., 0]
-                total.hessian[:, slopes:, slopes:] += (others * share) @ others.mT - mass * np.eye(mass.shape[1])
-                block = _outer(means, weighted) @ others.mT - _outer(self.classes[1:].T, weighted @ others.mT)
-                total.hessian[:, :slopes, slopes:] += block
-                total.hessian[:, slopes:, :slopes] += block.mT
+            others, mass = chances[:, 1:], (chances[:, 1:] @ share.mT)
+            total.gradient[:, slopes:] += (residuals[:, 1:] @ share.mT)[..., 0]
+            total.hessian[:, slopes:, slopes:] += (others * share) @ others.mT - mass * np.eye(mass.shape[1])
+            block = _outer(means, weighted) @ others.mT - _outer(self.classes[1:].T, weighted @ others.mT)
+            total.hessian[:, :slopes, slopes:] += block
+            total.hessian[:, slopes:, :slopes] += block.mT
         return total
 
-    def objective(self, weights: Array) -> Objective:
-        """The sum under each replicate's weights, (B, n)."""
-        return lambda point, members: self.derivatives(point, weights[members])
+    def graph(self, point: Tensor, weights: Array) -> Any:
+        """The same sum in pytensor."""
+        core = point[: self.slopes].reshape((self.classes.shape[1], self.rows.shape[1]))
+        logits = pt.dot(self.rows, pt.dot(self.classes, core).T) + pt.concatenate([[0.0], point[self.slopes :]])
+        return pt.dot(weights, logits[np.arange(len(self.codes)), self.codes] - pt.logsumexp(logits, axis=1))
 
-    def scores(self, point: Array, onto: Array | None = None) -> Array:
-        """Each row's gradient, (n, P), or that times `onto` (P, q) without ever holding it."""
+    def scores(self, point: Array, onto: Array) -> Array:
+        """Each row's gradient (n, P) times `onto` (P, q), without ever holding the gradients."""
 
         def part(rows: slice) -> Array:
             residuals = self._at(point[None], rows)[1][0]
             scores = _outer(self.classes.T @ residuals, self.rows[rows].T)
-            scores = np.concatenate([scores, residuals[1:]]).T if self.intercepts else scores.T
-            return scores if onto is None else scores @ onto
+            scores = np.concatenate([scores, residuals[1:]]).T
+            return np.asarray(scores @ onto)
 
-        return np.concatenate(tuning.on_threads(part, chunks(len(self.codes))))
+        return np.concatenate(on_threads(part, chunks(len(self.codes))))

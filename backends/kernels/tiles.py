@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from modelspec.backends.arrays import Array, chunks
-from modelspec.backends.lowering import compiled
+from modelspec.backends.lowering import compiled, dispatch
 from modelspec.backends.lowering.program import Program, numpy_function
-from modelspec.backends.runtime import tuning
+from modelspec.backends.runtime.threads import on_threads, thread_count
 
 _NUMPY_TILE = 12_000  # terms; larger tiles fall out of the cache
 _TERMS_A_THREAD = 100_000
@@ -83,7 +83,7 @@ def row_sums(program: Program, operands: Sequence[Operand], reductions: Sequence
     sums = np.zeros((replicates, ends[-1], grid.rows))
     results = [sums[:, end - len(reduction.factors) : end] for reduction, end in zip(reductions, ends, strict=True)]
     parts = compiled.plan(program, tuple(operand.axes for operand in operands))
-    if parts is not None and tuning.should_compile(program, grid.terms, parts.on_disk, replicates):
+    if parts is not None and dispatch.should_compile(program, grid.terms, parts.on_disk, replicates):
         _by_loop(parts, operands, reductions, grid, sums)
     else:
         _by_numpy(program, operands, reductions, grid, results)
@@ -155,11 +155,11 @@ def _by_loop(
         for index in range(replicates):
             loop(share, *(array[index] for array in arrays), owners, factors, sources, target[index])
 
-    workers = max(min(tuning.threads(), len(tiles), grid.terms // _TERMS_A_THREAD), 1)
+    workers = max(min(thread_count(), len(tiles), grid.terms // _TERMS_A_THREAD), 1)
     # A mirrored tile also writes to the rows of its columns, so there each thread needs sums of its own.
     targets = [sums, *(np.zeros_like(sums) if symmetric else sums for _ in range(1, workers))]
     work = np.cumsum((tiles[:, 1] - tiles[:, 0]) * (tiles[:, 3] - tiles[:, 2]))
     shares = np.split(tiles, np.searchsorted(work, work[-1] * np.arange(1, workers) / workers))
-    tuning.on_threads(run, list(zip(shares, targets, strict=True)))
+    on_threads(run, list(zip(shares, targets, strict=True)))
     for target in targets[1:] if symmetric else ():
         sums += target

@@ -12,6 +12,7 @@ from typing import TypeAlias
 import numpy as np
 
 from modelspec.backends.arrays import Array, apply, dot
+from modelspec.backends.kernels.objectives import Derivatives
 
 FLAT = 1e-10  # curvature below this share of the largest counts as none
 _TOLERANCE = 1e-6  # the last step is taken unchecked, which leaves an error near its square
@@ -19,31 +20,8 @@ _STEEP = 1e3
 _MAX_STEPS = 300
 
 
-@dataclass(frozen=True)
-class Derivatives:
-    """An objective at B points: value (B,), gradient (B, P), Hessian (B, P, P)."""
-
-    value: Array
-    gradient: Array
-    hessian: Array
-
-    def __add__(self, other: "Derivatives") -> "Derivatives":
-        return Derivatives(self.value + other.value, self.gradient + other.gradient, self.hessian + other.hessian)
-
-    @staticmethod
-    def zeros(count: int, size: int) -> "Derivatives":
-        """An empty sum."""
-        return Derivatives(np.zeros(count), np.zeros((count, size)), np.zeros((count, size, size)))
-
-    @property
-    def finite(self) -> Array:
-        """Where all three are numbers."""
-        with np.errstate(all="ignore"):
-            return np.asarray(np.isfinite(self.value + self.gradient.sum(axis=1) + self.hessian.sum(axis=(1, 2))))
-
-
 # Takes points (B, P) and the positions (B,) of their replicates.
-Objective: TypeAlias = Callable[[Array, Array], Derivatives]
+Function: TypeAlias = Callable[[Array, Array], Derivatives]
 
 
 @dataclass(frozen=True)
@@ -65,15 +43,12 @@ class Solution:
         """One replicate, as a batch of one."""
         return Solution(*(getattr(self, field.name)[index : index + 1] for field in fields(self)))
 
-
-def restrict(objective: Objective, basis: Array, anchors: Array | None = None) -> Objective:
-    """The objective on the points basis · x, plus each replicate's anchor (B, P) if there are any."""
-
-    def restricted(point: Array, members: Array) -> Derivatives:
-        full = objective(point @ basis.T + (0.0 if anchors is None else anchors[members]), members)
-        return Derivatives(full.value, full.gradient @ basis, basis.T @ full.hessian @ basis)
-
-    return restricted
+    def merged(self, members: Array, other: "Solution") -> "Solution":
+        """With the replicates at these positions replaced by those of `other`."""
+        arrays = [getattr(self, field.name).copy() for field in fields(self)]
+        for array, field in zip(arrays, fields(self), strict=True):
+            array[members] = getattr(other, field.name)
+        return Solution(*arrays)
 
 
 def _floor(scale: Array, sizes: Array) -> Array:
@@ -93,7 +68,7 @@ def _direction(at: Derivatives, keep: Array, scale: Array) -> tuple[Array, Array
 
 
 @np.errstate(all="ignore")
-def maximize(objective: Objective, start: Array, tolerance: float = _TOLERANCE) -> Solution:
+def maximize(objective: Function, start: Array, tolerance: float = _TOLERANCE) -> Solution:
     """Climb from `start` (B, P). Convergence is judged by the score and the curvature alone."""
     count, size = start.shape
     point, value = np.array(start, dtype=float), np.full(count, -np.inf)

@@ -6,12 +6,16 @@ at the current sizes. So a penalty needs to offer only its derivative.
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pytensor.tensor as pt
 
+from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array, group_sums
-from modelspec.backends.lowering.summand import Summand
-from modelspec.backends.solvers.newton import Derivatives, Objective
+from modelspec.backends.kernels.objectives import Derivatives, Objective
+from modelspec.backends.lowering.summand import Summand, Tensor
+from modelspec.backends.solvers.newton import Function
 
 _FIRST = np.zeros(1, int)
 _MAX_STEPS, _MAX_SETBACKS = 100, 25
@@ -37,17 +41,33 @@ class GroupPenalty:
         """Its derivative in each group's size."""
         return self.summand(((0,),), self.sizes(point), self.strengths)[0] * (self.strengths > 0)
 
-    def rounded(self, point: Array, radii: Array) -> Derivatives:
-        """Minus the penalty at (B, P), with each size continued as a parabola within its radius (G,) of zero."""
-        lengths = np.sqrt(group_sums(point * point, self.groups, len(radii)))
+
+@dataclass(frozen=True)
+class SmoothedPenalty(Objective):
+    """Minus a penalty, with each group's size continued as a parabola within its radius (G,) of zero."""
+
+    penalty: GroupPenalty
+    radii: Array
+
+    def __call__(self, point: Array, members: Array) -> Derivatives:
+        """By the chain rule through the sizes."""
+        groups, strengths, radii = self.penalty.groups, self.penalty.strengths, self.radii
+        lengths = np.sqrt(group_sums(point * point, groups, len(radii)))
         outer = np.maximum(lengths, radii)
         sizes = (lengths * lengths / outer + outer) / 2
-        found = self.summand(((), (0,), (0, 0)), sizes, self.strengths)
-        value, slope, curve = (np.where(self.strengths > 0, each, 0.0) + np.zeros_like(sizes) for each in found)
-        units, pull = point / outer[:, self.groups], (slope / outer)[:, self.groups]
-        radial = (curve - slope / outer * (lengths >= radii))[:, self.groups] * units
-        hessian = radial[:, :, None] * units[:, None] * (self.groups == self.groups[:, None])
-        return Derivatives(-value.sum(axis=1), -pull * point, -hessian - pull[:, None] * np.eye(len(self.groups)))
+        found = self.penalty.summand(((), (0,), (0, 0)), sizes, strengths)
+        value, slope, curve = (np.where(strengths > 0, each, 0.0) + np.zeros_like(sizes) for each in found)
+        units, shrinkage = point / outer[:, groups], (slope / outer)[:, groups]
+        radial = (curve - slope / outer * (lengths >= radii))[:, groups] * units
+        hessian = radial[:, :, None] * units[:, None] * (groups == groups[:, None])
+        return Derivatives(-value.sum(axis=1), -shrinkage * point, -hessian - shrinkage[:, None] * np.eye(len(groups)))
+
+    def graph(self, point: Tensor) -> Any:
+        """The penalty itself, with no smoothing. At a group that is zero, its gradient is taken as zero."""
+        groups, strengths = self.penalty.groups, self.penalty.strengths
+        members = groups == np.flatnonzero(strengths)[:, None]
+        sizes = pt.sqrt(pt.maximum(pt.dot(members.astype(float), point * point), tolerances.ZERO_SIZE**2))
+        return -self.penalty.summand.graph(sizes, strengths[strengths > 0]).sum()
 
 
 @dataclass(frozen=True)
@@ -58,7 +78,7 @@ class Position:
     at: Derivatives
 
     @staticmethod
-    def of(objective: Objective, point: Array) -> "Position":
+    def of(objective: Function, point: Array) -> "Position":
         """Evaluate the objective of the first replicate."""
         return Position(point, objective(point[None], _FIRST))
 
@@ -110,7 +130,7 @@ def _descend(position: Position, curvature: Array, penalty: GroupPenalty, tolera
 
 
 def maximize_penalized(
-    objective: Objective, start: Position, penalty: GroupPenalty, tolerance: float = 1e-8, floor: float = -np.inf
+    objective: Function, start: Position, penalty: GroupPenalty, tolerance: float = 1e-8, floor: float = -np.inf
 ) -> tuple[Position, bool]:
     """Where the climb from `start` ended, and whether that is a maximum. It stops short of an objective of `floor`."""
     position, current, setbacks = start, start.at.value[0] - penalty.value(start.point), 0

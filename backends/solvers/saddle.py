@@ -1,43 +1,23 @@
-"""Objectives made from moment conditions, each a minimum over multipliers λ, profiled to a function of θ."""
+"""Objectives made from a stack of moment conditions: generalized empirical likelihood, profiled over λ, and GMM."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import Any
 
 import numpy as np
+import pytensor.tensor as pt
 
-from modelspec.backends.arrays import Array, apply, dot, gram
-from modelspec.backends.lowering.summand import Summand
-from modelspec.backends.solvers.newton import Derivatives
+from modelspec.backends.arrays import Array, apply, dot, gram, symmetric_inverse
+from modelspec.backends.kernels.objectives import Derivatives, Objective
+from modelspec.backends.kernels.stack import Stack, StackAt
+from modelspec.backends.lowering.summand import Summand, Tensor
 
 # The moments are standardized. This ridge on λ gives the right answer when some are redundant or vanish.
 RIDGE = 1e-8
 # Below this the tilted weights rest on under 1% of the rows, and λ is on its way to infinity.
 _OUTSIDE_HULL = -5.0
 _MAX_STEPS = 60
-
-
-class MomentsAt(Protocol):
-    """Moments G_i(θ) at B points. Only the first n' of the n rows depend on θ."""
-
-    @property
-    def values(self) -> Array:
-        """G, (B, n, m)."""
-
-    def mean(self, weights: Array) -> Array:
-        """Σ_i c_i G_i: (B, n) -> (B, m)."""
-
-    def jacobian(self, weights: Array) -> Array:
-        """Σ_i c_i ∂G_i/∂θ: (B, n) -> (B, m, P)."""
-
-    def directional(self, multipliers: Array) -> Array:
-        """∂(λᵀG_i)/∂θ: (B, m) -> (B, n', P)."""
-
-    def curvature(self, multipliers: Array, weights: Array) -> Array:
-        """Σ_i c_i ∂²(λᵀG_i)/∂θ², (B, P, P)."""
-
-
-System: TypeAlias = Callable[[Array], MomentsAt]
 
 
 def _ridged(matrix: Array) -> Array:
@@ -108,10 +88,10 @@ class Criterion:
         return Inner(multipliers, total - decrement / 2, first, second, slope, curvature, solved)
 
     @np.errstate(all="ignore")
-    def profile(self, at: MomentsAt, inner: Inner) -> tuple[Derivatives, Array, Array]:
+    def profile(self, at: StackAt, inner: Inner) -> tuple[Derivatives, Array, Array]:
         """ℓ with its envelope derivatives; and ∂(λᵀG_i)/∂θ (B, n', P) and -∂λ/∂θ (B, m, P), for the sandwich."""
         directional = at.directional(inner.multipliers)
-        rows = slice(0, directional.shape[1])
+        rows = at.stack.varying
         cross = at.jacobian(inner.first) + gram(at.values[:, rows], inner.second[:, rows], directional)
         root = inverse_root(inner.curvature)
         half = root @ cross
@@ -127,69 +107,115 @@ class Criterion:
             value = np.log(value)
         return Derivatives(np.where(inner.solved, value, -np.inf), gradient, hessian), directional, response
 
-    def sensitivities(self, at: MomentsAt, weights: Array, start: Array) -> tuple[Array, Array]:
-        """The Hessian of ℓ (P, P), and its gradient's derivative in each row's weight (n, P), for one replicate."""
-        inner = self.inner(at.values, weights[None], start[None])
-        derivatives, directional, response = self.profile(at, inner)
-        scores = at.values[0] @ -response[0]
-        scores[: directional.shape[1]] += directional[0]
-        if self.logged:  # the quotient rule, which matters only where a penalty keeps the gradient from zero
-            scores -= derivatives.gradient[0]
-        scores *= (inner.first[0] / weights / (inner.total[0] if self.logged else 1.0))[:, None]
-        return derivatives.hessian[0], scores
+
+class MomentObjective(Objective):
+    """An objective made of a stack's equations, under the weights (B, n) of the data's rows."""
+
+    def __init__(self, stack: Stack, weights: Array) -> None:
+        self.stack, self.weights = stack, stack.arranged(weights)
+
+    @abstractmethod
+    def sensitivities(self, at: StackAt) -> tuple[Array, Array]:
+        """For one replicate: the Hessian (P, P), and the gradient's derivative in the weight of each stacked row."""
 
 
-class Tilted:
-    """A criterion as an objective in θ. Each replicate's λ begins at `start`, and then where it last ended."""
+class Tilted(MomentObjective):
+    """A criterion as an objective in θ. Each replicate's λ begins at `start`, and then where it last ended.
 
-    def __init__(self, criterion: Criterion, system: System, weights: Array, start: Array) -> None:
-        self.criterion, self.system, self.weights = criterion, system, weights
-        self.multipliers = np.tile(start, (len(weights), 1))
+    `units` gives the matrix that turns the graph's variable `multipliers` into λ.
+    """
+
+    def __init__(
+        self, criterion: Criterion, stack: Stack, weights: Array, start: Array, units: Callable[[], Array]
+    ) -> None:
+        super().__init__(stack, weights)
+        self.criterion, self.multipliers, self.units = criterion, np.tile(start, (len(weights), 1)), units
 
     @np.errstate(all="ignore")
     def __call__(self, point: Array, members: Array) -> Derivatives:
         """ℓ is -inf where zero is outside the convex hull of the moments."""
-        at = self.system(point)
+        at = self.stack(point)
         inner = self.criterion.inner(at.values, self.weights[members], self.multipliers[members])
         self.multipliers[members[inner.solved]] = inner.multipliers[inner.solved]
         return self.criterion.profile(at, inner)[0]
 
+    def sensitivities(self, at: StackAt) -> tuple[Array, Array]:
+        """They count λ, so they hold when the moments are wrong."""
+        inner, logged = self.criterion.inner(at.values, self.weights, self.multipliers), self.criterion.logged
+        derivatives, directional, response = self.criterion.profile(at, inner)
+        scores = at.values[0] @ -response[0]
+        scores[self.stack.varying] += directional[0]
+        if logged:  # the quotient rule, which matters only where a penalty keeps the gradient from zero
+            scores -= derivatives.gradient[0]
+        scores *= (inner.first[0] / self.weights[0] / (inner.total[0] if logged else 1.0))[:, None]
+        return derivatives.hessian[0], scores
 
-@dataclass
-class Quadratic:
-    """ℓ(θ) = -½ Ḡᵀ A Ḡ, for a fixed metric A = RᵀR. Its `root` R is (k, m) or (B, k, m).
+    def graph(self, point: Tensor) -> Any:
+        """Before the minimum over λ is taken."""
+        tilts = pt.dot(self.stack.graph(point), pt.dot(self.units(), pt.dvector("multipliers")))
+        total = pt.dot(self.weights[0], self.criterion.summand.graph(tilts, self.weights[0].min()))
+        return pt.log(total) if self.criterion.logged else total
 
-    The first `quick` calls leave the moments' own curvature out of the Hessian. It costs half the work, and does not
-    count where the moments are zero.
+
+class Quadratic(MomentObjective):
+    """The GMM objective -½ Ḡᵀ A Ḡ, for a fixed weight matrix A = RᵀR. Its `root` R is (k, m) or (B, k, m).
+
+    The first `quick` calls are Gauss-Newton's: they leave the moments' own curvature out of the Hessian. It costs half
+    the work, and does not count where the moments are zero.
     """
 
-    system: System
-    weights: Array
-    root: Array
-    quick: int = 0
+    def __init__(self, stack: Stack, weights: Array, root: Array, quick: int = 0) -> None:
+        super().__init__(stack, weights)
+        self.root, self.quick = root, quick
 
-    @np.errstate(all="ignore")
     def __call__(self, point: Array, members: Array) -> Derivatives:
         """ℓ with its derivatives."""
-        at, weights = self.system(point), self.weights[members]
-        root = self.root if self.root.ndim == 2 else self.root[members]
-        mean, jacobian = apply(root, at.mean(weights)), root @ at.jacobian(weights)
         self.quick -= 1
-        hessian = (at.curvature(-apply(root.mT, mean), weights) if self.quick < 0 else 0.0) - jacobian.mT @ jacobian
+        return self._at(self.stack(point), members, exact=self.quick < 0)
+
+    @np.errstate(all="ignore")
+    def _at(self, at: StackAt, members: Array, *, exact: bool) -> Derivatives:
+        root, weights = self.root if self.root.ndim == 2 else self.root[members], self.weights[members]
+        mean, jacobian = apply(root, at.mean(weights)), root @ at.jacobian(weights)
+        hessian = (at.curvature(-apply(root.mT, mean), weights) if exact else 0.0) - jacobian.mT @ jacobian
         return Derivatives(-dot(mean, mean) / 2, -apply(jacobian.mT, mean), hessian)
 
-    def sensitivities(self, point: Array) -> tuple[Array, Array, Array, Array]:
-        """For one replicate: the Hessian, the derivative in each row's weight with A held fixed, λ, and AJ."""
-        at, root = self.system(point[None]), self.root.reshape(self.root.shape[-2:])
-        multipliers = -apply(root, at.mean(self.weights)) @ root
-        response = root.T @ (root @ at.jacobian(self.weights)[0])
-        directional = at.directional(multipliers)[0]
+    def _response(self, at: StackAt) -> tuple[Array, Array]:
+        """λ = -AḠ (1, m), and AJ (m, P)."""
+        root = self.root.reshape(self.root.shape[-2:])
+        return -apply(root, at.mean(self.weights)) @ root, root.T @ (root @ at.jacobian(self.weights)[0])
+
+    def sensitivities(self, at: StackAt) -> tuple[Array, Array]:
+        """With A held fixed."""
+        multipliers, response = self._response(at)
         scores = at.values[0] @ -response
-        scores[: len(directional)] += directional
-        return self(point[None], np.zeros(1, int)).hessian[0], scores, multipliers, response
+        scores[self.stack.varying] += at.directional(multipliers)[0]
+        return self._at(at, np.zeros(1, int), exact=True).hessian[0], scores
+
+    def graph(self, point: Tensor) -> Any:
+        """With A as a constant."""
+        root = self.root if self.root.ndim == 2 else self.root[0]
+        return -pt.sum(pt.dot(root, pt.dot(self.weights[0], self.stack.graph(point))) ** 2) / 2
 
 
-def covariance(at: MomentsAt, weights: Array) -> Array:
-    """The centred covariance of the moments, (B, m, m)."""
-    mean = at.mean(weights)
-    return np.asarray(gram(at.values, weights, at.values) - mean[:, :, None] * mean[:, None])
+class SecondStep(Quadratic):
+    """Efficient GMM: A inverts the moments' covariance at `point` (B, P), which maximizes the `first` objective."""
+
+    def __init__(self, first: Quadratic, point: Array) -> None:
+        with np.errstate(all="ignore"):
+            root = inverse_root(first.stack(point).covariance(first.weights))
+        super().__init__(first.stack, first.weights[:, first.stack.positions], root)
+        self.first, self.point = first, point
+
+    def sensitivities(self, at: StackAt) -> tuple[Array, Array]:
+        """A row's weight also acts on A, both directly and through the first step (Windmeijer's correction)."""
+        (hessian, scores), (multipliers, response) = super().sensitivities(at), self._response(at)
+        at, rows = self.stack(self.point), self.stack.varying
+        first_hessian, first_scores = self.first.sensitivities(at)
+        centred = at.values[0] - at.mean(self.weights)
+        tilts, slopes = centred @ multipliers[0], at.directional(multipliers)[0]
+        by_first = at.jacobian(self.weights * tilts)[0] + gram(centred[rows], self.weights[0, rows], slopes)
+        scores += first_scores @ (symmetric_inverse(first_hessian) @ by_first.T @ response)
+        centred *= tilts[:, None]
+        scores -= centred @ response
+        return hessian, scores

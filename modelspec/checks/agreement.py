@@ -4,19 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from modelspec.backends.arrays import Array
+from modelspec.backends.solvers.newton import Solution
 from modelspec.checks.distribution import chances_are_possible, distribution_fits
 from modelspec.checks.features import curved
 from modelspec.checks.nuisance import nuisance_fits
-from modelspec.checks.significance import LEVEL, independent_covariance, joint_pvalue, show, spare_pvalue
-from modelspec.checks.subject import Subject
+from modelspec.checks.significance import LEVEL, independent_covariance, joint_pvalue, restrictions_pvalue, show
+from modelspec.checks.subject import CheckedFit
 from modelspec.checks.verdicts import Finding
 from modelspec.design import Column, Design
 from modelspec.design.resolving import default_nuisance
 from modelspec.errors import FitError, ModelspecError
-from modelspec.estimators.methods import build
 from modelspec.graphs.registry import Registry
-from modelspec.inference.estimate import infer
+from modelspec.inference.search import infer
 from modelspec.spec import Spec, Terms, Vocabulary
 from modelspec.spec.defaults import with_weighting
 from modelspec.submodels.nodes import ranks
@@ -28,12 +27,12 @@ _EXCUSE_LEVEL = 0.05  # for evidence that the other method is the one at fault
 _MOST_COLUMNS = 30  # for a pseudo fit that the user did not ask for
 
 
-def _tilting(subject: Subject) -> Spec:
+def _tilting(subject: CheckedFit) -> Spec:
     spec = replace(subject.spec, method="et", nuisance=None, pairs=None, propensity_link="logit")
     return with_weighting(spec, Vocabulary({}, ()))
 
 
-def _pseudo(subject: Subject) -> Spec:
+def _pseudo(subject: CheckedFit) -> Spec:
     spec, design = subject.spec, subject.design
     if sum(not design.table[name].discrete for name in spec.shadows) > 1:
         raise FitError("With several continuous shadows pseudo is slow. Fit it yourself, and use fit.difference().")
@@ -43,20 +42,20 @@ def _pseudo(subject: Subject) -> Spec:
     return replace(spec, method="pseudo", nuisance=default_nuisance(design))
 
 
-def _fitted(design: Design, registry: Registry) -> Subject:
+def _fitted(design: Design, registry: Registry) -> CheckedFit:
     try:
-        settled = build(design, registry).settle()
+        solutions = registry.build(design).search()
     except ModelspecError as error:
         cause = str(error).split(". ")[0].rstrip(".")
         raise FitError(f"method({design.spec.method}) has no fit to compare with. {cause}.") from error
-    return Subject(infer(settled, search=False), registry, settled.roots)
+    return CheckedFit(infer(solutions, multistart=False), registry)
 
 
-def _compare(subject: Subject, other: Subject, point: Array) -> tuple[float, str]:
+def _compare(subject: CheckedFit, other: CheckedFit, root: Solution) -> tuple[float, str]:
     """The p-value of the difference from the other method at this root, and the widest gap in words."""
     mine, theirs, layout = subject.estimate, other.estimate, subject.regression.layout
-    if point is not theirs.point:
-        theirs = replace(theirs, solution=theirs.estimator.solve(point[None]))
+    if root is not theirs.solution:
+        theirs = replace(theirs, sandwich=replace(theirs.sandwich, solution=root))
     size, sampling = subject.regression.columns.size, subject.sampling
     # A wide coefficient is far from linear in its influence. Without every slope, the intercept has no natural origin.
     firm = np.all([(each.reportable & ~each.wide)[:size] for each in (mine, theirs)], axis=0)
@@ -81,17 +80,17 @@ def _compare(subject: Subject, other: Subject, point: Array) -> tuple[float, str
     return 1.0 if pvalue is None else pvalue, f"{label} is {values[0]:.3g} here and {values[1]:.3g} there"
 
 
-def methods_agree(subject: Subject) -> Finding | None:
+def methods_agree(subject: CheckedFit) -> Finding | None:
     """Fit the other kind of method, and test the difference by the two influence functions."""
     spec = subject.spec
-    tilted = spec.calibrate is not None and bool(spec.shadows) and not subject.ignorable
+    tilted = spec.calibrate is not None and bool(spec.shadows) and not subject.spec.ignorable
     if not (spec.nuisance or (tilted and subject.support and spec.outcome.terms.columns.issuperset(spec.shadows))):
         return None
     if spec.penalty is not None:
         raise FitError("Two methods would select different terms. Fit the selected terms with no penalty to run it.")
     subject.require_missing()
     other = _fitted(replace(subject.design, spec=(_pseudo if tilted else _tilting)(subject)), subject.registry)
-    pvalue, gap = max(_compare(subject, other, point) for point in [other.estimate.point, *other.roots[1:]])
+    pvalue, gap = max(_compare(subject, other, root) for root in [other.estimate.solution, *other.estimate.rivals])
     name = "method(pseudo)" if tilted else "method(et)"
     if pvalue >= LEVEL:
         return Finding("ok", f"It agrees with {name}, which rests on other models ({show(pvalue)}).", pvalue=pvalue)
@@ -109,13 +108,13 @@ def methods_agree(subject: Subject) -> Finding | None:
     return Finding("objection", message, advice, pvalue)
 
 
-def _likelihood_is_wrong(subject: Subject) -> bool:
+def _likelihood_is_wrong(subject: CheckedFit) -> bool:
     """Whether the data reject a model that only the shadow likelihood needs."""
     checks = [nuisance_fits, *([distribution_fits, chances_are_possible] if subject.support != "binary" else [])]
     return any(found.verdict == "objection" for check in checks if (found := subject.attempt(check)))
 
 
-def _propensity_is_wrong(tilting: Subject) -> bool:
+def _propensity_is_wrong(tilting: CheckedFit) -> bool:
     """Whether its weights fail to balance more functions: of the outcome's predictor, or of all the covariates."""
     design, spec, regression = tilting.design, tilting.spec, tilting.regression
     assert spec.calibrate is not None
@@ -125,8 +124,8 @@ def _propensity_is_wrong(tilting: Subject) -> bool:
         # The backticks are part of their names, which keeps them apart from the data's.
         added = {f"`probe {index}`": Column(values) for index, values in enumerate(probes.T)}
         wider = replace(spec, calibrate=spec.calibrate.union(Terms.of(added)))
-        probed = build(replace(design, table=design.table | added, spec=wider), tilting.registry)
-        pvalue = spare_pvalue(probed, tilting.estimate.point, tilting.sampling)
+        probed = tilting.registry.build(replace(design, table=design.table | added, spec=wider))
+        pvalue = restrictions_pvalue(probed, tilting.estimate.point, tilting.sampling)
         if pvalue is not None and pvalue < _EXCUSE_LEVEL:
             return True
     return False

@@ -9,7 +9,7 @@ import numpy as np
 from modelspec.backends.arrays import Array
 from modelspec.checks.response import binary_chances
 from modelspec.checks.significance import LEVEL, excess_pvalues, finite, show
-from modelspec.checks.subject import Subject
+from modelspec.checks.subject import CheckedFit
 from modelspec.checks.verdicts import Finding
 from modelspec.errors import FitError
 
@@ -20,21 +20,23 @@ _QUANTILES = np.array([0.1, 0.35, 0.65, 0.9])
 _BANDS = ("the lowest", "low", "middling", "high", "the highest")
 
 
-def _worst_range(subject: Subject, edges: Array) -> tuple[int, float, float]:
+def _worst_range(subject: CheckedFit, edges: Array) -> tuple[int, float, float]:
     """Of the ranges between `edges` (n or 1, m) of standardized residuals: the least possible, its chance and p."""
-    law, weights, estimate = subject.law, subject.weights, subject.estimate
-    _, along = subject.on_scale(estimate, estimate.point, law.model.layout.size)
-    own = subject.design.response(law.model.model).values - law.model.centre
-    residuals = law.standardized(np.column_stack([law.values, own])) / _SOFTNESS
-    scores = [(np.where(law.chances > 0, slope, 0.0), columns) for slope, columns in law.scores(law.values)]
+    fitted, weights, estimate = subject.distribution, subject.weights, subject.estimate
+    _, along = subject.on_scale(estimate, estimate.point, fitted.model.layout.size)
+    own = np.nan_to_num(subject.design.response(fitted.model.model).values) - fitted.model.centre
+    residuals = fitted.standardized(np.column_stack([fitted.values, own])) / _SOFTNESS
+    scores = [
+        (np.where(fitted.probabilities > 0, slope, 0.0), columns) for slope, columns in fitted.scores(fitted.values)
+    ]
     below, observed, expected, slopes = np.zeros_like(residuals), [], [], []
     for edge in [*edges.T, np.full(1, np.inf)]:
         inside = (1 + np.tanh(edge[:, None] / _SOFTNESS - residuals)) / 2 - below
         below += inside
         observed.append(inside[:, -1] * subject.design.observed)
-        expected.append(law.mean(inside[:, :-1]))
-        slopes.append(np.concatenate([(weights * law.mean(inside[:, :-1] * s)) @ columns for s, columns in scores]))
-    # One person more on each side keeps an empty range from deciding anything.
+        expected.append(fitted.mean(inside[:, :-1]))
+        slopes.append(np.concatenate([(weights * fitted.mean(inside[:, :-1] * s)) @ columns for s, columns in scores]))
+    # One unit more on each side keeps an empty range from deciding anything.
     seen, whole = (np.column_stack(each) + weights @ subject.sampling.shares for each in (observed, expected))
     gradients = np.array(slopes) / (weights @ whole)[:, None] @ along
     if not estimate.diverged and np.abs(gradients @ estimate.solution.flat[0]).max() > 1e-4:
@@ -51,9 +53,9 @@ def _times(chance: float) -> str:
     return f"{chance:.2g} times" if chance < 99 else "over 100 times"
 
 
-def distribution_fits(subject: Subject) -> Finding | None:
+def distribution_fits(subject: CheckedFit) -> Finding | None:
     """Ranges of the residual, in which a wrong spread, skew or tail shows."""
-    if subject.support == "binary" or not subject.estimate.estimator.needs_distribution:
+    if subject.support == "binary":
         return None
     family = subject.spec.outcome.family
     worst, chance, pvalue = _worst_range(subject, _RESIDUALS[None])
@@ -61,7 +63,9 @@ def distribution_fits(subject: Subject) -> Finding | None:
         message = f"The fitted {family} distribution has room for the observed outcomes ({show(pvalue)})."
         return Finding("ok", message, pvalue=pvalue)
     other = (
-        "family(negbinomial)" if subject.support == "count" and not subject.law.model.density.family.dispersion else ""
+        "family(negbinomial)"
+        if subject.support == "count" and not subject.distribution.model.density.family.dispersion
+        else ""
     )
     return Finding(
         "objection",
@@ -72,17 +76,17 @@ def distribution_fits(subject: Subject) -> Finding | None:
     )
 
 
-def chances_are_possible(subject: Subject) -> Finding | None:
+def chances_are_possible(subject: CheckedFit) -> Finding | None:
     """Ranges of the outcome itself. A propensity model cannot give impossible chances to those, so it has no test."""
-    if not subject.spec.shadows or subject.ignorable:
+    if not subject.spec.shadows or subject.spec.ignorable:
         return None
     if subject.support == "binary":
         return binary_chances(subject)
-    if subject.spec.propensity is not None or not subject.estimate.estimator.needs_distribution:
+    if subject.spec.propensity is not None:
         return None
     model = subject.regression
     cuts = np.quantile(model.response, _QUANTILES, weights=model.columns.weights, method="inverted_cdf")
-    worst, chance, pvalue = _worst_range(subject, subject.law.standardized(cuts[None]))
+    worst, chance, pvalue = _worst_range(subject, subject.distribution.standardized(cuts[None]))
     if pvalue >= LEVEL:
         return Finding("ok", f"The data agree with chances between 0 and 1 ({show(pvalue)}).", pvalue=pvalue)
     return Finding(

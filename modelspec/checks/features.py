@@ -6,14 +6,14 @@ from itertools import combinations, islice
 import numpy as np
 
 from modelspec.backends.arrays import Array
-from modelspec.checks.subject import Subject
+from modelspec.checks.subject import CheckedFit
 from modelspec.design import Column
 from modelspec.estimation.columns import orthonormal, with_constant
 from modelspec.spec import Terms
 from modelspec.submodels.nodes import ranks
 
 _MOST_LEVELS, _MOST_PRODUCTS, _MOST_FEATURES = 12, 15, 40
-PEOPLE_PER_FEATURE = 20
+UNITS_PER_FEATURE = 20
 
 
 def _scores(column: Column, weights: Array) -> Array:
@@ -24,12 +24,12 @@ def _scores(column: Column, weights: Array) -> Array:
     return np.asarray(column.values[:, None] == np.argsort(-shares, kind="stable")[:_MOST_LEVELS], dtype=float)
 
 
-def plain(subject: Subject, names: Iterable[str]) -> list[Array]:
+def plain(subject: CheckedFit, names: Iterable[str]) -> list[Array]:
     """For each column of the subsample, its rank or its indicators."""
     return [_scores(subject.design.table[name], subject.weights) for name in names]
 
 
-def curved(subject: Subject, names: Iterable[str]) -> Array:
+def curved(subject: CheckedFit, names: Iterable[str]) -> Array:
     """The constant, then the ranks, their squares, their products and their cubes: (n, k), orthonormal."""
     scores = plain(subject, names)
     products = [(one[:, :, None] * other[:, None]).reshape(len(one), -1) for one, other in _pairs(scores)]
@@ -43,11 +43,11 @@ def _pairs(scores: list[Array]) -> Iterable[tuple[Array, Array]]:
     return islice(combinations(scores, 2), _MOST_PRODUCTS)
 
 
-def adjusters(subject: Subject, people: float) -> Array:
-    """Orthonormal columns that stand for all but the shadows and the outcome, as rich as so many people can fit."""
+def adjusters(subject: CheckedFit, units: float) -> Array:
+    """Orthonormal columns that stand for all but the shadows and the outcome, as rich as so many units can fit."""
     spec, design = subject.spec, subject.design
     terms = spec.outcome.terms.union(spec.propensity or Terms()).without({*spec.shadows, *spec.outcome_columns})
     names = sorted(spec.outcome.terms.columns.union(terms.columns) - set(spec.shadows))
     own = orthonormal(with_constant(design.encoder(terms).matrix(design.table)), subject.weights)
     both = orthonormal(np.column_stack([own, curved(subject, names)]), subject.weights)
-    return both[:, : max(own.shape[1], int(people / PEOPLE_PER_FEATURE))]
+    return both[:, : max(own.shape[1], int(units / UNITS_PER_FEATURE))]

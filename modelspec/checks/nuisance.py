@@ -11,16 +11,16 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from modelspec.backends.arrays import Array, chunks, gram, symmetric_inverse
-from modelspec.checks.features import PEOPLE_PER_FEATURE, curved, plain
-from modelspec.checks.laws import Law
+from modelspec.checks.discretized import Discretized
+from modelspec.checks.features import UNITS_PER_FEATURE, curved, plain
 from modelspec.checks.significance import LEVEL, joint_pvalue, show
-from modelspec.checks.subject import Subject
+from modelspec.checks.subject import CheckedFit
 from modelspec.checks.verdicts import Finding
 from modelspec.errors import FitError
 from modelspec.estimation.columns import orthonormal, with_constant
+from modelspec.graphs.densities import row_summand
 from modelspec.spec import Regression
-from modelspec.submodels.multinomial import Multinomial
-from modelspec.submodels.regression import Glm
+from modelspec.submodels.regression import Glm, Likelihood
 
 _SMALLEST_VARIANCE = 1e-7  # of a moment, whose parts are of size 1
 
@@ -34,7 +34,7 @@ class _Moments:
     part: str = "score"
 
 
-def _given(subject: Subject, link: Regression) -> list[str]:
+def _given(subject: CheckedFit, link: Regression) -> list[str]:
     """What a link is conditional on: every variable but its response and those that are modelled on that."""
     spec, later = subject.spec, set(link.response.columns)
     for _ in spec.submodels:
@@ -42,22 +42,23 @@ def _given(subject: Subject, link: Regression) -> list[str]:
     return sorted(spec.outcome.terms.columns - later, key=lambda name: (name not in spec.shadows, name))
 
 
-def _of_family(subject: Subject, model: Glm, wider: Array) -> tuple[Array, list[_Moments]]:
-    law = Law.of(model, model.solution.point[0], subject.design.table)
-    values = np.column_stack([law.values, model.response[subject.rows]])
-    moments = [_Moments(*each) for each in law.scores(values)]
+def _of_family(subject: CheckedFit, model: Glm, wider: Array) -> tuple[Array, list[_Moments]]:
+    fitted = Discretized.of(model, model.solution.point[0], subject.design.table)
+    values = np.column_stack([fitted.values, model.response[subject.rows]])
+    moments = [_Moments(*each) for each in fitted.scores(values)]
     if model.density.family.support == "binary":
-        return law.chances, [*moments, _Moments(values, wider, "mean")]
-    bounded = np.tanh(law.standardized(values) / 2)
+        return fitted.probabilities, [*moments, _Moments(values, wider, "mean")]
+    bounded = np.tanh(fitted.standardized(values) / 2)
     ranked = with_constant(wider[:, 0], *plain(subject, _given(subject, model.model)))
     spread = orthonormal(ranked[:, : wider.shape[1] + 2], subject.weights)
     moments += [_Moments(bounded, wider[:, 1:], "mean"), _Moments(bounded**2, spread, "shape")]
-    return law.chances, moments + [_Moments(bounded**power, wider[:, :1], "shape") for power in (1, 3, 4)]
+    return fitted.probabilities, moments + [_Moments(bounded**power, wider[:, :1], "shape") for power in (1, 3, 4)]
 
 
-def _of_levels(subject: Subject, model: Multinomial, wider: Array) -> tuple[Array, list[_Moments]]:
-    levels, own = np.arange(len(model.softmax.classes)), model.softmax.codes[subject.rows]
-    chances = (own[:, None] == levels) - model.softmax.residuals(model.solution.point[0])[subject.rows]
+def _of_levels(subject: CheckedFit, model: Likelihood, wider: Array) -> tuple[Array, list[_Moments]]:
+    levels, own = np.arange(model.linear + 1), model.response[subject.rows]
+    predictors = (each(model.solution.point).T for each in model.predictors(0, subject.design.table))
+    chances = np.exp(row_summand(model.density).value(*predictors, levels))
     values, matrix = np.column_stack([np.tile(levels, (len(own), 1)), own]), model.columns.matrix[subject.rows]
     kinds = ((matrix, "score"), (wider, "mean"))
     return chances, [_Moments(values == level, *kind) for kind in kinds for level in levels[1:]]
@@ -80,10 +81,10 @@ def _second_moments(chances: Array, moments: list[_Moments], weights: Array) -> 
     return values, np.triu(products) + np.triu(products, 1).mT
 
 
-def _link_pvalues(subject: Subject, model: Glm | Multinomial) -> dict[str, float]:
+def _link_pvalues(subject: CheckedFit, model: Likelihood) -> dict[str, float]:
     """For the mean and the shape, where the link leaves room for a richer one."""
     sampling, weights = subject.sampling, subject.weights
-    room = int(sampling.counts.sum() / PEOPLE_PER_FEATURE * model.columns.size / model.layout.size)
+    room = int(sampling.counts.sum() / UNITS_PER_FEATURE * model.columns.size / model.layout.size)
     wider = curved(subject, _given(subject, model.model))[:, : max(room, 2)]
     chances, moments = (
         _of_family(subject, model, wider) if isinstance(model, Glm) else _of_levels(subject, model, wider)
@@ -105,14 +106,14 @@ def _link_pvalues(subject: Subject, model: Glm | Multinomial) -> dict[str, float
     return pvalues
 
 
-def nuisance_fits(subject: Subject) -> Finding | None:
+def nuisance_fits(subject: CheckedFit) -> Finding | None:
     """Each link against a richer one, with Bonferroni's correction."""
     nuisance = subject.spec.nuisance
     if nuisance is None:
         return None
     if nuisance.kind == "auto" and subject.spec.outcome.terms.columns - set(subject.spec.shadows):
         return Finding("ok", "It takes its shape from the data, and AIC preferred it to the other models on offer.")
-    models = [each for each in subject.estimate.estimator.sides if isinstance(each, Glm | Multinomial)]
+    models = [each for each in subject.estimate.estimator.traits.first_stages if isinstance(each, Likelihood)]
     if not all(np.isfinite(model.solution.point).all() for model in models):
         raise FitError("The nuisance model has no finite estimate.")
     found = [(p, model.model, part) for model in models for part, p in _link_pvalues(subject, model).items()]

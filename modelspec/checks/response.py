@@ -5,25 +5,25 @@ import numpy as np
 from modelspec.backends.arrays import Array, gram, symmetric_inverse
 from modelspec.checks.features import adjusters, plain
 from modelspec.checks.significance import LEVEL, excess_pvalues, finite, independent_covariance, joint_pvalue, show
-from modelspec.checks.subject import Subject
+from modelspec.checks.subject import CheckedFit
 from modelspec.checks.verdicts import Finding
 from modelspec.errors import FitError
 from modelspec.estimation.columns import orthonormal, with_constant
 
-_FEWEST = 10  # people in each group that is compared
+_FEWEST = 10  # units in each group that is compared
 # This test is one-sided, and errs so often only if some people are certain to respond. Otherwise it errs far less.
 _ONE_SIDED_LEVEL = 0.05
 
 
-def _smallest(subject: Subject, groups: list[Array]) -> float:
+def _smallest(subject: CheckedFit, groups: list[Array]) -> float:
     subject.require_missing()
-    people = min(float(subject.design.counts @ group) for group in groups)
-    if people < _FEWEST:
-        raise FitError(f"It needs {_FEWEST} people in each group that it compares, and one has {people:.0f}.")
-    return people
+    units = min(float(subject.design.counts @ group) for group in groups)
+    if units < _FEWEST:
+        raise FitError(f"It needs {_FEWEST} people in each group that it compares, and one has {units:.0f}.")
+    return units
 
 
-def missing_at_random(subject: Subject) -> Finding | None:
+def missing_at_random(subject: CheckedFit) -> Finding | None:
     """If outcomes are missing at random, the shadow is unrelated to responding, given the other covariates."""
     if not subject.spec.shadows:
         return None
@@ -44,7 +44,7 @@ def missing_at_random(subject: Subject) -> Finding | None:
         message = f"At the {LEVEL:.0%} level, responding shows no link to {subject.shadows}{given} ({show(pvalue)})."
         return Finding("ok", f"{message} That does not prove it.", pvalue=pvalue)
     message = f"Responding is linked to {subject.shadows}{given} ({show(pvalue)})"
-    if not subject.ignorable:
+    if not subject.spec.ignorable:
         return Finding(
             "note", f"{message}. For a true shadow that rules it out; this fit does not assume it.", "", pvalue
         )
@@ -57,7 +57,7 @@ def missing_at_random(subject: Subject) -> Finding | None:
     )
 
 
-def _gap(subject: Subject, columns: Array, score: Array, group: Array) -> tuple[float, Array]:
+def _gap(subject: CheckedFit, columns: Array, score: Array, group: Array) -> tuple[float, Array]:
     """The missing rows' mean score less that of a group with the same covariates, and its influence."""
     weights, missing = subject.weights, ~subject.design.observed
     missing = missing / (weights @ missing)
@@ -69,7 +69,7 @@ def _gap(subject: Subject, columns: Array, score: Array, group: Array) -> tuple[
     return gap, missing * (residuals - gap) - balancing * residuals
 
 
-def binary_chances(subject: Subject) -> Finding:
+def binary_chances(subject: CheckedFit) -> Finding:
     """People with no outcome are a mixture of events and others, so their shadows must lie between those two groups'.
 
     Otherwise one group's chance of responding would be outside [0, 1]. The test needs no estimate, so it holds however

@@ -2,27 +2,26 @@
 
 from collections.abc import Callable
 
-from modelspec.backends.arrays import Array
 from modelspec.checks import weights
 from modelspec.checks.agreement import methods_agree
 from modelspec.checks.distribution import chances_are_possible, distribution_fits
 from modelspec.checks.nuisance import nuisance_fits
 from modelspec.checks.response import missing_at_random
 from modelspec.checks.strength import shadow_is_strong
-from modelspec.checks.subject import Subject
+from modelspec.checks.subject import CheckedFit
 from modelspec.checks.verdicts import Check, Checks, Finding
 from modelspec.graphs.registry import Registry
 from modelspec.inference.estimate import Estimate
 
 # Each gives None where it does not apply, and raises where it applies but cannot run.
-CHECKS: dict[str, Callable[[Subject], Finding | None]] = {
+CHECKS: dict[str, Callable[[CheckedFit], Finding | None]] = {
     "shadow strength": shadow_is_strong,
     "nuisance model": nuisance_fits,
     "outcome distribution": distribution_fits,
     "chances of responding": chances_are_possible,
     "agreement": methods_agree,
     "missing at random": missing_at_random,
-    "spare moments": weights.spare_moments,
+    "spare moments": weights.overidentification,
     "balance": weights.balance,
     "effective size": weights.effective_size,
     "extreme weights": weights.extreme_chances,
@@ -31,8 +30,9 @@ CHECKS: dict[str, Callable[[Subject], Finding | None]] = {
 }
 
 
-def run_checks(estimate: Estimate, registry: Registry, roots: tuple[Array, ...] = ()) -> Checks:
-    """Every check that applies. `roots` holds the θ of each solution, if there are several."""
-    subject = Subject(estimate, registry, roots)
-    findings = {name: subject.attempt(check) for name, check in CHECKS.items()}
+def run_checks(estimate: Estimate, registry: Registry) -> Checks:
+    """Those that the method declares, where they apply to this fit."""
+    subject = CheckedFit(estimate, registry)
+    declared = registry.methods[str(subject.spec.method)].checks
+    findings = {name: subject.attempt(check) for name, check in CHECKS.items() if name in declared}
     return Checks(tuple(Check(name, **vars(found)) for name, found in findings.items() if found))

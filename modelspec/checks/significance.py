@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from modelspec.backends.arrays import Array, gram
+from modelspec.backends.arrays import Array, gram, whitening
 from modelspec.design.sampling import Sampling
 from modelspec.errors import FitError
+from modelspec.estimation.capabilities import Overidentified
 from modelspec.estimation.protocol import Estimator
 from modelspec.inference.distributions import rescaled, upper_tail
 
@@ -17,36 +18,31 @@ def independent_covariance(sampling: Sampling, influence: Array) -> Array:
     return gram(influence, sampling.counts * sampling.shares**2, influence)
 
 
-def _whitening(covariance: Array, floor: float) -> Array:
-    sizes, axes = np.linalg.eigh(covariance)
-    return np.asarray(axes[:, sizes > floor] / np.sqrt(sizes[sizes > floor]))
-
-
 def joint_pvalue(sampling: Sampling, means: Array, influence: Array, covariance: Array, floor: float) -> float | None:
     """That `means` (k,) are zero. Directions with a variance below `floor` are left out; None if that is all of them.
 
     `covariance` is theirs among independent rows. Clusters and strata enter by Rao and Scott's correction, from the
     `influence` (n, k), which unlike a Wald test needs no more clusters than means.
     """
-    whitening = _whitening(covariance, floor)
-    if not whitening.shape[1]:
+    whitened = whitening(covariance, floor)
+    if not whitened.shape[1]:
         return None
-    factors = np.ones(whitening.shape[1])
+    factors = np.ones(whitened.shape[1])
     if sampling.designed:
-        parts = sampling.centred(influence @ whitening)
-        parts = parts @ _whitening(independent_covariance(sampling, parts), 1e-9)
+        parts = sampling.centred(influence @ whitened)
+        parts = parts @ whitening(independent_covariance(sampling, parts), 1e-9)
         factors = np.linalg.eigvalsh(sampling.covariance(parts)) if parts.shape[1] else factors
-    statistic = float(np.sum((means @ whitening) ** 2)) * len(factors) / whitening.shape[1]
+    statistic = float(np.sum((means @ whitened) ** 2)) * len(factors) / whitened.shape[1]
     return finite(rescaled(statistic, factors, sampling.degrees_of_freedom, "score").pvalue)
 
 
-def spare_pvalue(estimator: Estimator, point: Array, sampling: Sampling) -> float | None:
+def restrictions_pvalue(estimator: Estimator, point: Array, sampling: Sampling) -> float | None:
     """That the moments which θ cannot absorb have mean zero, at any consistent θ; None if there are none."""
-    if estimator.conditions <= 0:
+    if not (isinstance(estimator, Overidentified) and estimator.traits.restrictions):
         return None
     moments = estimator.residual_moments(point)
     covariance = independent_covariance(sampling, moments)
-    return joint_pvalue(sampling, estimator.weights @ moments, moments, covariance, 1e-9 * np.trace(covariance))
+    return joint_pvalue(sampling, estimator.design.weights @ moments, moments, covariance, 1e-9 * np.trace(covariance))
 
 
 def excess_pvalues(sampling: Sampling, means: Array, influence: Array) -> Array:

@@ -5,16 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from modelspec.checks.significance import finite, show
-from modelspec.checks.subject import Subject
+from modelspec.checks.subject import CheckedFit
 from modelspec.checks.verdicts import Finding
-from modelspec.design.sampling import Sampling
 from modelspec.estimation.protocol import Estimator
 from modelspec.graphs.registry import Registry
+from modelspec.inference.covariance import Sandwich
 from modelspec.inference.distributions import Test, upper_tail
 from modelspec.inference.estimate import Estimate
 from modelspec.inference.hypotheses import linear_test
 from modelspec.spec import Regression, Terms
-from modelspec.submodels.regression import Glm
+from modelspec.submodels.regression import glm, regression_of
 
 # The usual bar for an instrument: a statistic of 10 on one degree of freedom.
 WEAK_PVALUE = float(upper_tail(10.0, 1, np.inf))
@@ -28,10 +28,10 @@ def _test(estimator: Estimator, registry: Registry, model: Regression) -> Test:
         terms = terms.union(design.spec.propensity.without(design.spec.outcome_columns))
     in_terms = {name for term in terms.terms for name in term.columns}
     model = replace(model, terms=terms.union(Terms.of(sorted(shadows - in_terms))))
-    regression = estimator.outcome  # most methods start from this very regression
+    regression = regression_of(estimator)  # most methods start from this very regression
     if regression is None or regression.model != model:
-        regression = Glm(design, model, registry, np.flatnonzero(design.observed))
-    estimate = Estimate(regression, regression.solution, Sampling.of(design))
+        regression = glm(design, model, registry, np.flatnonzero(design.observed))
+    estimate = Estimate(Sandwich(regression, regression.solution))
     held = np.array([bool(each.group and each.group.columns & shadows) for each in regression.layout.coefficients])
     rows = np.eye(len(held))[held]
     rows = rows[estimate.determined(rows) & estimate.measurable(rows)][
@@ -52,9 +52,9 @@ def shadow_test(estimator: Estimator, registry: Registry) -> Test:
     return min((_test(estimator, registry, model) for model in models), key=lambda test: test.pvalue)
 
 
-def shadow_is_strong(subject: Subject) -> Finding | None:
+def shadow_is_strong(subject: CheckedFit) -> Finding | None:
     """The same test that marks a fit as weak, so it takes every row."""
-    if not subject.spec.shadows or subject.ignorable:
+    if not subject.spec.shadows or subject.spec.ignorable:
         return None
     test = shadow_test(subject.estimate.estimator, subject.registry)
     pvalue = finite(test.pvalue)

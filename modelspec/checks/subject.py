@@ -1,14 +1,14 @@
 """The fit that is being checked, and a subsample of its rows that keeps every check fast."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from modelspec.backends.arrays import Array
-from modelspec.checks.laws import Law
-from modelspec.checks.significance import spare_pvalue
+from modelspec.checks.discretized import Discretized
+from modelspec.checks.significance import restrictions_pvalue
 from modelspec.checks.verdicts import Finding
 from modelspec.design import Design
 from modelspec.design.sampling import Sampling
@@ -23,12 +23,11 @@ MOST_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
-    """An estimate, with the θ of every root if its equations have several."""
+class CheckedFit:
+    """An estimate, with what several checks need of it."""
 
     estimate: Estimate
     registry: Registry
-    roots: tuple[Array, ...] = ()
 
     @property
     def spec(self) -> Spec:
@@ -51,30 +50,24 @@ class Subject:
         family = self.spec.outcome.family
         return None if family is None else self.registry.families[family].support
 
-    @property
-    def ignorable(self) -> bool:
-        """Whether it has a propensity that leaves out the outcome."""
-        return self.spec.propensity is not None and not self.spec.propensity.columns & self.spec.outcome_columns
-
     @cached_property
     def weighting(self) -> Weighting | None:
         """The weights that the method gives to observed rows, if any."""
-        return self.estimate.estimator.diagnostics(self.estimate.point)
+        return self.estimate.weighting
 
     @cached_property
-    def spare_pvalue(self) -> float | None:
-        """The test of its spare moments, if it has any."""
-        return spare_pvalue(self.estimate.estimator, self.estimate.point, self.estimate.sampling)
+    def restrictions_pvalue(self) -> float | None:
+        """The test of its overidentifying restrictions, if it has any."""
+        return restrictions_pvalue(self.estimate.estimator, self.estimate.point, self.estimate.sampling)
 
     @cached_property
     def _sample(self) -> tuple[Design, Array]:
         design = self.estimate.estimator.design
         if len(design.counts) <= MOST_ROWS:
             return design, np.arange(len(design.counts))
-        # Thinning people is a second stage of sampling within clusters, which their variance already counts. It may
-        # leave a stratum with one unit, so the strata go, which can only make a test more cautious.
+        # Thinning units is a second stage of sampling within clusters, which their variance already counts.
         kept = np.random.default_rng(0).binomial(design.counts.astype(int), MOST_ROWS / design.counts.sum())
-        return replace(design.reweighted(kept / design.counts), strata=None), np.flatnonzero(kept)
+        return design.reweighted(kept / design.counts), np.flatnonzero(kept)
 
     @property
     def design(self) -> Design:
@@ -94,7 +87,7 @@ class Subject:
     @cached_property
     def sampling(self) -> Sampling:
         """Its sampling design."""
-        return Sampling.of(self.design)
+        return self.design.sampling
 
     @cached_property
     def regression(self) -> Glm:
@@ -111,12 +104,12 @@ class Subject:
         return along @ point + inverse @ (theirs.shift[:size] - mine.shift[:size]), along
 
     @cached_property
-    def law(self) -> Law:
+    def distribution(self) -> Discretized:
         """The outcome's distribution in each row of the subsample, as a likelihood method has fitted it."""
         point, _ = self.on_scale(self.estimate, self.estimate.point, self.regression.layout.size)
-        return Law.of(self.regression, point, self.design.table)
+        return Discretized.of(self.regression, point, self.design.table)
 
-    def attempt(self, check: Callable[["Subject"], Finding | None]) -> Finding | None:
+    def attempt(self, check: Callable[["CheckedFit"], Finding | None]) -> Finding | None:
         """What a check finds, or why it could not run."""
         try:
             with np.errstate(all="ignore"):

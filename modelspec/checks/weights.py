@@ -2,27 +2,27 @@
 
 import numpy as np
 
-from modelspec.checks.laws import Law
+from modelspec.checks.discretized import Discretized
 from modelspec.checks.significance import LEVEL, finite, show
-from modelspec.checks.subject import Subject
+from modelspec.checks.subject import CheckedFit
 from modelspec.checks.verdicts import Finding
 from modelspec.estimation.columns import take
-from modelspec.estimators.moments.balance import collapsed
-from modelspec.submodels.propensity import SMALL_CHANCE
+from modelspec.submodels.propensity import collapsed
+from modelspec.thresholds import SMALL_CHANCE
 
 _IMBALANCE = 0.1  # standard deviations: the usual bar in weighting studies
 _EXTREME_WEIGHT = 0.1
-_PEOPLE_A_MOMENT = 20
+_UNITS_A_MOMENT = 20
 _KURTOSIS = 6.0  # times the family's own
 _SIMPLER = "Use fewer terms in the propensity, or restrict the data to where outcomes are seen."
 
 
-def spare_moments(subject: Subject) -> Finding | None:
+def overidentification(subject: CheckedFit) -> Finding | None:
     """The over-identification test in its score form, which keeps its level with many moments as the ratio does not."""
-    pvalue = subject.spare_pvalue
+    pvalue = subject.restrictions_pvalue
     if pvalue is None:
         return None
-    count = subject.estimate.estimator.conditions
+    count = subject.estimate.estimator.traits.restrictions
     moments = f"{count} spare moment{'s' * (count != 1)}"
     if pvalue >= LEVEL:
         return Finding("ok", f"The data agree with the {moments} ({show(pvalue)}).", pvalue=pvalue)
@@ -35,7 +35,7 @@ def spare_moments(subject: Subject) -> Finding | None:
     )
 
 
-def balance(subject: Subject) -> Finding | None:
+def balance(subject: CheckedFit) -> Finding | None:
     """The largest gap that weighting leaves between the observed rows and everyone, beyond what chance would leave."""
     weighting = subject.weighting
     if weighting is None or weighting.balance.empty:
@@ -48,12 +48,12 @@ def balance(subject: Subject) -> Finding | None:
     )
     if after <= _IMBALANCE:
         return Finding("ok", f"{message}.")
-    if subject.spare_pvalue is not None and subject.spare_pvalue >= LEVEL:
+    if subject.restrictions_pvalue is not None and subject.restrictions_pvalue >= LEVEL:
         return Finding("note", f"{message}, in {worst}. That is large, but within chance for so few rows.")
     return Finding("objection", f"{message}, in {worst}.", f"Add {worst} to the propensity, unless it is a shadow.")
 
 
-def effective_size(subject: Subject) -> Finding | None:
+def effective_size(subject: CheckedFit) -> Finding | None:
     """Kish's size, beside what the sampling weights alone would leave, and beside the number of moments."""
     weighting = subject.weighting
     if weighting is None:
@@ -64,14 +64,14 @@ def effective_size(subject: Subject) -> Finding | None:
     if collapsed(estimator.design, finite(weighting.effective_size)):
         message += ", so a few decide the fit and its standard errors are too small."
         return Finding("objection", message, _SIMPLER)
-    moments = estimator.layout.size + estimator.conditions
-    if weighting.effective_size < _PEOPLE_A_MOMENT * moments:
-        message += f". That is under {_PEOPLE_A_MOMENT} for each of the {moments} moments, so intervals run short."
+    moments = estimator.layout.size + (estimator.traits.restrictions or 0)
+    if weighting.effective_size < _UNITS_A_MOMENT * moments:
+        message += f". That is under {_UNITS_A_MOMENT} for each of the {moments} moments, so intervals run short."
         return Finding("note", message, "Compare the bootstrap's, and use fewer terms if you can.")
     return Finding("ok", f"{message}.")
 
 
-def extreme_chances(subject: Subject) -> Finding | None:
+def extreme_chances(subject: CheckedFit) -> Finding | None:
     """The share of the population that is stood for by people who were very unlikely to respond."""
     weighting = subject.weighting
     if weighting is None:
@@ -79,41 +79,44 @@ def extreme_chances(subject: Subject) -> Finding | None:
     extreme, masses = weighting.propensities < SMALL_CHANCE, weighting.counts * weighting.weights
     if not extreme.any():
         return Finding("ok", f"The smallest fitted chance of responding is {weighting.propensities.min():.2g}.")
-    people, share = weighting.counts @ extreme, finite(masses @ extreme / masses.sum())
+    units, share = weighting.counts @ extreme, finite(masses @ extreme / masses.sum())
     message = (
-        f"Observed people with a chance of responding below {SMALL_CHANCE} ({people:,.0f} of them) stand for "
+        f"Observed people with a chance of responding below {SMALL_CHANCE} ({units:,.0f} of them) stand for "
         f"{share:.1%} of everyone."
     )
     return Finding("objection", message, _SIMPLER) if share > _EXTREME_WEIGHT else Finding("note", message)
 
 
-def _tilts_on_outcome(subject: Subject) -> bool:
-    return subject.weighting is not None and not subject.ignorable
+def _tilts_on_outcome(subject: CheckedFit) -> bool:
+    return subject.weighting is not None and not subject.spec.ignorable
 
 
-def one_root(subject: Subject) -> Finding | None:
+def one_root(subject: CheckedFit) -> Finding | None:
     """With the outcome in the propensity, the equations can have several solutions."""
     if not _tilts_on_outcome(subject):
         return None
-    if len(subject.roots) < 2:
+    if (count := 1 + len(subject.estimate.rivals)) == 1:
         return Finding("ok", "A scan of the outcome's effect on responding found one solution.")
     return Finding(
         "objection",
-        f"The equations have {len(subject.roots)} solutions that fit equally well, and the data cannot choose.",
+        f"The equations have {count} solutions that fit equally well, and the data cannot choose.",
         "See fit.roots, and report all that are plausible. A further shadow, or a transform of this one in "
         "calibrate(), may tell them apart.",
     )
 
 
-def light_tails(subject: Subject) -> Finding | None:
+def light_tails(subject: CheckedFit) -> Finding | None:
     """A propensity that is linear in a heavy-tailed outcome is decided by a few extreme values."""
     if not _tilts_on_outcome(subject) or subject.support in (None, "binary"):
         return None
     model = subject.regression
-    law = Law.of(model, model.safe_start, take(subject.design.table, model.rows))
-    shares, residuals = model.columns.weights / model.columns.weights.sum(), law.standardized(model.response[:, None])
+    fitted = Discretized.of(model, model.safe_start, take(subject.design.table, model.rows))
+    shares, residuals = (
+        model.columns.weights / model.columns.weights.sum(),
+        fitted.standardized(model.response[:, None]),
+    )
     kurtosis = finite(shares @ residuals[:, 0] ** 4 / (shares @ residuals[:, 0] ** 2) ** 2)
-    usual = finite(shares @ law.mean(np.square(law.standardized(law.values) ** 2)))
+    usual = finite(shares @ fitted.mean(np.square(fitted.standardized(fitted.values) ** 2)))
     message = (
         f"The observed residuals have a kurtosis of {kurtosis:,.1f}, where {model.model.family} ones have {usual:.1f}"
     )

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -24,12 +23,6 @@ class Sampling:
     strata: Array | None  # (n,) likewise
     empty: Array  # (H,) the PSUs of each stratum that have no row
     observed: Array  # (n,) whether the outcome is
-
-    @staticmethod
-    def of(design: Any) -> "Sampling":
-        """`design.sampling`."""
-        sampling: Sampling = design.sampling
-        return sampling
 
     def within(self, sizes: Array) -> "Sampling":
         """These rows as a subpopulation of a sample that has `sizes` (H,) PSUs in its strata."""

@@ -2,10 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pytensor.tensor as pt
 
 from modelspec.backends.arrays import Array, block_diagonal
+from modelspec.graphs.densities import mean_summand
+from modelspec.graphs.links import Link
 
 
 @dataclass(frozen=True)
@@ -19,17 +24,17 @@ class Group:
 
 @dataclass(frozen=True)
 class Coefficient:
-    """One row of a results table. `group` is None for an intercept or a dispersion; `logged` if θ holds its log."""
+    """One row of a results table. `group` is None outside any term. θ holds it on the scale of `link`."""
 
     block: str
     label: str
     group: Group | None = None
-    logged: bool = False
+    link: Link | None = None
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Coefficients = shift + basis · θ. A row of zeros in `basis` (p, P) is a coefficient that a penalty removed."""
+    """link(coefficients) = shift + basis · θ. A row of zeros in `basis` (p, P) is one that a penalty removed."""
 
     coefficients: tuple[Coefficient, ...]
     basis: Array
@@ -37,7 +42,7 @@ class Layout:
 
     @staticmethod
     def join(layouts: Sequence["Layout"]) -> "Layout":
-        """One after another."""
+        """The layout of several θ, one after another."""
         return Layout(
             tuple(each for layout in layouts for each in layout.coefficients),
             block_diagonal([layout.basis for layout in layouts]),
@@ -52,27 +57,52 @@ class Layout:
     @property
     def logged(self) -> Array:
         """Which coefficients θ holds the log of."""
-        return np.array([each.logged for each in self.coefficients], dtype=bool)
+        return np.array([each.link is not None and each.link.name == "log" for each in self.coefficients], dtype=bool)
 
     @property
     def present(self) -> Array:
         """Which coefficients are in the model."""
         return np.asarray(self.basis.any(axis=1))
 
+    def head(self, count: int) -> "Layout":
+        """The layout of the first coefficients alone, which the rest of θ must not move."""
+        return Layout(self.coefficients[:count], self.basis[:count, :count], self.shift[:count])
+
     def rows(self, block: str) -> Array:
         """The positions of one block's coefficients."""
         return np.flatnonzero([each.block == block for each in self.coefficients])
 
-    def values(self, point: Array) -> Array:
-        """(..., P) -> (..., p)."""
-        values = np.asarray(self.shift + point @ self.basis.T)
-        with np.errstate(over="ignore"):
-            values[..., self.logged] = np.exp(values[..., self.logged])
+    @cached_property
+    def _links(self) -> list[tuple[int, Link]]:
+        return [(row, each.link) for row, each in enumerate(self.coefficients) if each.link is not None]
+
+    def untransformed(self, linear: Array) -> Array:
+        """The coefficients, from their values on the scales of their links, (..., p)."""
+        values = np.array(linear, dtype=float)
+        for row, link in self._links:
+            values[..., row] = mean_summand(link).value(values[..., row])
         return values
+
+    def values(self, point: Array) -> Array:
+        """The coefficients at θ: (..., P) -> (..., p)."""
+        return self.untransformed(self.shift + point @ self.basis.T)
+
+    def slopes(self, point: Array) -> Array:
+        """The derivative of each coefficient in its value on the scale of its link, (p,)."""
+        slopes = np.ones(len(self.shift))
+        for row, link in self._links:
+            slopes[row] = mean_summand(link)(((0,),), self.shift[row] + self.basis[row] @ point)[0]
+        return slopes
 
     def jacobian(self, point: Array) -> Array:
         """The coefficients' derivative in θ, (p, P)."""
-        return np.asarray(self.basis * np.where(self.logged, self.values(point), 1.0)[:, None])
+        return np.asarray(self.basis * self.slopes(point)[:, None])
+
+    def graph(self, values: Any) -> Any:
+        """θ in pytensor, from a vector of the coefficients."""
+        for row, link in self._links:
+            values = pt.set_subtensor(values[row], link.function(values[row]))
+        return pt.dot(self.inverse(), values - self.shift)
 
     def inverse(self) -> Array:
         """Each coefficient's direction in θ, (P, p); zero for one that is not in the model."""

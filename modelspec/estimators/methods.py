@@ -1,38 +1,27 @@
-"""The estimator of each method."""
+"""The built-in methods: how each is built, and the checks that apply to it."""
 
-from collections.abc import Callable
-
-from modelspec.design import Design
-from modelspec.estimation.protocol import Estimator, Solutions
-from modelspec.estimators.joint.auxiliary import Auxiliary
-from modelspec.estimators.joint.selection import SelectionModel
-from modelspec.estimators.moments.gmm import Gmm
-from modelspec.estimators.moments.tilting import EmpiricalLikelihood, Tilting
-from modelspec.estimators.shadow.conditional import Conditional
-from modelspec.estimators.shadow.pseudo import Pseudo
-from modelspec.graphs.moments import Moments
-from modelspec.graphs.registry import Registry
-from modelspec.penalized.selection import select
+from modelspec.estimators.joint.auxiliary import auxiliary
+from modelspec.estimators.joint.selection import selection_model
+from modelspec.estimators.moments.tilting import tilting
+from modelspec.estimators.shadow.conditional import conditional
+from modelspec.estimators.shadow.pseudo import pseudo
+from modelspec.graphs.registry import Method
 from modelspec.submodels.regression import complete_case
 
-ESTIMATORS: dict[str, Callable[..., Estimator]] = {
-    "complete_case": complete_case,
-    "pseudo": Pseudo,
-    "conditional": Conditional,
-    "et": Tilting,
-    "el": EmpiricalLikelihood,
-    "gmm": Gmm,
-    "selection": SelectionModel,
-    "auxiliary": Auxiliary,
-}
+_SHADOW = ("shadow strength", "chances of responding", "missing at random")
+_LIKELIHOOD = (*_SHADOW, "outcome distribution")
+_NUISANCE = (*_LIKELIHOOD, "nuisance model", "agreement")
+_WEIGHTS = ("balance", "effective size", "extreme weights")
+_TILTING = (*_SHADOW, *_WEIGHTS, "agreement", "spare moments", "roots", "heavy tails")
 
-
-def build(design: Design, registry: Registry, moments: Moments | None = None) -> Estimator:
-    """The design's method, bound to its data. The language lets only the tilting methods have `moments`."""
-    estimator = ESTIMATORS[str(design.spec.method)]
-    return estimator(design, registry) if moments is None else estimator(design, registry, moments)
-
-
-def settle(estimator: Estimator, registry: Registry) -> Solutions:
-    """The estimate, after selection if the formula has a penalty."""
-    return select(estimator, registry) if estimator.design.spec.penalty else estimator.settle()
+# The language has its own rules for their clauses.
+METHODS = (
+    Method("complete_case", complete_case),
+    Method("pseudo", pseudo, checks=_NUISANCE),
+    Method("conditional", conditional, checks=_NUISANCE),
+    Method("et", tilting, checks=_TILTING),
+    Method("el", tilting, checks=_TILTING),
+    Method("gmm", tilting, checks=_TILTING),
+    Method("selection", selection_model, checks=_LIKELIHOOD),
+    Method("auxiliary", auxiliary, checks=("outcome distribution",)),
+)

@@ -7,7 +7,7 @@ import numpy as np
 
 from modelspec.backends.kernels.grids import Datum, LogSum
 from modelspec.errors import FitError
-from modelspec.estimation.protocol import Estimator, Solutions
+from modelspec.estimation.protocol import Estimator, Solutions, converged
 from modelspec.graphs.likelihoods import node_exponent, node_summand
 from modelspec.submodels.regression import GridFactor
 
@@ -38,14 +38,14 @@ def check_size(rows: int, nodes: int, advice: str) -> None:
         )
 
 
-def refine(at_level: Callable[[int], tuple[Estimator, bool]], notes: tuple[str, ...] = ()) -> Solutions:
+def refine(at_level: Callable[[int], tuple[Estimator, bool]]) -> Solutions:
     """Add nodes until the estimate stops moving. `at_level` gives the estimator, and whether its sum is exact."""
     previous = None
     for level in count():
         estimator, exact = at_level(level)
         solution = estimator.solve(estimator.start[None] if previous is None else previous)
         if exact or (level > 1 and previous is None):
-            estimator.checked(solution)
+            converged(solution)
         if exact:
             break
         if solution.converged[0] and previous is not None:
@@ -61,4 +61,4 @@ def refine(at_level: Callable[[int], tuple[Estimator, bool]], notes: tuple[str, 
         # A coarse rule can send the estimate to infinity, where a finer one could not bring it back.
         usable = solution.converged[0] and (level > 0 or not np.any(solution.flat))
         previous = solution.point if usable else None
-    return Solutions(estimator, solution, notes)
+    return Solutions(estimator, solution)

@@ -21,7 +21,7 @@ class Density(Protocol):
 
 @dataclass(frozen=True)
 class Linked:
-    """A family under a link. Its predictors are the linear one and, if it has a dispersion, the log of that."""
+    """A family under a link. Its predictors are the linear one, and then each other parameter, transformed."""
 
     family: Family
     link: Link
@@ -29,22 +29,28 @@ class Linked:
     @property
     def size(self) -> int:
         """How many predictors it takes."""
-        return 2 if self.family.dispersion else 1
+        return 1 + len(self.family.transforms)
 
     def log(self, response: Any, predictors: Sequence[Any]) -> Any:
         """The log-density."""
-        dispersion = pt.exp(predictors[1]) if self.family.dispersion else 1.0
-        return self.family.log_density(response, Mean(self.link, predictors[0]), dispersion)
+        others = [
+            link.inverse(each) for link, each in zip(self.family.transforms.values(), predictors[1:], strict=True)
+        ]
+        others = others if self.family.dispersion else [1.0, *others]
+        return self.family.log_density(response, Mean(self.link, predictors[0]), *others)
 
 
 @dataclass(frozen=True)
 class Categorical:
     """A multinomial logit. The response is a level's code, and every level but the first has a predictor."""
 
+    size: int = 1
+
     def log(self, response: Any, predictors: Sequence[Any]) -> Any:
         """The log-density."""
         chosen = sum(pt.switch(pt.eq(response, code), each, 0.0) for code, each in enumerate(predictors, 1))
-        return chosen - reduce(lambda total, each: total + pt.softplus(each - total), predictors, 0.0)
+        shift = pt.floor(reduce(pt.maximum, predictors, 0.0))  # it keeps exp in range, and has no slope to carry
+        return chosen - shift - pt.log(pt.add(*(pt.exp(each - shift) for each in (0.0, *predictors))))
 
 
 @dataclass(frozen=True)
@@ -68,7 +74,7 @@ class InTwoParts:
 
 
 @built_once
-def row_summand(density: Linked) -> Summand:
+def row_summand(density: Linked | Categorical) -> Summand:
     """The log-density. Inputs: predictors, response."""
     predictors, response = [pt.dscalar() for _ in range(density.size)], pt.dscalar("y")
     return Summand(density.log(response, predictors), predictors, [response])

@@ -1,13 +1,13 @@
 """Outcome families. Each is one log-density; pytensor supplies every derivative."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import pytensor.tensor as pt
 
-from modelspec.graphs.links import Mean
+from modelspec.graphs.links import TRANSFORMS, Link, Mean
 
 
 @dataclass(frozen=True)
@@ -18,14 +18,23 @@ class Family:
     `.log_complement`; `dispersion` is a positive parameter, estimated if the family gives it a name, else 1.
     The first of `links` is the default. `location` says that the density depends on y and the mean only through their
     difference, so that under the identity link the outcome may be centred, which keeps its digits.
+    `parameters` names further ones, which `log_density` takes after the dispersion, each with its transform: "log"
+    for a positive one, "atanh" for one between -1 and 1, or "identity".
     """
 
     name: str
-    log_density: Callable[[Any, Mean, Any], Any]
+    log_density: Callable[..., Any]
     links: tuple[str, ...] = ("identity",)
     support: Literal["binary", "real", "count", "positive"] = "real"
     dispersion: str | None = None
     location: bool = False
+    parameters: Mapping[str, str] = field(default_factory=dict, hash=False)
+
+    @property
+    def transforms(self) -> dict[str, Link]:
+        """The dispersion and the further parameters by name, each with the link that makes it unbounded."""
+        named = {**({self.dispersion: "log"} if self.dispersion else {}), **self.parameters}
+        return {name: TRANSFORMS[transform] for name, transform in named.items()}
 
 
 def _binomial(y: Any, mean: Mean, _: Any) -> Any:

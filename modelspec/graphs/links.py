@@ -114,6 +114,14 @@ def _expit(predictor: Any) -> Any:
     return pt.sigmoid(predictor)
 
 
+def _atanh(value: Any) -> Any:
+    return pt.arctanh(value)
+
+
+def _tanh(predictor: Any) -> Any:
+    return pt.tanh(predictor)
+
+
 LINKS = (
     Link("identity", _identity, _identity),
     Link("log", _log, _exp, _identity),
@@ -121,3 +129,6 @@ LINKS = (
     Link("probit", _probit, _normal_cdf, _log_normal_cdf, _log_normal_tail),
     Link("cloglog", _cloglog, _gompertz, _log_gompertz, _log_gompertz_tail),
 )
+
+# The links of a family's other parameters, which solvers see on an unbounded scale.
+TRANSFORMS = {link.name: link for link in (*LINKS[:2], Link("atanh", _atanh, _tanh))}

@@ -1,12 +1,15 @@
 """The pieces of the tilting objective: the inverse propensity, the criteria, and moments that a user writes."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pytensor.tensor as pt
 
 from modelspec.backends.lowering.summand import Summand, built_once
+from modelspec.graphs.densities import Linked, row_summand
 from modelspec.graphs.links import Link, Mean
 
 
@@ -30,6 +33,26 @@ def odds_summand(link: Link) -> Summand:
     predictor = pt.dscalar("eta")
     mean = Mean(link, predictor)
     return Summand(pt.exp(mean.log_complement - mean.log), [predictor])
+
+
+@built_once
+def nonrespondent_summand() -> Summand:
+    """r/π - 1 where r = 0."""
+    return Summand(np.float64(-1.0), [])
+
+
+@built_once
+def inverse_propensity(link: Link) -> Summand:
+    """1/π. Input: the propensity's predictor."""
+    odds = odds_summand(link)
+    return Summand(1 + odds.expression, odds.predictors)
+
+
+@built_once
+def weighted_density(density: Linked, link: Link) -> Summand:
+    """The log-density over π. Inputs: the outcome's predictor, the propensity's, other parameters, the response."""
+    own, weight = row_summand(density), inverse_propensity(link)
+    return Summand(own.expression * weight.expression, [own.inputs[0], *weight.inputs], own.inputs[1:])
 
 
 @built_once
@@ -57,3 +80,10 @@ def calibration_summand() -> Summand:
     """A concave function whose gradient is r/π - 1 under the logit link. Inputs: the predictor, r."""
     predictor, observed = pt.dscalars("eta", "r")
     return Summand(-pt.switch(observed > 0, pt.exp(-predictor), predictor), [predictor], [observed])
+
+
+@built_once
+def summand(function: Callable[..., Any]) -> Summand:
+    """An elementwise pytensor function as the summand of a block, with one input for each of its arguments."""
+    inputs = [pt.dscalar(name) for name in inspect.signature(function).parameters]
+    return Summand(function(*inputs), inputs)

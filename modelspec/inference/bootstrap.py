@@ -108,7 +108,7 @@ def _draws(part: Estimate, solution: Solution) -> Array:
     flat = np.flatnonzero(solution.flat.any(axis=(1, 2)))
     moves = part.directions.moves(solution.flat[flat])
     sizes, travel = np.linalg.norm(moves, axis=2), apply(moves, solution.point[flat] - part.point)
-    limits = np.where(travel > 0, np.inf, np.where(part.estimator.layout.logged, 0.0, -np.inf))
+    limits = part.estimator.layout.untransformed(np.copysign(np.inf, travel))
     values[flat] = np.where(sizes > 0, np.where(np.abs(travel) > 1e-3 * sizes, limits, np.nan), values[flat])
     return np.where(solution.converged[:, None], values, np.nan)
 
@@ -118,7 +118,7 @@ def _refitted(parameters: Parameters, weights: Array, start: Array) -> tuple[Arr
     """The draws, and which replicates converged."""
     main = parameters.main
     refit = main.estimator.refit(weights, np.tile(start, (len(weights), 1)))
-    solutions = [refit.main, *(refit.sides or [part.solution for part in parameters.parts[1:]])]
+    solutions = [refit.main, *(refit.first_stages or [part.solution for part in parameters.parts[1:]])]
     draws = [_draws(part, solution) for part, solution in zip(parameters.parts, solutions, strict=True)]
     draws.append(parameters.derived(main.estimator.layout.values(refit.main.point)))
     joined = np.column_stack([np.broadcast_to(each, (len(weights), each.shape[1])) for each in draws])
@@ -188,9 +188,9 @@ def bootstrap(
     replicates = require_whole(replicates, "The number of replicates", 2, MAX_REPLICATES)
     seed = secrets.randbelow(10**9) if seed is None else require_whole(seed, "The seed", 0, 2**63 - 1)
     estimator, table = parameters.main.estimator, parameters.frame()
-    size = max(estimator.batch if reselect is None else 1, _SMALLEST_TASK if estimator.terms < 100_000 else 1)
+    size = max(estimator.batch if reselect is None else 1, _SMALLEST_TASK if estimator.cost < 100_000 else 1)
     tasks = list(enumerate(part.stop - part.start for part in chunks(replicates, size)))
-    job = _Job(parameters, seed, estimator.terms * replicates > _WORTH_COMPILING, reselect)
+    job = _Job(parameters, seed, estimator.cost * replicates > _WORTH_COMPILING, reselect)
     sizes = [count for _, count in tasks]
     results = run_tasks(_run, job, tasks, workers=workers, label="Bootstrap", sizes=sizes, progress=progress)
     draws, converged = (np.concatenate(each) for each in zip(*results, strict=True))
@@ -200,7 +200,9 @@ def bootstrap(
     draws[:, ~shown] = np.nan
     judged = draws[:, shown & table.index.isin(["outcome", "derived"], level=0)]
     faults = [~converged, np.isinf(judged).any(axis=1), np.isnan(judged).any(axis=1)]
-    status = pd.Series(np.select(faults, [estimator.failure, "unbounded", "not identified"], "ok"), name="status")
+    status = pd.Series(
+        np.select(faults, [estimator.traits.failure, "unbounded", "not identified"], "ok"), name="status"
+    )
     if np.any(faults):
         tally = ", ".join(f"{count:,} {reason}" for reason, count in status[status != "ok"].value_counts().items())
         warn(

@@ -1,9 +1,10 @@
-"""Wald and likelihood-ratio tests of linear hypotheses, and the test of spare moments."""
+"""Wald and likelihood-ratio tests of linear hypotheses, and the test of overidentifying restrictions."""
 
 import numpy as np
 
 from modelspec.backends.arrays import Array
 from modelspec.errors import UsageError
+from modelspec.estimation.capabilities import Overidentified, best_value
 from modelspec.inference.distributions import Test, rescaled, upper_tail
 from modelspec.inference.estimate import Estimate
 from modelspec.inference.ratio import ProfileRatio
@@ -34,23 +35,24 @@ def linear_test(estimate: Estimate, rows: Array, values: Array, kind: str = "wal
     residual = estimate.sampling.degrees_of_freedom
     if len(rows) > residual:
         raise UsageError(f"A test of {len(rows)} equations needs more clusters than the design's {residual:.0f} spare.")
-    piece = ProfileRatio(estimate, rows)
-    shift = piece.standardize(values - rows @ estimate.values)
+    ratio = ProfileRatio(estimate, rows)
+    shift = ratio.standardize(values - rows @ estimate.values)
     if kind == "ratio":
-        return rescaled(float(piece.statistics(shift[None])[0]), piece.factors, residual, kind)
+        return rescaled(float(ratio.statistics(shift[None])[0]), ratio.factors, residual, kind)
     statistic = float(shift @ shift)
     # Hotelling's form, since a covariance from few clusters makes a joint statistic larger than an F.
-    spare = residual - len(rows) + 1
-    pvalue = upper_tail(statistic * (1.0 if np.isinf(residual) else spare / residual), len(rows), spare)
+    denominator = residual - len(rows) + 1
+    pvalue = upper_tail(statistic * (1.0 if np.isinf(residual) else denominator / residual), len(rows), denominator)
     return Test(statistic, len(rows), float(pvalue), kind)
 
 
 def overidentification(estimate: Estimate) -> Test | None:
-    """-2Nℓ, rescaled for the sampling design; None where there are no spare moments."""
-    if estimate.estimator.conditions <= 0:
+    """-2Nℓ, rescaled for the sampling design; None where there are no overidentifying restrictions."""
+    estimator = estimate.estimator
+    if not (isinstance(estimator, Overidentified) and estimator.traits.restrictions):
         return None
     sampling = estimate.sampling
-    spread = sampling.covariance(sampling.centred(estimate.estimator.residual_moments(estimate.point)))
+    spread = sampling.covariance(sampling.centred(estimator.residual_moments(estimate.point)))
     factors = np.linalg.eigvalsh(estimate.sample_size * spread)
-    statistic = -2 * estimate.sample_size * estimate.estimator.best_value(estimate.solution)
+    statistic = -2 * estimate.sample_size * best_value(estimator, estimate.solution)
     return rescaled(statistic, factors, sampling.degrees_of_freedom, "overidentification")

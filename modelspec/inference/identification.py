@@ -1,18 +1,15 @@
-"""Which coefficients the data determine, found from the objective's flat directions and from other starts."""
+"""Which coefficients the data determine, found from the objective's flat directions."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from modelspec.backends.arrays import Array, apply, chunks
-from modelspec.backends.solvers.newton import Solution, maximize, restrict
+from modelspec.backends.arrays import Array, apply
+from modelspec.backends.solvers.newton import Solution
 from modelspec.estimation.layout import Layout
 from modelspec.estimation.protocol import Estimator
 
 _MOVED = 1e-5  # of a coefficient's own direction, the share that lies in the flat space
-_NEARLY_FLAT = 1e-4
-_WAY_BACK = (0.5, 0.25, 0.1, 0.05)  # shares of the distance run
-_STARTS, _TERMS_TO_SEARCH = 16, 2_000_000
 
 
 @dataclass(frozen=True)
@@ -52,19 +49,6 @@ class Directions:
         return np.asarray(moves)
 
 
-def polished(estimator: Estimator, solution: Solution) -> Solution:
-    """A curved ridge looks flat only from on top of it, so where the curvature is low, take the last steps again."""
-    for _ in range(2):
-        sizes = np.linalg.eigvalsh(solution.curvature[0])
-        if not ((sizes < _NEARLY_FLAT * sizes.max(initial=0.0)) & (sizes >= solution.floor[0])).any():
-            break
-        again = estimator.solve(solution.point)
-        if not again.converged[0]:
-            break
-        solution = again
-    return solution
-
-
 def structural_null(estimator: Estimator) -> Array:
     """The projector (P, P) on the directions that are flat at any θ, whatever the outcomes."""
     sizes, axes = np.linalg.eigh(estimator.structure())
@@ -77,27 +61,5 @@ def runs_off(estimator: Estimator, solution: Solution, null: Array) -> bool:
     if np.trace(solution.flat[0]) < np.trace(null) + 0.5:
         return False
     back = solution.point - apply(solution.flat, solution.point - estimator.neutral)
-    objective, first = estimator.objective(estimator.weights[None]), np.zeros(1, int)
+    objective, first = estimator.objective(estimator.design.weights[None]), np.zeros(1, int)
     return not objective(back, first).value[0] > objective(solution.point, first).value[0] - 1e-9
-
-
-def short_of_infinity(estimator: Estimator, solution: Solution) -> list[Solution]:
-    """The best θ with what ran off held at points on the way back. Data often cannot tell these from the limit."""
-    sizes, axes = np.linalg.eigh(solution.flat[0])
-    live, back = axes[:, sizes < 0.5], apply(solution.flat, solution.point - estimator.neutral)
-    objective, point, found = estimator.objective(estimator.weights[None]), solution.point, []
-    for step in _WAY_BACK if live.size else ():
-        held = maximize(restrict(objective, live, point - step * back), np.zeros((1, live.shape[1])), tolerance=1e-3)
-        point = point - step * back + held.point @ live.T
-        found.append(replace(solution, point=point, value=held.value))
-    return found
-
-
-def other_peaks(estimator: Estimator, *, needed: bool) -> list[Solution]:
-    """Solutions from scattered starts: fewer on large data, and there none unless they are `needed`."""
-    count = int(np.clip(_TERMS_TO_SEARCH // estimator.terms, 2 * needed, _STARTS))
-    size = estimator.layout.size
-    starts = estimator.start + np.random.default_rng(0).normal(0, 2.5 / np.sqrt(max(size, 3)), (count // 2, size))
-    starts = np.concatenate([starts, 2 * estimator.start - starts])
-    batches = [estimator.solve(starts[part]) for part in chunks(len(starts), estimator.batch)]
-    return [batch.take(index) for batch in batches for index in np.flatnonzero(batch.converged).tolist()]

@@ -12,9 +12,8 @@ import numpy as np
 from modelspec.backends.arrays import Array, gram, group_sums
 from modelspec.design.sampling import Sampling
 from modelspec.estimation.protocol import Estimator
+from modelspec.submodels.regression import Likelihood, regression_of
 
-NO_VARIANCE = 0.25  # below this share there is no standard error: it would be under half the true one
-LOW_VARIANCE = 0.7  # below this share a 95% interval covers under 90% of the time
 _CORRELATION = 0.2  # the working correlation within a cluster, which one dominant cluster gives no way to estimate
 _NEGLIGIBLE = 0.02  # a unit with less leverage hides under 4% of its own part in the variance
 
@@ -23,8 +22,8 @@ def events_behind(estimator: Estimator) -> Array:
     """How many events each coefficient rests on, or in a propensity missing outcomes; else infinite, (p,)."""
     layout, design = estimator.layout, estimator.design
     events = np.full(len(layout.coefficients), np.inf)
-    if estimator.outcome is not None:
-        events[layout.rows("outcome")] = estimator.outcome.events()
+    if (regression := regression_of(estimator)) is not None:
+        events[layout.rows("outcome")] = regression.events()
     events[layout.rows("propensity")] = design.counts @ ~design.observed
     return events
 
@@ -99,7 +98,8 @@ class Leverage:
     def __init__(
         self, estimator: Estimator, information: Array | None, sampling: Sampling, propensities: Array | None = None
     ) -> None:
-        design, layout, used = estimator.design, estimator.layout, estimator.used
+        design, layout = estimator.design, estimator.layout
+        used = design.observed | (not estimator.traits.complete_cases)
         seen, inverse = design.observed, 1.0 if propensities is None else 1 / propensities
         self.others = retained_by_mean(sampling, used)
         self.bound = self.others if (used & ~seen).any() else np.inf
@@ -112,7 +112,8 @@ class Leverage:
             return
         basis = layout.basis[self.judged]
         basis = basis[:, basis.any(axis=0)]
-        columns = design.encoder(estimator.regression.terms).matrix(design.table)[seen] @ basis
+        model = estimator.model if isinstance(estimator, Likelihood) else design.spec.outcome
+        columns = design.encoder(model.terms).matrix(design.table)[seen] @ basis
         columns *= np.sqrt(information)[:, None]
         weights = sampling.shares[seen] * inverse
         sizes, axes = np.linalg.eigh(gram(columns, sampling.counts[seen] * weights, columns))

@@ -23,8 +23,9 @@ from modelspec.graphs.densities import mean_summand
 from modelspec.graphs.links import Link
 from modelspec.inference.distributions import wald_columns
 from modelspec.inference.estimate import Estimate
-from modelspec.inference.leverage import LOW_VARIANCE, NO_VARIANCE, retained_by_mean
+from modelspec.inference.leverage import retained_by_mean
 from modelspec.inference.scales import Scale, effect_scale, identity, logit, mean_measure
+from modelspec.thresholds import LOW_VARIANCE, NO_VARIANCE
 
 _COLUMNS = ["estimate", "se", "lower", "upper"]
 _ROWS_AT_ONCE = 65_536
@@ -78,7 +79,7 @@ class Margins:
         self.estimate, self.link, self.design = estimate, link, estimate.estimator.design
         self.encoder = self.design.encoder(self.design.spec.outcome.terms)
         self.rows = estimate.estimator.layout.rows("outcome")
-        self.inside = estimate.estimator.used if over is None else self.design.observed | (over == "all")
+        self.inside = self.design.observed | (over == "all" if over else not estimate.estimator.traits.complete_cases)
         self.random = covariates == "random"
 
     def _predictor(self, table: Table) -> tuple[Array, Array]:
@@ -89,7 +90,7 @@ class Margins:
     def _shares(self, gradients: Array) -> Array:
         """The share of each variance that the covariance shows, (k, p) -> (k,); NaN if that is too little to use."""
         estimate = self.estimate
-        shares = estimate._retained(gradients) if estimate.vcov_kind == "robust" else 1.0
+        shares = estimate.retained(gradients) if estimate.vcov_kind == "robust" else 1.0
         return np.where(estimate.measurable(gradients), shares, np.nan)
 
     def _wald(self, values: Array, variances: Array, shares: Array, gradients: Array, level: float) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""The objective's fall when linear functions of the coefficients are held fixed, and the regions that it bounds."""
+"""The profile likelihood ratio of linear functions of the coefficients, and the confidence regions that it bounds."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from modelspec.backends.arrays import Array, chunks
-from modelspec.backends.solvers.newton import maximize, restrict
+from modelspec.backends.kernels.objectives import OnSubspace
+from modelspec.backends.solvers.newton import maximize
 from modelspec.errors import FitError
 from modelspec.inference.distributions import critical_statistic, effective_df
 from modelspec.inference.estimate import Estimate
@@ -21,11 +22,13 @@ class ProfileRatio:
     def __init__(self, estimate: Estimate, rows: Array) -> None:
         self.estimate = estimate
         along = rows @ estimate.jacobian
+        axes, factor = np.linalg.qr(along.T)  # the covariance of nearly collinear functions would lose its digits
         try:
-            self.root = np.linalg.cholesky(along @ estimate.covariance @ along.T)
+            root = np.linalg.cholesky(axes.T @ estimate.covariance @ axes)
         except np.linalg.LinAlgError as error:
             raise FitError("These coefficients have no variance of their own, so they cannot be tested.") from error
-        self.along = np.linalg.solve(self.root, along)
+        signs = np.sign(np.diag(factor))
+        self.root, self.along = factor.T @ root * signs, signs[:, None] * np.linalg.solve(root, axes.T)
 
     def standardize(self, shift: Array) -> Array:
         """A shift of the functions (k,), in standard errors."""
@@ -56,8 +59,10 @@ class ProfileRatio:
         statistics = np.empty(len(shifts))
         for part in chunks(len(shifts), estimator.batch):
             count = part.stop - part.start
-            whole = estimator.objective(np.broadcast_to(estimator.weights, (count, len(estimator.weights))))
-            solution = maximize(restrict(whole, free, points[part]), np.zeros((count, free.shape[1])), tolerance=1e-4)
+            whole = estimator.objective(
+                np.broadcast_to(estimator.design.weights, (count, len(estimator.design.weights)))
+            )
+            solution = maximize(OnSubspace(whole, free, points[part]), np.zeros((count, free.shape[1])), tolerance=1e-4)
             statistics[part] = np.maximum(2 * estimate.sample_size * (self._top - solution.value), 0.0)
             points[part] += solution.point @ free.T
         return statistics, points
@@ -65,7 +70,9 @@ class ProfileRatio:
     @cached_property
     def _top(self) -> float:
         estimator = self.estimate.estimator
-        return float(estimator.objective(estimator.weights[None])(self.estimate.point[None], np.zeros(1, int)).value[0])
+        return float(
+            estimator.objective(estimator.design.weights[None])(self.estimate.point[None], np.zeros(1, int)).value[0]
+        )
 
     def _walk(self, rays: Array) -> "_Walk":
         starts = np.tile(self.estimate.point, (len(rays), 1))
@@ -115,7 +122,7 @@ class ProfileRatio:
 class _Walk:
     """The constrained maxima along rays. Each solve starts on the line through the last two."""
 
-    piece: ProfileRatio
+    ratio: ProfileRatio
     rays: Array
     distances: Array
     points: Array
@@ -128,8 +135,8 @@ class _Walk:
         """
         strides = (distances - self.distances[active])[:, None]
         starts = self.points[active] + strides * self.tangents[active]
-        statistics, points = self.piece.solve(self.rays[active] * distances[:, None], starts)
-        expected = self.piece.factors.max() * distances**2
+        statistics, points = self.ratio.solve(self.rays[active] * distances[:, None], starts)
+        expected = self.ratio.factors.max() * distances**2
         leapt = ~(statistics < 4 * expected + 1)
         moved = ~leapt & (np.abs(strides[:, 0]) > 0.1)
         kept = active[moved]

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 
 from modelspec.backends.arrays import Array
 from modelspec.errors import UsageError
+from modelspec.estimation.capabilities import sensitivity_of
+from modelspec.inference.covariance import Sandwich
 from modelspec.inference.distributions import critical_value
 from modelspec.inference.estimate import Estimate
 
@@ -53,7 +56,7 @@ class Tracer:
     def __init__(self, estimate: Estimate, row: int, level: float) -> None:
         self.estimate, self.row = estimate, row
         self.critical = critical_value(level, estimate.sampling.degrees_of_freedom)
-        self.departure = estimate.estimator.departure()
+        self.departure = sensitivity_of(estimate.estimator).departure()
 
     def _read(self, value: float, estimate: Estimate) -> _Point:
         se = float(estimate.errors(estimate.jacobian[[self.row]])[0])
@@ -62,7 +65,7 @@ class Tracer:
     def _at(self, value: float, near: _Point) -> _Point:
         """There is no estimate where the solution is lost, or where more of θ runs off than at the estimate."""
         base, unit = self.estimate, self.departure.unit
-        estimator = base.estimator.shifted(value)
+        estimator = sensitivity_of(base.estimator).shifted(value)
         if value == 0 or estimator is base.estimator:
             return self._read(value, base)
         if unit < abs(value - near.value) < 16 * unit:
@@ -70,7 +73,7 @@ class Tracer:
         solution = estimator.solve(near.towards(value)[None])
         if not solution.converged[0] or np.trace(solution.flat[0] - base.solution.flat[0]) > 0.5:
             return _Point(value, near.theta)
-        found = self._read(value, Estimate(estimator, solution, base.sampling, base.vcov_kind))
+        found = self._read(value, Estimate(Sandwich(estimator, solution, base.vcov_kind)))
         return replace(found, previous=near if near.found else None)
 
     def _follow(self, values: Array, *, stop: bool = False) -> list[_Point]:
@@ -125,7 +128,7 @@ class Tracer:
             sides = [self._default(-1), [self._read(0.0, self.estimate), *self._default(1)]]
         else:
             try:
-                grid = np.unique(np.array(values, float))
+                grid = np.unique(np.array(list(islice(values, MAX_VALUES + 1)), float))
             except (TypeError, ValueError) as error:
                 raise UsageError(f"values must be numbers, not {values!r}.") from error
             if not 0 < len(grid) <= MAX_VALUES or not np.isfinite(grid).all():

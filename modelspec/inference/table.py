@@ -6,21 +6,21 @@ import numpy as np
 import pandas as pd
 
 from modelspec.backends.arrays import Array
+from modelspec.inference.covariance import Sandwich
 from modelspec.inference.distributions import wald_columns
 from modelspec.inference.estimate import Estimate
 
 
 class Parameters:
-    """`parts` is the estimate and then those of its `sides`. The rows are their coefficients, then the derived ones.
+    """`parts` is the estimate and then its first stages. The rows are their coefficients, then the derived ones.
 
     Where a coefficient and a scale parameter σ are each unidentified, their ratio β/σ² may be all that the data give.
     """
 
     def __init__(self, estimate: Estimate) -> None:
         self.main = estimate
-        kind, sampling = estimate.vcov_kind, estimate.sampling
-        sides = [Estimate(side, side.solution, sampling, kind) for side in estimate.estimator.sides]
-        self.parts = [estimate, *sides]
+        stages = estimate.estimator.traits.first_stages
+        self.parts = [estimate, *(Estimate(Sandwich(each, each.solution, estimate.vcov_kind)) for each in stages)]
         layout = estimate.estimator.layout
         lost = ~estimate.reportable
         scales = [index for index in layout.rows("dispersion").tolist() if lost[index]]
@@ -49,8 +49,8 @@ class Parameters:
         return [*((part, part.jacobian) for part in self.parts), (self.main, self._gradients() @ self.main.jacobian)]
 
     def _failing(self, test: Callable[[Array], Array]) -> Array:
-        blind = ~test(np.eye(len(self.main.values)))
-        return np.pad(blind, (0, len(self.labels) - len(blind)))
+        failing = ~test(np.eye(len(self.main.values)))
+        return np.pad(failing, (0, len(self.labels) - len(failing)))
 
     def acceleration(self) -> Array:
         """BCa's constant for each row; NaN for one whose variance no resample can show."""

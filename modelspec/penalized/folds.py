@@ -10,7 +10,7 @@ from modelspec.backends.arrays import Array
 from modelspec.backends.solvers.proximal import Position
 from modelspec.design import Design
 from modelspec.errors import FitError
-from modelspec.penalized.path import Landscape, Step, Submodel
+from modelspec.penalized.path import PenalizedProblem, Step, Submodel
 from modelspec.penalized.tuning import Information
 
 FOLDS = 10
@@ -18,34 +18,34 @@ _HOPELESS = 10.0  # the next fall from the best score, over what AIC charges for
 
 
 def held_out(design: Design) -> Array:
-    """The share of each row's people in each fold, (K, n). People, or whole clusters, are dealt out in turn."""
+    """The share of each row's units in each fold, (K, n). Units, or whole clusters, are dealt out in turn."""
     units = np.arange(len(design.counts)) if design.clusters is None else design.clusters
-    people = design.counts if design.clusters is None else (np.bincount(units) > 0).astype(float)
-    order = np.random.default_rng(0).permutation(len(people))
+    sizes = design.counts if design.clusters is None else (np.bincount(units) > 0).astype(float)
+    order = np.random.default_rng(0).permutation(len(sizes))
     if design.clusters is None:  # every fold gets its share of the observed outcomes
         order = order[np.argsort(design.observed[order], kind="stable")]
-    dealt, ends = np.empty((FOLDS, len(people))), np.append(0, np.cumsum(np.ceil(people[order])))
+    dealt, ends = np.empty((FOLDS, len(sizes))), np.append(0, np.cumsum(np.ceil(sizes[order])))
     dealt[:, order] = np.diff((ends + np.arange(FOLDS)[:, None]) // FOLDS)
     shares = dealt[dealt.any(axis=1)][:, units]
     return np.asarray(shares / shares.sum(axis=0))
 
 
-def _gains(landscape: Landscape, held: Array, block: str, base: Submodel) -> Iterator[tuple[float, float]]:
+def _gains(problem: PenalizedProblem, held: Array, block: str, base: Submodel) -> Iterator[tuple[float, float]]:
     """What a fold adds to ℓ at the refit of the base, and of each step's support, all found without that fold.
 
     This difference of two objectives is the held-out log-likelihood where ℓ is one. It also serves pairs and moments,
     which a fold alone is too small to evaluate. With each gain comes the least that 2Nℓ would lose with one term fewer.
     The last pair repeats once the path ends. With no fit of the base, the gain is NaN.
     """
-    training = landscape.estimator.weights * (1 - held)
-    rest = landscape.under(training / training.sum())
+    training = problem.estimator.design.weights * (1 - held)
+    rest = problem.under(training / training.sum())
 
     @cache
     def judge(model: Submodel) -> tuple[float, float]:
-        whole = Position.of(landscape.sketch, model.point).at.value[0] if np.isfinite(model.value) else np.nan
+        whole = Position.of(problem.sketch, model.point).at.value[0] if np.isfinite(model.value) else np.nan
         if not np.isfinite(whole):
             return -np.inf, 0.0
-        left = model.support & landscape.grouping.within(block)
+        left = model.support & problem.grouping.within(block)
         return whole - training.sum() * model.value, rest.losses(model)[left].min(initial=np.inf)
 
     start, last = rest.refit(base.support, base), (np.nan, np.inf)
@@ -55,10 +55,10 @@ def _gains(landscape: Landscape, held: Array, block: str, base: Submodel) -> Ite
     yield from repeat(last)
 
 
-def cross_validate(landscape: Landscape, block: str, path: list[Step], base: Submodel) -> tuple[Submodel, float]:
+def cross_validate(problem: PenalizedProblem, block: str, path: list[Step], base: Submodel) -> tuple[Submodel, float]:
     """The refit of the path's support at the strength that does best on held-out rows, and that strength."""
-    steps, aic = [Step(0.0, base.point, base.support), *path], Information(landscape, 2.0)
-    folds = [_gains(landscape, held, block, base) for held in held_out(landscape.estimator.design)]
+    steps, aic = [Step(0.0, base.point, base.support), *path], Information(problem, 2.0)
+    folds = [_gains(problem, held, block, base) for held in held_out(problem.estimator.design)]
     totals: list[float] = []
     for step in steps:
         gains, losses = np.transpose([next(fold) for fold in folds])
@@ -66,12 +66,12 @@ def cross_validate(landscape: Landscape, block: str, path: list[Step], base: Sub
             break
         totals.append(float(np.nansum(gains)))
         # Removing a useless term gains about what AIC charges for it, so from far enough down there is no way back.
-        fall = 2 * landscape.people * (max(totals) - totals[-1]) if np.isfinite(totals[-1]) else 0.0
-        if fall + losses.min() > _HOPELESS * aic.bound(step.support & landscape.grouping.within(block)):
+        fall = 2 * problem.sample_size * (max(totals) - totals[-1]) if np.isfinite(totals[-1]) else 0.0
+        if fall + losses.min() > _HOPELESS * aic.bound(step.support & problem.grouping.within(block)):
             break
     if not np.isfinite(totals).any():
         raise FitError("The model cannot be fitted without each fold of the cross-validation. Use tune=bic.")
     # Of strengths that do equally well, the weakest positive one shrinks least.
     best = np.flatnonzero(np.array(totals) >= max(totals) - 1e-9)
     step = steps[best[int(len(best) > 1 and best[0] == 0)]]
-    return landscape.refit(step.support, base), step.strength
+    return problem.refit(step.support, base), step.strength

@@ -46,7 +46,7 @@ class Grouping:
             mask[rows[key]] = True
         factors = [(block, group.factors if group else frozenset()) for block, group in keys]
         marginal = np.array([[one == other and few < many for other, many in factors] for one, few in factors])
-        protected, inverse = estimator.protected(), layout.inverse()
+        protected, inverse = estimator.traits.protected, layout.inverse()
         free = np.array(
             [
                 group is None or block not in BLOCKS or group.label in spec.keep or (block, group.label) in protected

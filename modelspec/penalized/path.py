@@ -8,9 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from modelspec.backends.arrays import Array, dot, gram, symmetric_inverse
-from modelspec.backends.solvers.newton import Derivatives, Objective, maximize, restrict
+from modelspec.backends.kernels.objectives import Objective, OnSubspace, Ridge
+from modelspec.backends.solvers.newton import maximize
 from modelspec.backends.solvers.proximal import GroupPenalty, Position, maximize_penalized, positive_curvature
 from modelspec.design.sampling import Sampling
+from modelspec.estimation.capabilities import Sketched
 from modelspec.estimation.protocol import Solutions
 from modelspec.graphs.penalties import Penalty, penalty_summand
 from modelspec.penalized.grouping import Grouping
@@ -42,31 +44,31 @@ class Submodel:
 
 
 def _leverages(influence: Array, sampling: Sampling) -> Array:
-    """One person's share of the variance in the direction of their own influence, (n,), held below 1."""
+    """One unit's share of the variance in the direction of their own influence, (n,), held below 1."""
     parts = influence * sampling.shares[:, None]
     return np.minimum(dot(parts @ symmetric_inverse(gram(parts, sampling.counts, parts)), parts), 0.75)
 
 
-class Landscape:
+class PenalizedProblem:
     """It starts from the unpenalized fit and raises the strength, so that it never begins far from the data.
 
     Where that fit runs to infinity or lies on a ridge, the path is taken with a faint ridge penalty added.
     """
 
-    def __init__(self, settled: Solutions, penalty: Penalty) -> None:
-        estimator, solution = settled.estimator, settled.solution
+    def __init__(self, solutions: Solutions, penalty: Penalty) -> None:
+        estimator, solution = solutions.estimator, solutions.solution
         self.estimator, self.penalty, self.grouping = estimator, penalty, Grouping.of(estimator)
-        self.people, self.top = float(estimator.design.counts.sum()), float(solution.value[0])
-        self.tolerance = 0.3 / np.sqrt(self.people)  # a small part of any standard error
+        self.sample_size, self.top = float(estimator.design.counts.sum()), float(solution.value[0])
+        self.tolerance = 0.3 / np.sqrt(self.sample_size)  # a small part of any standard error
         directions = self.grouping.directions
-        self.objective = restrict(estimator.objective(estimator.weights[None]), directions)
+        self.objective: Objective = OnSubspace(estimator.objective(estimator.design.weights[None]), directions)
         self.neutral, point = np.linalg.solve(directions, np.column_stack([estimator.neutral, solution.point[0]])).T
         self.ridge = 0.0
         if np.abs(solution.flat[0] @ (solution.point[0] - estimator.neutral)).max() > 0.1:
-            self.ridge = 1 / self.people
-            steady = maximize(self._steadied(self.objective), self.neutral[None])
+            self.ridge = 1 / self.sample_size
+            steady = maximize(self._ridged(self.objective), self.neutral[None])
             self.ridge, point = (self.ridge, steady.point[0]) if steady.converged[0] else (0.0, point)
-        pilot = Position.of(self._steadied(self.objective), point)
+        pilot = Position.of(self._ridged(self.objective), point)
         everything = np.ones(len(self.grouping.labels), dtype=bool)
         self.pilot = Submodel(everything, point, self.top, positive_curvature(pilot.at))
         # A column that repeats others has no curvature in θ, and costs no degree of freedom.
@@ -84,31 +86,27 @@ class Landscape:
         return [slice(start, stop) for start, stop in zip([0, *ends], ends, strict=False)]
 
     def _sketched(self, weights: Array) -> Objective:
-        return restrict(self.estimator.sketch().objective(weights[None]), self.grouping.directions)
+        estimator = self.estimator.sketch() if isinstance(self.estimator, Sketched) else self.estimator
+        return OnSubspace(estimator.objective(weights[None]), self.grouping.directions)
 
     @cached_property
     def sketch(self) -> Objective:
         """The objective to rough accuracy, which is enough to propose supports."""
-        return self._sketched(self.estimator.weights)
+        return self._sketched(self.estimator.design.weights)
 
-    def under(self, weights: Array) -> "Landscape":
+    def under(self, weights: Array) -> "PenalizedProblem":
         """The estimator's sketch in the same coordinates and strengths, under these row weights (n,)."""
         other = copy.copy(self)
         other.objective = other.sketch = self._sketched(weights)
         other._submodels = {}
         return other
 
-    def _steadied(self, objective: Objective) -> Objective:
-        def steadied(point: Array, members: Array) -> Derivatives:
-            pull, gap = -self.ridge, point - self.neutral
-            ridge = Derivatives(pull * dot(gap, gap) / 2, pull * gap, pull * np.eye(point.shape[1]))
-            return objective(point, members) + ridge
-
-        return steadied if self.ridge else objective
+    def _ridged(self, objective: Objective) -> Objective:
+        return objective + Ridge(self.ridge, self.neutral) if self.ridge else objective
 
     def on(self, objective: Objective, support: Array) -> Objective:
         """An objective in φ, as a function of the support's coordinates alone."""
-        return restrict(objective, np.eye(len(self.neutral))[:, support[self.grouping.groups]])
+        return OnSubspace(objective, np.eye(len(self.neutral))[:, support[self.grouping.groups]])
 
     def filled(self, point: Array, support: Array) -> Array:
         """The support's coordinates (..., k), with zeros for the rest."""
@@ -132,17 +130,17 @@ class Landscape:
         design, grouping = self.estimator.design, self.grouping
         linear = self.estimator.linearize(grouping.directions @ self.pilot.point)
         inverse, precisions = self._precisions
-        sampling = Sampling.of(design)
+        sampling = design.sampling
         influence = sampling.centred(linear.scores) @ (grouping.directions @ inverse)
         totals, pooled = np.zeros(len(self.spans)), np.ones(len(self.spans))
         for block in np.unique(grouping.blocks[grouping.penalized]):
             own, within = (grouping.blocks == block)[grouping.groups], grouping.within(block)
             # A sandwich is too small where a few rows weigh much. The propensity's statistic needs no such repair.
-            if self.estimator.likelihood is None and block == "outcome":
+            if self.estimator.traits.likelihood is None and block == "outcome":
                 influence[:, own] /= np.sqrt(1 - _leverages(influence[:, own], sampling))[:, None]
             for group in np.flatnonzero(within):
                 spread = sampling.covariance(influence[:, self.spans[group]])
-                totals[group] = self.people * np.vdot(precisions[group], spread)
+                totals[group] = self.sample_size * np.vdot(precisions[group], spread)
             pooled[within] = totals[within].sum() / max(self.freedom[within].sum(), 1)
         if linear.information is not None and not design.spec.is_survey:
             return np.maximum(pooled, 1.0)
@@ -157,7 +155,7 @@ class Landscape:
     def _strengths(self, within: Array) -> Array:
         """A geometric grid that starts where the noise does."""
         curves = np.array([np.trace(each) / len(each) for each in self._precisions[1]])[within]
-        cuts = _FIRST_CUT * np.sqrt(self.dispersions[within] / (self.people * curves))
+        cuts = _FIRST_CUT * np.sqrt(self.dispersions[within] / (self.sample_size * curves))
         power = 1 + self.penalty.adaptive
         weakest = np.exp(np.median(np.log(curves * cuts**power + 1e-12)))
         return np.asarray(weakest * _RATIO ** (power * np.arange(_MOST_STEPS)))
@@ -165,12 +163,16 @@ class Landscape:
     def walk(self, block: str, base: Submodel) -> Iterator[Step]:
         """The path of one block, until no term is left. The other blocks keep the base's terms, unpenalized."""
         within, support = self.grouping.within(block), base.support
-        objective = self.on(self._steadied(self.sketch), support)
+        objective = self.on(self._ridged(self.sketch), support)
         start = self._nearest(support, self.pilot) if self.ridge else base.point[support[self.grouping.groups]]
         position = Position.of(objective, start)
         if not position.at.finite[0]:
             return
-        floor = position.at.value[0] - max(_DEEPEST, 10 / self.people) if self.estimator.by_moments else -np.inf
+        floor = (
+            position.at.value[0] - max(_DEEPEST, 10 / self.sample_size)
+            if self.estimator.traits.restrictions is not None
+            else -np.inf
+        )
         for strength in self._strengths(within).tolist():
             penalty = self.group_penalty(strength * within, support)
             position, found = maximize_penalized(objective, position, penalty, self.tolerance, floor)
@@ -185,7 +187,7 @@ class Landscape:
     def shrink(self, strengths: Array, support: Array) -> tuple[Array, bool]:
         """The penalized estimate φ among these terms, to full precision, and whether it is a maximum."""
         point, found = self._nearest(support, self.pilot), False
-        for each in [self._steadied(self.objective), self.objective] if self.ridge else [self.objective]:
+        for each in [self._ridged(self.objective), self.objective] if self.ridge else [self.objective]:
             objective = self.on(each, support)
             position = Position.of(objective, point)
             if position.at.finite[0]:
@@ -216,7 +218,7 @@ class Landscape:
     def loss(self, support: Array, parent: Submodel) -> float:
         """What 2Nℓ would lose between a model and a support within it, by the quadratic model."""
         move = self.filled(self._nearest(support, parent), support) - parent.point
-        return float(self.people * move @ parent.curvature @ move)
+        return float(self.sample_size * move @ parent.curvature @ move)
 
     def losses(self, model: Submodel) -> Array:
         """What 2Nℓ would lose without each of a model's groups, by its quadratic model, (G,)."""
@@ -224,4 +226,4 @@ class Landscape:
         for group in np.flatnonzero(model.support):
             span = self.spans[group]
             losses[group] = model.point[span] @ symmetric_inverse(inverse[span, span]) @ model.point[span]
-        return self.people * losses
+        return self.sample_size * losses

@@ -1,4 +1,4 @@
-"""Selection by a penalty, on any method: screen if need be, walk each block's path, tune, and fit what is left."""
+"""Variable selection on any method: screen if need be, walk each block's penalty path, tune, and fit what is left."""
 
 from dataclasses import dataclass, replace
 
@@ -7,15 +7,15 @@ import pandas as pd
 
 from modelspec.backends.arrays import Array
 from modelspec.errors import FitError
-from modelspec.estimation.protocol import Estimator, Solutions
+from modelspec.estimation.capabilities import Screened
+from modelspec.estimation.protocol import Estimator, Solutions, converged
 from modelspec.estimation.records import Selection
 from modelspec.graphs.registry import Registry
 from modelspec.penalized.folds import cross_validate
 from modelspec.penalized.grouping import BLOCKS
-from modelspec.penalized.path import Landscape, Step
-from modelspec.penalized.restricted import Restricted
+from modelspec.penalized.path import PenalizedProblem, Step
+from modelspec.penalized.restricted import Penalized, Restricted
 from modelspec.penalized.screening import candidates
-from modelspec.penalized.shrunk import Penalized
 from modelspec.penalized.tuning import Information, choose, price_of
 
 _AS_GIVEN = "Standard errors take the selected model as given: they leave out the uncertainty of having chosen it."
@@ -41,7 +41,7 @@ class _Search:
     """Where the search ended. `support` holds every term of a block whose strength is fixed."""
 
     unpenalized: Solutions
-    landscape: Landscape
+    problem: PenalizedProblem
     support: Array
     strengths: dict[str, float]
     tuned: list[str]
@@ -49,7 +49,7 @@ class _Search:
 
     def by_group(self, blocks: list[str]) -> Array:
         """The strengths of these blocks, (G,)."""
-        return np.array([self.strengths[each] if each in blocks else 0.0 for each in self.landscape.grouping.blocks])
+        return np.array([self.strengths[each] if each in blocks else 0.0 for each in self.problem.grouping.blocks])
 
 
 def _search(estimator: Estimator, registry: Registry) -> _Search:
@@ -61,22 +61,22 @@ def _search(estimator: Estimator, registry: Registry) -> _Search:
     tuned = [block for block in blocks if given[block] is None]
     price = price_of(spec.tune, estimator.design.counts.sum(), estimator.layout.size)
     screened = candidates(estimator, penalty, price, tuned) if tuned else None
-    unpenalized = (screened or estimator).settle()
-    landscape = Landscape(unpenalized, penalty)
-    grouping, model = landscape.grouping, landscape.pilot
+    unpenalized = (screened or estimator).search()
+    problem = PenalizedProblem(unpenalized, penalty)
+    grouping, model = problem.grouping, problem.pilot
     paths: dict[str, list[Step]] = {}
-    search = _Search(unpenalized, landscape, model.support, strengths, tuned, paths)
+    search = _Search(unpenalized, problem, model.support, strengths, tuned, paths)
     fixed = [block for block in blocks if block not in tuned]
     if fixed and tuned:
-        model = landscape.refit(_shrunk(search, fixed)[1], model)
-    criterion, done = Information(landscape, price), np.zeros_like(model.support)
+        model = problem.refit(_shrunk(search, fixed)[1], model)
+    criterion, done = Information(problem, price), np.zeros_like(model.support)
     for block in reversed(blocks):
         if grouping.within(block).any():
-            paths[block] = list(landscape.walk(block, model if block in tuned else landscape.pilot))
+            paths[block] = list(problem.walk(block, model if block in tuned else problem.pilot))
             if block in tuned:
                 done = done | grouping.within(block)
                 model, strengths[block] = (
-                    cross_validate(landscape, block, paths[block], model)
+                    cross_validate(problem, block, paths[block], model)
                     if spec.tune == "cv"
                     else choose(criterion, paths[block], model, done)
                 )
@@ -85,51 +85,55 @@ def _search(estimator: Estimator, registry: Registry) -> _Search:
 
 def _shrunk(search: _Search, blocks: list[str]) -> tuple[Array, Array, Array]:
     """With these blocks penalized: the estimate φ, its support, and the strength on each group."""
-    landscape, strengths = search.landscape, search.by_group(blocks)
+    problem, strengths = search.problem, search.by_group(blocks)
     while True:
-        point, found = landscape.shrink(strengths, search.support)
-        active = (landscape.grouping.sizes(point) > 0) | (strengths == 0) & search.support
-        support = landscape.grouping.closed(active)
+        point, found = problem.shrink(strengths, search.support)
+        active = (problem.grouping.sizes(point) > 0) | (strengths == 0) & search.support
+        support = problem.grouping.closed(active)
         if not found:
-            raise _NoMaximumError(landscape.grouping.present(support))
+            raise _NoMaximumError(problem.grouping.present(support))
         # A term that is in the model only for an interaction's sake is no longer penalized.
-        carried = support & ~active & landscape.grouping.penalized
+        carried = support & ~active & problem.grouping.penalized
         if not carried.any():
             return point, support, strengths
         strengths = np.where(carried, 0.0, strengths)
 
 
 def _with_penalty(search: _Search, point: Array, support: Array, strengths: Array) -> Penalized:
-    landscape, grouping = search.landscape, search.landscape.grouping
+    problem, grouping = search.problem, search.problem.grouping
     mask = support[grouping.groups]
     layout = grouping.layout.within(grouping.directions[:, mask], grouping.present(support))
-    penalty = landscape.group_penalty(strengths, support)
-    return Penalized(landscape.estimator, grouping.directions[:, mask], layout, point[mask], penalty)
+    penalty = problem.group_penalty(strengths, support)
+    return Penalized.of(problem.estimator, grouping.directions[:, mask], layout, point[mask], penalty=penalty)
 
 
 def _solved(search: _Search, estimator: Estimator) -> Solutions:
-    return replace(search.unpenalized, estimator=estimator, solution=estimator.checked(estimator.solution), roots=())
+    return replace(search.unpenalized, estimator=estimator, solution=converged(estimator.solution), others=())
+
+
+def _narrowed(estimator: Estimator, present: Array) -> Estimator | None:
+    return estimator.narrowed(present) if isinstance(estimator, Screened) else None
 
 
 def _refitted(search: _Search, support: Array) -> Solutions:
     """The unpenalized fit of a support."""
     if support.all():
         return search.unpenalized
-    landscape, grouping = search.landscape, search.landscape.grouping
+    problem, grouping = search.problem, search.problem.grouping
     present, mask = grouping.present(support), support[grouping.groups]
-    if (narrowed := landscape.estimator.narrowed(present)) is not None:
-        return narrowed.settle()
+    if (narrowed := _narrowed(problem.estimator, present)) is not None:
+        return narrowed.search()
     # Orthonormal directions keep θ whitened, as the solvers and the identification analysis expect.
     directions, factor = np.linalg.qr(grouping.directions[:, mask])
-    start = factor @ landscape.refit(support, landscape.pilot).point[mask]
+    start = factor @ problem.refit(support, problem.pilot).point[mask]
     return _solved(
-        search, Restricted(landscape.estimator, directions, grouping.layout.within(directions, present), start)
+        search, Restricted.of(problem.estimator, directions, grouping.layout.within(directions, present), start)
     )
 
 
 def _path_table(search: _Search) -> pd.DataFrame:
     """Standardized coefficients at each strength. Those that were screened out stay at zero."""
-    grouping, columns = search.landscape.grouping, []
+    grouping, columns = search.problem.grouping, []
     coefficients, rows = grouping.layout.coefficients, np.nonzero(grouping.members)[1]
     for block in BLOCKS:
         shown = [row for row in grouping.layout.rows(block) if coefficients[row].group]
@@ -145,25 +149,25 @@ def _select(estimator: Estimator, registry: Registry) -> Solutions:
     positive = [block for block, strength in search.strengths.items() if strength > 0]
     shrinking = [block for block in positive if block not in search.tuned or spec.refit is False]
     if not shrinking:
-        support, settled = search.support, _refitted(search, search.support)
+        support, solutions = search.support, _refitted(search, search.support)
     else:
         point, support, strengths = _shrunk(search, shrinking)
         if spec.refit:
-            settled = _refitted(search, support)
+            solutions = _refitted(search, support)
         else:
-            settled = _solved(search, _with_penalty(search, point, support, strengths))
-    selected = search.landscape.grouping.selected(support)
+            solutions = _solved(search, _with_penalty(search, point, support, strengths))
+    selected = search.problem.grouping.selected(support)
     selection = Selection(_path_table(search), search.strengths, selected, spec.tune if search.tuned else None)
-    notes = [*settled.notes, _AS_GIVEN]
+    notes = [*solutions.notes, _AS_GIVEN]
     if shrinking and not spec.refit:
         notes.append(f"The penalty shrinks the {' and '.join(shrinking)} coefficients; refit=true would undo that.")
-    carried = search.landscape.estimator.layout.size
+    carried = search.problem.estimator.layout.size
     if carried < estimator.layout.size:
         notes.append(
             f"There were too many moments for the observed rows, so likelihoods of the outcome and of responding first "
             f"cut the {estimator.layout.size} coefficients to {carried} candidates."
         )
-    return replace(settled, notes=tuple(notes), selection=selection)
+    return replace(solutions, notes=tuple(notes), selection=selection)
 
 
 def select(estimator: Estimator, registry: Registry) -> Solutions:
@@ -172,17 +176,17 @@ def select(estimator: Estimator, registry: Registry) -> Solutions:
         return _select(estimator, registry)
     except _NoMaximumError as error:
         # Forcing out a term that matters makes its moment false, and the propensity runs off to hide that.
-        narrowed = estimator.narrowed(error.present) if error.present.sum() < estimator.layout.size else None
+        narrowed = _narrowed(estimator, error.present) if error.present.sum() < estimator.layout.size else None
         if narrowed is None:
             raise FitError(*error.args) from None
-    settled = select(narrowed, registry)
-    return replace(settled, notes=tuple(dict.fromkeys([*settled.notes, _TOO_STRONG])))
+    solutions = select(narrowed, registry)
+    return replace(solutions, notes=tuple(dict.fromkeys([*solutions.notes, _TOO_STRONG])))
 
 
 def penalized_estimator(estimator: Estimator, registry: Registry) -> Estimator:
     """The method with its penalty on every candidate term, at the strengths that are fixed or that tuning chooses."""
     search = _search(estimator, registry)
-    search = replace(search, support=search.landscape.pilot.support)
+    search = replace(search, support=search.problem.pilot.support)
     strengths = search.by_group(list(search.strengths))
-    point, _ = search.landscape.shrink(strengths, search.support)
+    point, _ = search.problem.shrink(strengths, search.support)
     return _with_penalty(search, point, search.support, strengths)

@@ -7,27 +7,27 @@ from itertools import compress
 import numpy as np
 
 from modelspec.backends.arrays import Array
-from modelspec.penalized.path import Landscape, Step, Submodel
+from modelspec.penalized.path import PenalizedProblem, Step, Submodel
 
 _WORTH_TRYING = 3.0  # a backward step is tried if its predicted loss is under this many times what it saves
 
 
-def price_of(tune: str, people: float, parameters: int) -> float:
+def price_of(tune: str, sample_size: float, parameters: int) -> float:
     """The charge for a degree of freedom: B log N under BIC, with B = max(log log s, 1), and otherwise 2."""
-    return float(np.log(people) * max(np.log(np.log(max(parameters, 2))), 1.0)) if tune == "bic" else 2.0
+    return float(np.log(sample_size) * max(np.log(np.log(max(parameters, 2))), 1.0)) if tune == "bic" else 2.0
 
 
 @dataclass(frozen=True)
 class Information:
     """-2Nℓ, plus `price` for each degree of freedom, times its over-dispersion."""
 
-    landscape: Landscape
+    problem: PenalizedProblem
     price: float
 
     @cached_property
     def charges(self) -> Array:
         """What each group costs, (G,)."""
-        return np.asarray(self.price * self.landscape.dispersions * self.landscape.freedom)
+        return np.asarray(self.price * self.problem.dispersions * self.problem.freedom)
 
     def bound(self, support: Array) -> float:
         """No fit of this support scores less."""
@@ -35,17 +35,17 @@ class Information:
 
     def __call__(self, model: Submodel) -> float:
         """Less is better."""
-        return 2 * self.landscape.people * (self.landscape.top - model.value) + self.bound(model.support)
+        return 2 * self.problem.sample_size * (self.problem.top - model.value) + self.bound(model.support)
 
 
 def _backward(criterion: Information, model: Submodel, open_groups: Array) -> Submodel:
     """Remove one term at a time while that improves the criterion."""
-    landscape = criterion.landscape
+    problem = criterion.problem
     while True:
-        ratios = landscape.losses(model) / (criterion.charges + 1e-9)
-        worth = landscape.grouping.removable(model.support) & open_groups & (ratios < _WORTH_TRYING)
+        ratios = problem.losses(model) / (criterion.charges + 1e-9)
+        worth = problem.grouping.removable(model.support) & open_groups & (ratios < _WORTH_TRYING)
         for group in np.flatnonzero(worth)[np.argsort(ratios[worth], kind="stable")]:
-            smaller = landscape.refit(model.support & (np.arange(len(worth)) != group), model)
+            smaller = problem.refit(model.support & (np.arange(len(worth)) != group), model)
             if criterion(smaller) <= criterion(model) + 1e-6:
                 model = smaller
                 break
@@ -55,10 +55,10 @@ def _backward(criterion: Information, model: Submodel, open_groups: Array) -> Su
 
 def choose(criterion: Information, path: list[Step], base: Submodel, open_groups: Array) -> tuple[Submodel, float]:
     """The best support of a path after backward steps among `open_groups`, and the least strength that led to it."""
-    landscape = criterion.landscape
+    problem = criterion.problem
     first = {step.support.tobytes(): step for step in reversed([*path, Step(0.0, base.point, base.support)])}
     steps = sorted(first.values(), key=lambda step: step.support.sum())
-    losses = np.array([landscape.loss(step.support, base) for step in steps])
+    losses = np.array([problem.loss(step.support, base) for step in steps])
     charges = np.array([criterion.charges @ step.support for step in steps])
     # A support that is far too small is also the slowest to fit.
     hopeful = losses / _WORTH_TRYING + charges <= (losses + charges).min() + 1e-9
@@ -66,7 +66,7 @@ def choose(criterion: Information, path: list[Step], base: Submodel, open_groups
     for step in compress(steps, hopeful | (charges > charges[np.argmin(losses + charges)])):
         if criterion.bound(step.support) > min((score for score, _, _ in tried), default=np.inf):
             break
-        model = landscape.refit(step.support, base)
+        model = problem.refit(step.support, base)
         tried.append((criterion(model), model, step.strength))
     best = int(np.argmin([score for score, _, _ in tried]))
     # One step of the path can remove a useful term together with a useless one, so start from the next larger too.

@@ -1,89 +1,145 @@
-"""The chance of being observed: its columns, and a first fit that finds poor overlap and separation."""
+"""The response model, or propensity: the chance π that the outcome is observed."""
 
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from modelspec.backends.arrays import Array, apply
-from modelspec.backends.kernels.rows import Linear, RowSum
-from modelspec.backends.solvers.newton import Solution, maximize
-from modelspec.design import Design
+from modelspec import thresholds
+from modelspec.backends.arrays import Array, apply, effective_size
+from modelspec.backends.kernels.rows import Linear
+from modelspec.backends.solvers.newton import Solution
+from modelspec.design import Column, Design
 from modelspec.errors import FitError
-from modelspec.estimation.columns import Columns, orthonormal
-from modelspec.graphs.densities import Linked, link_summand, mean_summand, row_summand
+from modelspec.estimation.columns import Columns
+from modelspec.estimation.layout import Layout
+from modelspec.estimation.protocol import Estimator
+from modelspec.graphs.densities import link_summand
+from modelspec.graphs.links import Link
 from modelspec.graphs.moments import odds_summand
 from modelspec.graphs.registry import Registry
+from modelspec.spec import Factor, Regression, Terms
+from modelspec.submodels.regression import Glm, glm
 
-SMALL_CHANCE = 0.01
-_SHARE_WITHOUT_OVERLAP = 0.1
+# The backticks are part of these names, which keeps them apart from the data's columns.
+_OBSERVED, OFFSET = "`observed`", "`offset`"
 
 
+def response_regression(
+    design: Design, registry: Registry, terms: Terms, rows: Array, offset: Array | None = None
+) -> Glm:
+    """The regression of r on these rows, in a design that holds r and any offset (n,) as columns."""
+    table = design.table | {_OBSERVED: Column(design.observed.astype(float), discrete=True)}
+    if offset is not None:
+        terms, table = replace(terms, offsets=(Factor.of(OFFSET),)), table | {OFFSET: Column(offset)}
+    model = Regression(Factor.of(_OBSERVED), terms, "binomial", design.spec.propensity_link)
+    return glm(replace(design, table=table), model, registry, rows, "propensity")
+
+
+def response_model(design: Design, registry: Registry) -> Glm:
+    """The regression of r on all rows, on those of the propensity's terms that are always observed."""
+    assert design.spec.propensity is not None
+    terms = design.spec.propensity.without(design.spec.outcome_columns)
+    return response_regression(design, registry, terms if terms.terms else Terms(), np.arange(len(design.counts)))
+
+
+def unexplained_separation(estimator: Estimator, solution: Solution) -> bool:
+    """Whether the propensity ran to infinity on rows that the always-observed terms do not make certain to respond."""
+    design, rows = estimator.design, estimator.layout.rows("propensity")
+    if design.spec.propensity is None or not len(rows):
+        return False
+    travel = estimator.layout.basis[rows] @ solution.flat[0] @ (solution.point[0] - estimator.neutral)
+    moves = np.abs(design.encoder(design.spec.propensity).matrix(design.table)[design.observed] @ travel)
+    if not (moves > thresholds.RAN_OFF).any():
+        return False
+    first = response_model(replace(design, spec=replace(design.spec, propensity_link="logit")), Registry.extended())
+    chances = first.means(first.solution.point[0])[design.observed]
+    return bool(((moves > thresholds.RAN_OFF) & (chances < thresholds.CERTAIN_TO_RESPOND)).any())
+
+
+@dataclass(frozen=True, eq=False)
 class Propensity:
-    """γ is whitened on the observed rows. The first `known` columns are the ones that do not hold the outcome."""
+    """π on the observed rows, where γ is whitened. Its first `known` columns do not hold the outcome."""
 
-    def __init__(self, design: Design, registry: Registry) -> None:
-        spec, self.design, self.weights = design.spec, design, design.weights
+    design: Design
+    registry: Registry
+    link: Link
+    rows: Array
+    columns: Columns
+    known: int
+    shift: Array | None = None  # added to the predictor by a sensitivity analysis
+
+    @staticmethod
+    def of(design: Design, registry: Registry) -> "Propensity":
+        """That of the design's formula."""
+        spec, rows = design.spec, np.flatnonzero(design.observed)
         assert spec.propensity is not None
-        self.density = Linked(registry.families["binomial"], registry.links[str(spec.propensity_link)])
-        self.rows = np.flatnonzero(design.observed)
-        encoder = design.encoder(spec.propensity)
-        hidden = np.array([bool(term and term.columns & spec.outcome_columns) for term in encoder.terms], dtype=bool)
-        self.known = int((~hidden).sum())
-        self.columns = Columns(design, spec.propensity, self.rows, np.argsort(hidden, kind="stable"))
-        self.layout = self.columns.layout("propensity")
-        self.linear = self.columns.linear(0)
-        self.visible = orthonormal(encoder.matrix(design.table)[:, ~hidden], self.weights)
-        self.level = float(self.predictor(self.weights[self.rows].sum()))
-        self.neutral = self.columns.project(np.full(len(self.rows), self.level))
+        terms = design.encoder(spec.propensity).terms
+        hidden = np.array([bool(term and term.columns & spec.outcome_columns) for term in terms], dtype=bool)
+        columns = Columns(design, spec.propensity, rows, np.argsort(hidden, kind="stable"))
+        return Propensity(
+            design, registry, registry.links[str(spec.propensity_link)], rows, columns, int((~hidden).sum())
+        )
 
     @property
-    def nonignorable(self) -> bool:
-        """Whether it holds the outcome."""
-        return self.known < self.columns.size
+    def layout(self) -> Layout:
+        """Its coefficients."""
+        return self.columns.layout("propensity")
+
+    @property
+    def neutral(self) -> Array:
+        """The γ that gives everyone the response rate."""
+        return self.columns.project(np.full(len(self.rows), self.predictor(self.columns.weights.sum())))
+
+    def linear(self, start: int = 0) -> Linear:
+        """Its predictor, with γ from θ[start] on."""
+        return Linear(self.columns.matrix, start, self.shift)
 
     def predictor(self, chances: Array) -> Array:
         """The link of these chances."""
-        return link_summand(self.density.link).value(np.clip(chances, 1e-12, 1 - 1e-12))
+        return link_summand(self.link).value(np.clip(chances, 1e-12, 1 - 1e-12))
 
-    def odds(self, point: Array, orders: tuple[tuple[int, ...], ...] = ((),)) -> tuple[Array, ...]:
-        """1/π - 1 on the observed rows, or its derivatives in the predictor: (B, q) -> (B, n)."""
-        return odds_summand(self.density.link)(orders, self.linear(point))
-
-    def _likelihood(self, weights: Array, start: Array) -> Solution:
-        total = RowSum(row_summand(self.density), [Linear(self.visible, 0)], [self.design.observed.astype(float)])
-        return maximize(total.objective(weights), np.tile(start, (len(weights), 1)), tolerance=1e-3)
+    def inverse(self, point: Array) -> Array:
+        """1/π on the observed rows: (B, q) -> (B, n)."""
+        return 1 + odds_summand(self.link).value(self.linear()(point))
 
     @cached_property
-    def _first_fit(self) -> Solution:
-        return self._likelihood(self.weights[None], self.level * self.weights @ self.visible)
+    def first_fit(self) -> Glm:
+        """The likelihood of its always-observed terms, which gives a start, and shows poor overlap and separation."""
+        return response_model(self.design, self.registry)
 
     @property
     def chances(self) -> Array:
-        """Each row's chance of being observed, by the always-observed terms alone."""
-        return mean_summand(self.density.link).value(self.visible @ self._first_fit.point[0])
+        """Each row's chance of being observed, by the first fit."""
+        return self.first_fit.means(self.first_fit.solution.point[0])
+
+    def _nearest(self, points: Array) -> Array:
+        return self.columns.project((points @ self.first_fit.columns.matrix.T)[..., self.rows])
 
     @property
     def start(self) -> Array:
-        """γ from the likelihood of the always-observed terms."""
-        return self.columns.project(self.visible[self.rows] @ self._first_fit.point[0])
+        """γ from the first fit."""
+        return self._nearest(self.first_fit.solution.point[0])
 
-    def escape(self, weights: Array) -> Array:
+    def separation(self, weights: Array) -> Array:
         """How far separation sends γ under each row of weights, (B, q)."""
-        first = self._first_fit
-        solution = first if (weights == self.weights).all() else self._likelihood(weights, first.point[0])
-        moves = apply(solution.flat, solution.point) @ self.visible[self.rows].T
-        return np.broadcast_to(self.direction(moves), (len(weights), self.columns.size))
-
-    def direction(self, moves: Array) -> Array:
-        """The change in γ that moves the predictor by this much on the observed rows."""
-        return np.asarray(self.columns.project(moves) - self.columns.project(np.zeros(len(self.rows))))
+        solution = self.first_fit.solution
+        if (weights != self.design.weights).any():
+            solution = self.first_fit.refit(weights, solution.point.repeat(len(weights), 0)).main
+        return np.broadcast_to(self._nearest(apply(solution.flat, solution.point)), (len(weights), self.columns.size))
 
     def check_overlap(self) -> None:
-        """Refuse data in which many people had almost no chance of being observed."""
-        share = self.weights @ (self.chances < SMALL_CHANCE)
-        if share >= _SHARE_WITHOUT_OVERLAP:
+        """Refuse data in which many rows had almost no chance of being observed."""
+        share = self.design.weights @ (self.chances < thresholds.SMALL_CHANCE)
+        if share >= thresholds.SHARE_WITHOUT_OVERLAP:
             raise FitError(
                 f"There is too little overlap: by the propensity's always-observed terms, {share:.0%} of rows have a "
-                f"chance below {SMALL_CHANCE} of being observed, so no observed rows can stand for them. Restrict the "
-                "data to where outcomes are seen, or use method(complete_case), which extrapolates."
+                f"chance below {thresholds.SMALL_CHANCE} of being observed, so no observed rows can stand for them. "
+                "Restrict the data to where outcomes are seen, or use method(complete_case), which extrapolates."
             )
+
+
+def collapsed(design: Design, size: float) -> bool:
+    """Whether weighting leaves so small an effective sample size that a few units decide the fit."""
+    before = effective_size(design.unit_weights[design.observed], design.counts[design.observed])
+    return bool(size < thresholds.COLLAPSED_SHARE * before)

@@ -7,7 +7,7 @@ import pytest
 
 import modelspec as ms
 from modelspec.checks import subject
-from modelspec.checks.laws import Law
+from modelspec.checks.discretized import Discretized
 from modelspec.checks.run import CHECKS
 from modelspec.study.designs import ContinuousShadow
 from modelspec.submodels.regression import complete_case
@@ -76,7 +76,7 @@ def test_the_grid_has_the_familys_moments(family, draw, variance):
     )
     regression = complete_case(model.design, model.registry)
     point = regression.solution.point[0]
-    law, means = Law.of(regression, point, model.design.table), regression.means(point)
+    law, means = Discretized.of(regression, point, model.design.table), regression.means(point)
     expected = variance(means, regression.layout.values(point)[-1])
     np.testing.assert_allclose((law.centres[:, 0] + regression.centre - means) / np.sqrt(expected), 0, atol=0.01)
     np.testing.assert_allclose(law.spreads[:, 0] ** 2 / expected, 1, atol=0.04)

@@ -11,10 +11,10 @@ from pytensor.compile.mode import Mode
 from scipy.special import expit
 
 import modelspec as ms
-from modelspec.backends.runtime import tuning
+from modelspec.backends.lowering import dispatch
+from modelspec.estimation.protocol import generic_point
 from modelspec.estimators import quadrature
 from modelspec.estimators.joint import likelihood as joint
-from modelspec.estimators.methods import build
 from modelspec.estimators.shadow import conditional
 from modelspec.submodels.nuisance import automatic, cells
 
@@ -59,11 +59,11 @@ def sample(size, seed=0):
 
 def estimator_of(formula, data):
     model = ms.Model(formula, data)
-    return build(model.design, model.registry)
+    return model.registry.build(model.design)
 
 
 def derivatives(estimator, point, weights=None):
-    weights = estimator.weights[None] if weights is None else weights
+    weights = estimator.design.weights[None] if weights is None else weights
     return estimator.objective(weights)(np.tile(point, (len(weights), 1)), np.arange(len(weights)))
 
 
@@ -73,23 +73,26 @@ def assert_close(ours, theirs, tolerance):
 
 def assert_linearized(estimator, point):
     """The scores are the gradient's derivative in the weights, with all that is fitted first refitted."""
-    step = 1e-4 * estimator.weights * np.random.default_rng(1).normal(size=len(estimator.weights))
-    moved, linear = derivatives(estimator, point, estimator.weights + [[1], [-1]] * step), estimator.linearize(point)
+    step = 1e-4 * estimator.design.weights * np.random.default_rng(1).normal(size=len(estimator.design.weights))
+    moved, linear = (
+        derivatives(estimator, point, estimator.design.weights + [[1], [-1]] * step),
+        estimator.linearize(point),
+    )
     assert_close(step @ linear.scores, (moved.gradient[0] - moved.gradient[1]) / 2, 1e-6)
-    assert_close(linear.hessian, moved.hessian.mean(axis=0), 1e-6)
+    assert_close(linear.jacobian, moved.hessian.mean(axis=0), 1e-6)
 
 
 @pytest.mark.parametrize("formula", MODELS)
 def test_derivatives_in_the_weights(formula):
     estimator = pickle.loads(pickle.dumps(estimator_of(formula, sample(150))))
-    assert_linearized(estimator, estimator.generic_point())
+    assert_linearized(estimator, generic_point(estimator.neutral))
 
 
 @pytest.mark.parametrize(("seed", "formula"), list(enumerate(MODELS)))
 def test_fast_derivatives_equal_those_of_the_public_graph(seed, formula):
     model = ms.Model(formula, sample(120, seed))
     graph, estimator = model.graph(), model.solutions.estimator
-    point, variables = estimator.generic_point(), list(graph.parameters.values())
+    point, variables = generic_point(estimator.neutral), list(graph.parameters.values())
     outputs = [graph.objective, *pytensor.grad(graph.objective, variables)]
     function = pytensor.function(variables, outputs, mode=Mode(linker="py", optimizer=None))
 
@@ -108,12 +111,12 @@ def test_fast_derivatives_equal_those_of_the_public_graph(seed, formula):
 @pytest.mark.parametrize("formula", [MODELS[index] for index in (0, 2, 8, 10, 11, 12, 13, 14)])
 def test_a_batch_with_zero_weights_equals_fits_to_the_resamples(formula):
     model = ms.Model(formula, sample(300))
-    settled = build(model.design, model.registry).settle()
-    estimator = settled.estimator
-    factors = np.random.default_rng(2).poisson(1.0, (2, len(estimator.weights))) * 1.0
-    weights = factors * estimator.weights
-    batch = estimator.refit(weights / weights.sum(axis=1, keepdims=True), settled.solution.point.repeat(2, 0)).main
-    alone = build(model.design.reweighted(factors[1]), model.registry).settle()
+    solutions = model.registry.build(model.design).search()
+    estimator = solutions.estimator
+    factors = np.random.default_rng(2).poisson(1.0, (2, len(estimator.design.weights))) * 1.0
+    weights = factors * estimator.design.weights
+    batch = estimator.refit(weights / weights.sum(axis=1, keepdims=True), solutions.solution.point.repeat(2, 0)).main
+    alone = model.registry.build(model.design.reweighted(factors[1])).search()
     assert batch.converged.all()
     assert_close(estimator.layout.values(batch.point[1]), alone.estimator.layout.values(alone.solution.point[0]), 1e-4)
 
@@ -135,22 +138,21 @@ def test_the_threaded_loop_equals_numpy(monkeypatch):
     data = sample(2000)
     for method in ("pseudo", "conditional"):
         estimator = estimator_of(f"counted ~ z | family(poisson) | shadow(z) | method({method})", data)
-        estimator.level = 3
-        weights = estimator.weights * np.random.default_rng(0).poisson(1.0, (2, len(estimator.weights)))
-        with tuning.pinned(compiled=True):
+        estimator = estimator.at_level(3)[0] if method == "pseudo" else estimator
+        weights = estimator.design.weights * np.random.default_rng(0).poisson(1.0, (2, len(estimator.design.weights)))
+        with dispatch.pinned(compiled=True):
             fast = derivatives(estimator, estimator.start, weights)
-        with tuning.pinned(compiled=False):
+        with dispatch.pinned(compiled=False):
             plain = derivatives(estimator, estimator.start, weights)
-        assert estimator.terms > 200_000
+        assert estimator.cost > 200_000
         for name, value in vars(plain).items():
             assert_close(getattr(fast, name), value, 1e-11)
 
 
-@pytest.mark.parametrize("shortcut", ["_MANY_COLUMNS", "_MANY_PAIRS"])
-def test_the_shortcuts_for_large_pair_sums_change_nothing(shortcut, monkeypatch):
+def test_the_shortcut_for_large_pair_sums_changes_nothing(monkeypatch):
     data, formula = sample(250), "y ~ u + c + b * z + offset(z / 3) | shadow(z) | method(conditional)"
     plain = ms.fit(formula, data)
-    monkeypatch.setattr(conditional, shortcut, 0)
+    monkeypatch.setattr(conditional, "_MANY_PAIRS", 0)
     fit = ms.fit(formula, data)
     assert fit.params["status"].equals(plain.params["status"])
     assert 0 < fit.coef.isna().sum() < len(fit.coef)
@@ -185,10 +187,10 @@ def test_a_subset_of_pairs_is_announced_reproducible_and_counted(monkeypatch):
 def test_nodes_leave_an_error_far_below_the_standard_error(formula, finer):
     data = sample(1000).assign(skewed=lambda data: np.exp(data["z"]))
     data["close"] = data["y"].fillna(data["proxy"]) + 0.2 * np.random.default_rng(3).normal(size=len(data))
-    settled = estimator_of(formula, data).settle()
-    exact, _ = settled.estimator._at_level(finer)
-    assert exact.terms > 2 * settled.estimator.terms
-    at = derivatives(exact, settled.solution.point[0])
+    solutions = estimator_of(formula, data).search()
+    exact, _ = solutions.estimator.at_level(finer)
+    assert exact.cost > 2 * solutions.estimator.cost
+    at = derivatives(exact, solutions.solution.point[0])
     assert len(data) * at.gradient[0] @ np.linalg.solve(-at.hessian[0], at.gradient[0]) < 1e-3**2
 
 
@@ -198,10 +200,13 @@ def test_nodes_leave_an_error_far_below_the_standard_error(formula, finer):
 )
 def test_a_subsample_scouts_for_other_peaks(formula, clear, monkeypatch):
     data = sample(1500).assign(id=range(1500))
-    plain = estimator_of(f"{formula} | cluster(id)", data).settle()
-    monkeypatch.setattr(joint, "_SCOUT_ROWS", 200)
-    scouted = estimator_of(f"{formula} | cluster(id)", data).settle()
-    assert (plain.estimator.many_peaks, scouted.estimator.many_peaks) == (True, not clear)
+    plain = estimator_of(f"{formula} | cluster(id)", data).search()
+    monkeypatch.setattr(joint, "_PILOT_ROWS", 200)
+    scouted = estimator_of(f"{formula} | cluster(id)", data).search()
+    assert (plain.estimator.traits.maxima, scouted.estimator.traits.maxima) == (
+        "several",
+        "unknown" if clear else "several",
+    )
     assert_close(scouted.solution.point, plain.solution.point, 1e-7)
 
 
@@ -215,13 +220,13 @@ def test_a_sum_stays_in_range_when_every_term_underflows():
 @pytest.mark.parametrize("clauses", ["shadow(z, u) | method(pseudo)", "shadow(z) | method(conditional)"])
 def test_memory_never_holds_the_grid(clauses):
     estimator = estimator_of(f"y ~ u + z | {clauses}", sample(2500))
-    with tuning.pinned(compiled=False):
+    with dispatch.pinned(compiled=False):
         tracemalloc.start()
         estimator.linearize(estimator.start)
         _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
-    assert estimator.terms > 1_000_000
-    assert peak < 8 * len(estimator.outcome.rows) ** 2
+    assert estimator.cost > 1_000_000
+    assert peak < 8 * len(estimator.models.outcome.rows) ** 2
 
 
 @pytest.mark.parametrize(
@@ -241,11 +246,11 @@ def test_the_true_departure_recovers_the_truth(clauses, column, parameter):
     if column == "z" and "nuisance" not in clauses:
         chance = expit(0.5 * z - 0.5 * data["y"])
     data["y"] = data["y"].where(rng.random(len(z)) < chance)
-    settled = estimator_of(f"y ~ u + z | {clauses}", data).settle()
-    estimator = settled.estimator
+    solutions = estimator_of(f"y ~ u + z | {clauses}", data).search()
+    estimator = solutions.estimator
     errors = [
         np.abs(
-            estimator.layout.values(estimator.shifted(value).solve(settled.solution.point).point[0])[:3] - [0, 0.5, 1]
+            estimator.layout.values(estimator.shifted(value).solve(solutions.solution.point).point[0])[:3] - [0, 0.5, 1]
         )
         for value in (0.0, 0.5)
     ]

@@ -2,15 +2,16 @@
 
 import numpy as np
 import pandas as pd
+import pytensor
 import pytensor.tensor as pt
 import pytest
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import modelspec as ms
-from modelspec.estimators.methods import ESTIMATORS
+from modelspec.estimators import methods
 from modelspec.graphs.densities import Linked, link_summand, mean_summand, row_summand
 from modelspec.graphs.registry import Registry
-from modelspec.spec.rules import METHODS
+from modelspec.spec import METHODS
 
 REGISTRY = Registry.extended()
 LAWS = {
@@ -70,7 +71,7 @@ def test_a_binary_density_keeps_its_digits_in_the_tails(link):
 
 
 def test_the_language_names_exactly_the_methods_that_have_estimators():
-    assert METHODS.keys() == ESTIMATORS.keys()
+    assert METHODS.keys() == {method.name for method in methods.METHODS}
 
 
 @pytest.fixture(scope="module")
@@ -104,8 +105,32 @@ def test_a_link_of_ones_own(data):
 
 @pytest.mark.parametrize(
     ("extension", "message"),
-    [("student", "must be a Family, a Link or a Penalty"), (ms.Family("f", max, ("cauchit",)), "needs links from")],
+    [
+        ("student", "must be a Family, a Link, a Penalty or a Method"),
+        (ms.Family("f", max, ("cauchit",)), "needs links from"),
+    ],
 )
 def test_a_faulty_extension_is_named(extension, message, data):
     with pytest.raises(ms.UsageError, match=message):
         ms.fit("y ~ u", data, extensions=[extension])
+
+
+def _skewed_t(y, mean, scale, df, skew):
+    residual = (y - mean.value) / scale
+    stretched = residual / pt.switch(residual > 0, 1 + skew, 1 - skew)
+    constant = pt.gammaln((df + 1) / 2) - pt.gammaln(df / 2) - pt.log(df * np.pi) / 2 - pt.log(scale)
+    return constant - (df + 1) / 2 * pt.log1p(stretched**2 / df)
+
+
+def test_a_family_with_several_parameters_each_on_its_own_scale():
+    rng = np.random.default_rng(0)
+    u, size = rng.normal(size=3000), np.abs(rng.standard_t(5, 3000))
+    data = pd.DataFrame({"u": u, "y": u + 2 * np.where(rng.random(3000) < 0.7, 1.4 * size, -0.6 * size)})
+    family = ms.Family("t", _skewed_t, dispersion="scale", location=True, parameters={"df": "log", "skew": "atanh"})
+    model = ms.Model("y ~ u | family(t)", data, extensions=[family])
+    params, graph = model.fit(vcov="model").params, model.graph()
+    assert (np.abs(params["estimate"] - [0, 1, 2, 5, 0.4]) < 3 * params["se"]).all()
+    variables = list(graph.parameters.values())
+    slope = pytensor.function(variables, pytensor.grad(graph.objective, variables), mode=pytensor.Mode("py", None))
+    curvature = optimize.approx_fprime(params["estimate"], lambda at: np.concatenate(slope(at[:2], at[2:])), 1e-7)
+    np.testing.assert_allclose(params["se"], np.sqrt(np.diag(np.linalg.inv(-3000 * curvature))), rtol=1e-3)

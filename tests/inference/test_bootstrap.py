@@ -5,7 +5,6 @@ from samples import METHODS, quiet_fit, study
 from scipy import stats
 
 import modelspec as ms
-from modelspec.design.sampling import Sampling
 
 DATA = study(rows=600)
 TABLE_1 = "teacher ~ health + father | shadow(father) | nuisance(health ~ father, link=logit)"
@@ -17,7 +16,7 @@ def test_a_replicate_is_the_fit_of_its_resample(method):
     formula = f"y ~ u + b + z | {METHODS[method]}"
     fit = ms.fit(formula, DATA[:300])
     design = fit.model.design
-    factors = Sampling.of(design).resample(np.random.default_rng([5, 0]), 1)[0]
+    factors = design.sampling.resample(np.random.default_rng([5, 0]), 1)[0]
     refit = ms.fit(f"{formula} | counts(n)", DATA[:300].assign(n=factors[design.source_rows].round()))
     # The automatic nuisance keeps its bins and terms, and GMM its first step's scales.
     tolerance = {"automatic": 1.0, "gmm": 0.02}.get(method, 2e-3)

@@ -29,7 +29,7 @@ def test_the_share_is_the_expected_sandwich_over_the_variance(design):
     estimates = [fit._estimate for fit in fits]
     seen = sum(each.errors(each.jacobian[:2]) ** 2 for each in estimates)
     variance = sum((each.values[:2] - [0, 1]) ** 2 for each in estimates)
-    np.testing.assert_allclose(estimates[0]._retained(np.eye(3)[:2]), seen / variance, rtol=0.01)
+    np.testing.assert_allclose(estimates[0].retained(np.eye(3)[:2]), seen / variance, rtol=0.01)
 
 
 @pytest.mark.parametrize("method", ["complete_case", "pseudo", "conditional", "selection", "auxiliary"])
@@ -71,3 +71,15 @@ def test_skewed_survey_weights_are_ordinary(seed):
     data = study(seed, rows=2000).assign(w=rng.lognormal(0, 1, 2000), k=np.arange(2000) % 30, s=np.arange(2000) % 15)
     for design in ("", "| cluster(k) | strata(s)"):
         assert set(statuses(ms.fit(f"y ~ u + b + z | weights(w) {design}", data)).values()) == {"ok"}
+
+
+def test_a_dominant_weight_made_by_tilting():
+    """One observed row far out in x stands for all the missing rows there."""
+    rng = np.random.default_rng(0)
+    x = np.r_[rng.normal(size=300), 5.0, rng.normal(5, 0.3, 150)]
+    seen = np.r_[rng.random(300) < 0.9, True, np.zeros(150, dtype=bool)]
+    data = pd.DataFrame({"x": x, "y": np.where(seen, x + rng.normal(size=451), np.nan)})
+    fit = quiet_fit("y ~ x | propensity(x)", data)
+    assert fit.weighting.weights.max() > 100
+    assert statuses(fit)["x"] == "weak"
+    assert np.isnan([fit.se["x"], fit.mean()["se"], fit.effect("x")["se"].item()]).all()

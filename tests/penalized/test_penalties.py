@@ -8,8 +8,7 @@ import pytest
 
 import modelspec as ms
 from modelspec.backends.solvers.newton import Derivatives
-from modelspec.backends.solvers.proximal import GroupPenalty, Position, maximize_penalized
-from modelspec.estimators.methods import build
+from modelspec.backends.solvers.proximal import GroupPenalty, Position, SmoothedPenalty, maximize_penalized
 from modelspec.graphs.penalties import PENALTIES, penalty_summand
 from modelspec.penalized.selection import penalized_estimator
 from modelspec.study.designs import TiltingExperiment
@@ -44,10 +43,12 @@ def test_orthonormal_groups_are_thresholded_by_their_length(name):
     assert ((found == 0) == (expected == 0)).all()
 
 
-def test_the_rounded_penalty_has_the_derivatives_of_its_value():
+def test_the_smoothed_penalty_has_the_derivatives_of_its_value():
     penalty = GroupPenalty(penalty_summand(BY_NAME["scad"]), np.array([0, 0, 1, 2, 2, 3]), np.array([0.5, 1, 1, 0]))
     point, radii = np.array([0.7, -0.6, 0.4, 0.03, 0.04, 2.0]), np.full(4, 0.1)
-    at, up, down = (penalty.rounded(point + step * np.eye(6), radii) for step in (0, 1e-6, -1e-6))
+    at, up, down = (
+        SmoothedPenalty(penalty, radii)(point + step * np.eye(6), np.arange(6)) for step in (0, 1e-6, -1e-6)
+    )
     np.testing.assert_allclose((up.value - down.value) / 2e-6, at.gradient[0], atol=1e-7)
     np.testing.assert_allclose((up.gradient - down.gradient) / 2e-6, at.hessian[0], atol=1e-6)
 
@@ -102,9 +103,11 @@ def test_the_shrunk_sandwich_is_the_derivative_in_the_row_weights(data, clause):
     estimate = fit._estimate
     estimator, step = estimate.estimator, 2e-6
     rows = np.flatnonzero(estimator.design.observed)[:3]
-    moves = step * (np.eye(len(estimator.weights))[rows] - estimator.weights)
-    up, down = (estimator.refit(estimator.weights + each, np.tile(estimate.point, (3, 1))) for each in (moves, -moves))
-    assert np.abs(estimator.penalty.rounded(estimate.point[None], estimator.radii).hessian).max() > 0.3
+    moves = step * (np.eye(len(estimator.design.weights))[rows] - estimator.design.weights)
+    up, down = (
+        estimator.refit(estimator.design.weights + each, np.tile(estimate.point, (3, 1))) for each in (moves, -moves)
+    )
+    assert np.abs(estimator.smoothed(estimate.point[None], np.zeros(1, int)).hessian).max() > 0.3
     np.testing.assert_allclose((up.main.point - down.main.point) / (2 * step), estimate.influence[rows], atol=1e-4)
 
 
@@ -124,7 +127,7 @@ def test_shrinkage_does_not_count_against_the_moments(data):
 
 def test_the_graph_is_the_penalized_tilting_objective(data):
     model = ms.Model(f"{SMALL.formula} | penalty(lasso, outcome=0.06, propensity=0.01)", data)
-    graph, solver = model.graph(), penalized_estimator(build(model.design, model.registry), model.registry)
+    graph, solver = model.graph(), penalized_estimator(model.registry.build(model.design), model.registry)
     variables = [graph.parameters[name] for name in ("outcome", "propensity", "multipliers")]
     evaluate = pytensor.function(
         variables, [graph.objective, *pt.grad(graph.objective, variables)], mode=pytensor.Mode("py", None)
@@ -149,7 +152,7 @@ def test_the_graph_is_the_penalized_tilting_objective(data):
 
     away = solver.start + np.random.default_rng(0).uniform(0.02, 0.06, 8)
     for point in (away, solver.start):
-        expected = solver.objective(solver.weights[None])(point[None], np.zeros(1, int)).gradient[0]
+        expected = solver.objective(solver.design.weights[None])(point[None], np.zeros(1, int)).gradient[0]
         np.testing.assert_allclose(at(point), expected, atol=1e-6)
     active = solver.start != 0
     assert not active.all()

@@ -4,60 +4,71 @@
 is whether y is observed (a selection model) or a proxy of y (an auxiliary model).
 """
 
-from abc import abstractmethod
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 from modelspec.backends.arrays import Array
 from modelspec.backends.kernels.grids import LogSum
-from modelspec.backends.kernels.rows import RowSum
-from modelspec.backends.lowering.summand import Tensor
-from modelspec.backends.solvers.newton import Derivatives, Objective
+from modelspec.backends.kernels.objectives import Objective, Weighted
+from modelspec.backends.solvers.multistart import distinct, scattered
 from modelspec.design import Design, Table
 from modelspec.errors import DataError
 from modelspec.estimation.columns import take
 from modelspec.estimation.layout import Layout
-from modelspec.estimation.protocol import Estimator, Graph, Linearization, Solutions
+from modelspec.estimation.protocol import Estimator, Linearization, Solutions, Traits
 from modelspec.estimators.quadrature import check_size, log_sum, refine
 from modelspec.graphs.registry import Registry
 from modelspec.submodels.nodes import trapezoid
 from modelspec.submodels.regression import Glm, complete_case
 
-_SCOUT_ROWS = 5_000
+_PILOT_ROWS = 5_000
 _CLEAR_LEAD = 30.0  # a ratio statistic on that many rows
 
 
+def incomplete_outcome(design: Design, registry: Registry) -> Glm:
+    """The complete-case regression, after refusing an outcome that is never missing."""
+    if design.observed.all():
+        raise DataError(
+            f"`{design.spec.outcome.response.label}` is never missing, so the {design.spec.method} method has "
+            "nothing to sum over. Declare its code for missing, if it has one; otherwise fit the regression alone."
+        )
+    return complete_case(design, registry)
+
+
+def joint_fields(outcome: Glm, second: Glm, neutral: Array, start: Array, traits: Traits) -> dict[str, Any]:
+    """The fields of a `Joint`, given the second model's parts of `neutral` and `start`."""
+    return {
+        "design": outcome.design,
+        "layout": Layout.join([outcome.layout, second.layout]),
+        "neutral": np.concatenate([outcome.neutral, neutral]),
+        "start": np.concatenate([outcome.safe_start, start]),
+        "traits": replace(traits, maxima="several", regression=outcome),
+        "outcome": outcome,
+        "second": second,
+    }
+
+
+@dataclass(eq=False, kw_only=True)
 class Joint(Estimator):
-    """θ is the outcome's parameters, then those of `second`, which is a regression on the observed rows."""
+    """θ is the outcome's parameters, then those of `second`, which is a regression on the observed rows.
+
+    `level` sets how fine the grid of a missing outcome is, and `rebuild` binds the same method to another design.
+    """
 
     outcome: Glm
-    many_peaks = True
-    needs_distribution = True
-    level = 0
-
-    def __init__(self, design: Design, registry: Registry) -> None:
-        if design.observed.all():
-            raise DataError(
-                f"`{design.spec.outcome.response.label}` is never missing, so the {design.spec.method} method has "
-                "nothing to sum over. Declare its code for missing, if it has one; otherwise fit the regression alone."
-            )
-        self.design, self.registry, self.weights = design, registry, design.weights
-        self.outcome = complete_case(design, registry)
-        self.second, neutral, start = self._second()
-        self.neutral = np.concatenate([self.outcome.neutral, neutral])
-        self.start = np.concatenate([self.outcome.safe_start, start])
-        (self.name,) = design.spec.outcome_columns
-        self.missing = np.flatnonzero(~design.observed)
-        self.layout = Layout.join([self.outcome.layout, self.second.layout])
-        self.binary = self.outcome.density.family.support == "binary"
-
-    @abstractmethod
-    def _second(self) -> tuple[Glm, Array, Array]:
-        """The second variable's model, with its parts of `neutral` and `start`."""
+    second: Glm
+    rebuild: Callable[[Design], "Joint"]
+    level: int = 0
 
     @cached_property
+    def missing(self) -> Array:
+        """The rows with no outcome."""
+        return np.flatnonzero(~self.design.observed)
+
     def _spreads(self) -> tuple[float, float]:
         """The outcome's spread given its covariates, and given the second variable as well."""
         columns, second = self.outcome.columns, self.second.response
@@ -69,13 +80,15 @@ class Joint(Estimator):
     @cached_property
     def values(self) -> Array:
         """The values that a missing outcome runs over: both levels, or an even grid."""
-        if self.binary:
+        if self.outcome.density.family.support == "binary":
             return np.array([0.0, 1.0])
         means = self.outcome.means(self.outcome.safe_start, take(self.design.table, self.missing))
-        return trapezoid(means, self._spreads[0], self.level, self._spreads[1])
+        spread, detail = self._spreads()
+        return trapezoid(means, spread, self.level, detail)
 
     def _nodes(self) -> Table:
-        return {self.name: replace(self.design.table[self.name], values=self.values)}
+        (name,) = self.design.spec.outcome_columns
+        return {name: replace(self.design.table[name], values=self.values)}
 
     @cached_property
     def unseen(self) -> LogSum:
@@ -90,70 +103,54 @@ class Joint(Estimator):
         return log_sum(factors, len(factors), self.layout.size)
 
     @property
-    def _seen(self) -> list[RowSum]:
-        return [self.outcome.row_sum(), self.second.row_sum(self.outcome.layout.size)]
-
-    @property
     def _masses(self) -> Array:
         """The grid's step, which is 1 between two levels."""
         return np.full(len(self.values), self.values[1] - self.values[0])
 
     @property
-    def terms(self) -> int:
+    def cost(self) -> int:
         """The observed rows, and the others times the nodes."""
         return len(self.outcome.rows) + len(self.missing) * len(self.values)
 
     def objective(self, weights: Array) -> Objective:
         """The weighted log-likelihood."""
-        observed, missing = weights[:, self.outcome.rows], weights[:, self.missing]
-
-        def objective(point: Array, members: Array) -> Derivatives:
-            unseen = self.unseen.derivatives(point, missing[members], self._masses[None])
-            return sum((part.derivatives(point, observed[members]) for part in self._seen), unseen)
-
-        return objective
+        observed, masses = weights[:, self.outcome.rows], np.tile(self._masses, (len(weights), 1))
+        unseen = Weighted(self.unseen, weights[:, self.missing], masses)
+        second = Weighted(self.second.row_sum(self.outcome.layout.size), observed)
+        return unseen + Weighted(self.outcome.row_sum(), observed) + second
 
     def linearize(self, point: Array) -> Linearization:
         """The Hessian and each row's score."""
-        unseen = self.unseen.sensitivities(point, self.weights[self.missing], self._masses)
-        rows, scores = self.outcome.rows, np.empty((len(self.weights), len(point)))
-        scores[self.missing], hessian = unseen.scores, unseen.hessian
-        for model, span in (
-            (self.outcome, slice(self.outcome.layout.size)),
-            (self.second, slice(self.outcome.layout.size, None)),
-        ):
-            seen = model.row_sum()
-            scores[rows, span] = seen.scores(point[span])
-            hessian[span, span] += seen.derivatives(point[None, span], self.weights[None, rows]).hessian[0]
+        unseen = self.unseen.sensitivities(point, self.design.weights[self.missing], self._masses)
+        scores, hessian = np.zeros((len(self.design.weights), len(point))), unseen.hessian
+        scores[self.missing], split = unseen.scores, self.outcome.layout.size
+        for model, span in ((self.outcome, slice(split)), (self.second, slice(split, None))):
+            seen = model.linearize(point[span])
+            scores[:, span] += seen.scores
+            hessian[span, span] += seen.jacobian
         return Linearization(hessian, scores, -hessian)
 
-    def _at_level(self, level: int) -> tuple["Joint", bool]:
-        return self.altered("values", "unseen", level=level), self.binary
+    def at_level(self, level: int) -> tuple[Self, bool]:
+        """The method on a finer and wider grid, and whether its sum is exact."""
+        return replace(self, level=level), self.outcome.density.family.support == "binary"
 
-    def _scouted(self) -> "Joint":
-        """Search from scattered starts on a subsample. If one peak stands out there, all rows need climb only that."""
+    def _after_pilot(self) -> Self:
+        """Search from scattered starts on a subsample. If one maximum stands out there, all rows climb only that."""
         # The rows are sorted, so an even stride is a balanced sample of them.
-        kept = np.arange(len(self.weights)) % (len(self.weights) // _SCOUT_ROWS) == 0
+        kept = np.arange(len(self.design.counts)) % (len(self.design.counts) // _PILOT_ROWS) == 0
         try:
-            scout = type(self)(self.design.reweighted(kept.astype(float)), self.registry)
+            pilot = self.rebuild(self.design.reweighted(kept.astype(float)))
         except DataError:
             return self
-        size = self.layout.size
-        offsets = np.random.default_rng(0).normal(0, 2.5 / np.sqrt(size), (2, size))
-        peaks = scout.solve(scout.start + np.concatenate([np.zeros((1, size)), offsets, -offsets]))
-        best = int(np.argmax(peaks.value))
-        others = np.abs(peaks.point - peaks.point[best]).max(axis=1) > 1e-3
-        close = 2 * kept.sum() * (peaks.value[best] - peaks.value) < _CLEAR_LEAD
-        if not peaks.converged[best] or peaks.flat[best].any() or (others & close).any():
+        found = pilot.solve(np.vstack([pilot.start, scattered(pilot.start, 2)]))
+        best, *others = distinct(found, np.argsort(-found.value).tolist())
+        close = 2 * kept.sum() * (found.value[best] - found.value[others]) < _CLEAR_LEAD
+        if not found.converged[best] or found.flat[best].any() or close.any():
             return self
-        coefficients = scout.layout.shift + scout.layout.basis @ peaks.point[best]
-        return self.altered(start=self.layout.inverse() @ (coefficients - self.layout.shift), many_peaks=False)
+        coefficients = pilot.layout.shift + pilot.layout.basis @ found.point[best]
+        start = self.layout.inverse() @ (coefficients - self.layout.shift)
+        return replace(self, start=start, traits=replace(self.traits, maxima="unknown"))
 
-    def settle(self) -> Solutions:
+    def search(self) -> Solutions:
         """Make the grid finer and wider until the estimate stops moving."""
-        return refine((self._scouted() if len(self.weights) > 6 * _SCOUT_ROWS else self)._at_level)
-
-    def graph(self, point: Tensor) -> Graph:
-        """The weighted log-likelihood."""
-        unseen = self.unseen.graph(point, self.weights[self.missing], self._masses)
-        return Graph(sum((part.graph(point, self.outcome.columns.weights) for part in self._seen), unseen))
+        return refine((self._after_pilot() if len(self.design.counts) > 6 * _PILOT_ROWS else self).at_level)

@@ -1,69 +1,46 @@
 """The selection model: the likelihood of the outcome together with whether it is observed."""
 
+from dataclasses import dataclass, replace
+from functools import partial
+
 import numpy as np
 
 from modelspec.backends.arrays import Array
 from modelspec.design import Column, Design, Table
 from modelspec.errors import UsageError
-from modelspec.estimation.protocol import Departure
-from modelspec.estimators.joint.likelihood import Joint
-from modelspec.estimators.shadow.likelihood import shadow_assumption
+from modelspec.estimation.capabilities import Departure, Sensitive
+from modelspec.estimation.protocol import Solutions, Traits
+from modelspec.estimators.joint.likelihood import Joint, incomplete_outcome, joint_fields
 from modelspec.graphs.densities import link_summand
 from modelspec.graphs.registry import Registry
-from modelspec.submodels.departures import outcome_departure, shadow_departure
-from modelspec.submodels.regression import Glm
-from modelspec.submodels.responding import OFFSET, response_model
+from modelspec.submodels.departures import outcome_departure, shadow_assumption, shadow_departure
+from modelspec.submodels.propensity import OFFSET, response_regression
+
+_FACTORS = "With no outcome in the propensity, the regression's coefficients are those of the complete-case fit."
 
 
-class SelectionModel(Joint):
-    """The likelihood of who responds and what they answer. `shift` is the sensitivity analysis's κ or δ."""
+@dataclass(eq=False, kw_only=True)
+class SelectionModel(Joint, Sensitive):
+    """The likelihood of who responds and what they answer. `shift` is the sensitivity parameter, κ or δ."""
 
-    likelihood = "observed outcomes and who responds"
-    shift = 0.0
+    registry: Registry
+    shift: float = 0.0
 
-    def __init__(self, design: Design, registry: Registry) -> None:
-        super().__init__(design, registry)
-        self.ignorable = self.name not in self.second.model.terms.columns
-        self.assumption = f"The chance that {self.name} is observed follows the propensity model, " + (
-            f"and so does not depend on {self.name} itself."
-            if self.ignorable
-            else f"and {self.name} has exactly the regression's distribution, also where it is missing."
-        )
-        if design.spec.shadows:
-            self.assumption += f" {shadow_assumption(design)}"
-
-    def _propensity(self, offset: Array | None = None) -> Glm:
-        """The regression of being observed, with this added to its predictor."""
-        terms = self.design.spec.propensity
-        assert terms is not None
-        return response_model(self.design, self.registry, terms, self.outcome.rows, offset)
-
-    def _second(self) -> tuple[Glm, Array, Array]:
-        """The search starts where everyone has the same chance."""
-        propensity = self._propensity()
-        level = link_summand(propensity.density.link).value(self.weights[self.outcome.rows].sum())
-        even = propensity.columns.project(np.full(len(self.outcome.rows), level))
-        return propensity, even, even
-
-    def protected(self) -> frozenset[tuple[str, str]]:
-        """The outcome in the propensity, and the shadows that identify its effect."""
-        terms, shadows = self.second.model.terms.terms, set(self.design.spec.shadows)
-        return frozenset(
-            [("propensity", term.label) for term in terms if term.columns == {self.name}]
-            + [("outcome", term.label) for term in self.outcome.model.terms.terms if term.columns <= shadows]
-        )
+    def search(self) -> Solutions:
+        """With no outcome in the propensity the likelihood factors, which a note says."""
+        return replace(super().search(), notes=(_FACTORS,) if self.design.spec.ignorable else ())
 
     def _departure(self) -> tuple[Departure, Array]:
         """The departure, and the column that it multiplies."""
-        if self.ignorable:
-            departure, _ = outcome_departure(self.design, self.weights)
-            return departure, self.design.table[self.name].values - self.outcome.centre
+        (name,) = self.design.spec.outcome_columns
+        if self.design.spec.ignorable:
+            return outcome_departure(self.design)[0], self.design.table[name].values - self.outcome.centre
         if not self.design.spec.shadows:
             raise UsageError(
-                f"The propensity already holds {self.name}, so there is no assumption to vary until you name, in "
+                f"The propensity already holds {name}, so there is no assumption to vary until you name, in "
                 "shadow(...), the covariate that it leaves out."
             )
-        return shadow_departure(self.design, self.weights)
+        return shadow_departure(self.design)
 
     def departure(self) -> Departure:
         """An offset in the propensity: in the outcome where it had none, else in the shadow."""
@@ -71,9 +48,34 @@ class SelectionModel(Joint):
 
     def _nodes(self) -> Table:
         offset = {OFFSET: Column(self.shift * (self.values - self.outcome.centre))}
-        return super()._nodes() | (offset if self.shift and self.ignorable else {})
+        return super()._nodes() | (offset if self.shift and self.design.spec.ignorable else {})
 
     def shifted(self, value: float) -> "SelectionModel":
         """With κ or δ = value."""
-        second = self._propensity(value * self._departure()[1])
-        return self.altered("unseen", shift=value, second=second)
+        terms, offset = self.second.model.terms, value * self._departure()[1]
+        second = response_regression(self.design, self.registry, terms, self.outcome.rows, offset)
+        return replace(self, shift=value, second=second)
+
+
+def selection_model(design: Design, registry: Registry) -> SelectionModel:
+    """A penalty leaves the outcome in the propensity, and the shadows that identify its effect in the regression."""
+    spec, outcome, (name,) = design.spec, incomplete_outcome(design, registry), design.spec.outcome_columns
+    assert spec.propensity is not None
+    second = response_regression(design, registry, spec.propensity, outcome.rows)
+    level = link_summand(second.density.link).value(outcome.columns.weights.sum())
+    even = second.columns.project(np.full(len(outcome.rows), level))  # everyone has the same chance
+    assumption = f"The chance that {name} is observed follows the propensity model, " + (
+        f"and so does not depend on {name} itself."
+        if spec.ignorable
+        else f"and {name} has exactly the regression's distribution, also where it is missing."
+    )
+    traits = Traits(
+        f"{assumption} {shadow_assumption(design)}" if spec.shadows else assumption,
+        likelihood="observed outcomes and who responds",
+        protected=frozenset(
+            [("propensity", term.label) for term in spec.propensity.terms if term.columns == {name}]
+            + [("outcome", term.label) for term in spec.outcome.terms.terms if term.columns <= set(spec.shadows)]
+        ),
+    )
+    fields = joint_fields(outcome, second, even, even, traits)
+    return SelectionModel(**fields, registry=registry, rebuild=partial(selection_model, registry=registry))

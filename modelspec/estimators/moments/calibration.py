@@ -1,10 +1,15 @@
-"""The columns that the weights must balance."""
+"""The second block of the tilting moments, (r/π - 1) · d: the columns d that the weights must balance."""
 
 import numpy as np
 
 from modelspec.backends.arrays import Array, gram
+from modelspec.backends.kernels.rows import Linear
+from modelspec.backends.kernels.stack import Block
 from modelspec.design import Design
 from modelspec.estimation.columns import Columns, whiten
+from modelspec.estimators.moments.scores import column_units
+from modelspec.graphs.links import Link
+from modelspec.graphs.moments import nonrespondent_summand, odds_summand
 from modelspec.spec.defaults import default_calibration
 from modelspec.submodels.propensity import Propensity
 
@@ -16,7 +21,7 @@ def _one_sided(design: Design, propensity: Propensity, optional: Array, side: Ar
     assert design.spec.calibrate is not None
     order = np.argsort(optional, kind="stable")
     raw = design.encoder(design.spec.calibrate).matrix(design.table)[:, order]
-    basis, live = whiten(raw[side], propensity.weights[side])
+    basis, live = whiten(raw[side], design.weights[side])
     elsewhere = np.log(np.where(design.observed, propensity.chances, 1 - propensity.chances) + 1e-300)
     found = np.zeros(len(order), dtype=bool)
     for index in np.flatnonzero(~live & optional[order]):
@@ -26,14 +31,15 @@ def _one_sided(design: Design, propensity: Propensity, optional: Array, side: Ar
 
 
 class Calibration:
-    """`matrix` is orthonormal, on the design's rows in this `order`.
+    """`matrix` is orthonormal, on the design's rows in `order`, which has the observed ones first.
 
     A rare level can be all observed or all missing by chance, and then no weights balance it. The default calibration
     leaves such a column out, unless the propensity or a shadow needs it.
     """
 
-    def __init__(self, design: Design, propensity: Propensity, order: Array) -> None:
-        spec, self.design, self.order = design.spec, design, order
+    def __init__(self, design: Design, propensity: Propensity) -> None:
+        spec, self.design = design.spec, design
+        order = self.order = np.argsort(~design.observed, kind="stable")
         assert spec.calibrate is not None
         assert spec.propensity is not None
         self.columns = Columns(design, spec.calibrate, order)
@@ -71,3 +77,16 @@ class Calibration:
     def raw(self) -> Array:
         """The columns in the data's own units, one for each of `labels`; the first `kept` are balanced."""
         return np.asarray(self.columns.encoder.matrix(self.design.table)[np.ix_(self.order, self.sequence)])
+
+    def blocks(self, propensity: Linear, link: Link) -> list[Block]:
+        """(r/π - 1) · d, on the observed rows and on the others."""
+        seen = int(self.design.observed.sum())
+        return [
+            Block(odds_summand(link), [propensity], [], self.matrix[:seen], self.order[:seen]),
+            Block(nonrespondent_summand(), [], [], self.matrix[seen:], self.order[seen:], continues=True),
+        ]
+
+    def units(self, *, standardized: bool) -> Array:
+        """T such that `matrix` · T are the balanced columns, standardized or in the data's own units."""
+        raw = self.raw()[:, : self.kept]
+        return column_units(self.columns, raw, raw, self.weights, standardized=standardized)

@@ -1,112 +1,117 @@
-"""The tilting moments G = (r/π g(β), (r/π - 1) d), on rows ordered with the observed ones first."""
+"""An estimator that solves any stack of estimating equations, Σ_i w_i G_i(θ) = 0."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-import pytensor.tensor as pt
 
-from modelspec.backends.arrays import Array, apply, block_diagonal, gram
-from modelspec.backends.lowering.summand import Tensor
+from modelspec.backends import tolerances
+from modelspec.backends.arrays import Array, whitening
+from modelspec.backends.kernels.rows import Linear
+from modelspec.backends.kernels.stack import Block, Stack
+from modelspec.backends.solvers.newton import Solution, maximize
+from modelspec.backends.solvers.saddle import MomentObjective, Quadratic, inverse_root
 from modelspec.design import Design
-from modelspec.estimators.moments.calibration import Calibration
-from modelspec.estimators.moments.scores import Score, ScoreAt, standardizer
-from modelspec.graphs.moments import odds_summand
-from modelspec.submodels.propensity import Propensity
+from modelspec.errors import UsageError
+from modelspec.estimation.capabilities import Overidentified
+from modelspec.estimation.layout import Layout
+from modelspec.estimation.protocol import Estimator, Linearization, Refit, Traits, generic_point
+from modelspec.submodels.regression import Glm, regression_of
+
+_GAUSS_NEWTON_STEPS = 8
 
 
-@dataclass(frozen=True)
-class EquationsAt:
-    """G and its derivatives at B points, by the product rule. `odds` is 1/π - 1 with two derivatives, each (B, n')."""
+def independent_moments(stack: Stack, weights: Array, neutral: Array) -> int:
+    """How many moments are no fixed combination of others.
 
-    score: ScoreAt
-    odds: tuple[Array, ...]
-    propensity: Array  # (n', q)
-    calibration: Array  # (n, d)
+    Two that only one row holds are in proportion at any θ. But the proportion moves with θ, so both count.
+    """
+    spread, generic, own = np.zeros((stack.size,) * 2), generic_point(neutral), stack.arranged(weights[None])
+    for point in (generic, 2 * neutral - generic):
+        spread += stack(point[None]).covariance(own)[0]
+        sizes = np.linalg.eigvalsh(spread)
+        if (count := int((sizes > tolerances.DEPENDENT_MOMENT * sizes.max()).sum())) == len(spread):
+            break
+    return count
+
+
+@dataclass(eq=False, kw_only=True)
+class Equations(Estimator, Overidentified):
+    """Its objective is the GMM distance -½ ‖R Ḡ‖², where `root` R (m, m) standardizes the moments."""
+
+    stack: Stack
+    root: Array
+
+    def objective(self, weights: Array) -> MomentObjective:
+        """The GMM distance."""
+        return Quadratic(self.stack, weights, self.root)
+
+    def least_squares(self, weights: Array, start: Array) -> Solution:
+        """The θ that minimizes ‖R Ḡ‖."""
+        quick = 0 if self.traits.restrictions else _GAUSS_NEWTON_STEPS
+        return maximize(Quadratic(self.stack, weights, self.root, quick), start)
+
+    def refit(self, weights: Array, start: Array) -> Refit:
+        """With as many moments as parameters, only a root is a solution."""
+        solution = self.least_squares(weights, start)
+        solved = bool(self.traits.restrictions) | (solution.value > -tolerances.ROOT)
+        return Refit(replace(solution, converged=solution.converged & solved))
 
     @property
-    def _seen(self) -> slice:
-        return slice(0, len(self.propensity))
+    def _own(self) -> Array:
+        return self.stack.arranged(self.design.weights[None])
 
-    @cached_property
-    def values(self) -> Array:
-        """G, (B, n, m)."""
-        score, odds = self.score.values, self.odds[0][..., None]
-        count, seen, size = score.shape
-        values = np.zeros((count, len(self.calibration), size + self.calibration.shape[1]))
-        np.multiply(score, 1 + odds, out=values[:, :seen, :size])
-        np.multiply(self.calibration[:seen], odds, out=values[:, :seen, size:])
-        values[:, seen:, size:] = -self.calibration[seen:]
-        return values
+    def linearize(self, point: Array) -> Linearization:
+        """The information is JᵀS⁻¹J."""
+        at = self.stack(point[None])
+        hessian, scores = self.objective(self.design.weights[None]).sensitivities(at)
+        half = inverse_root(at.covariance(self._own)[0]) @ at.jacobian(self._own)[0]
+        return Linearization(hessian, self.stack.restored(scores), half.T @ half)
 
-    def mean(self, weights: Array) -> Array:
-        """Σ_i c_i G_i, (B, m)."""
-        seen = self._seen
-        excess = np.concatenate([weights[:, seen] * self.odds[0], -weights[:, seen.stop :]], axis=1)
-        first = ((weights[:, seen] + excess[:, seen])[:, None] @ self.score.values)[:, 0]
-        return np.concatenate([first, excess @ self.calibration], axis=1)
+    def residual_moments(self, point: Array) -> Array:
+        """The whitened moments that the parameters cannot absorb."""
+        at = self.stack(point[None])
+        whitened = whitening(at.covariance(self._own)[0], tolerances.VANISHING_MOMENT)
+        unabsorbed = np.linalg.svd(whitened.T @ at.jacobian(self._own)[0])[0][:, -(self.traits.restrictions or 0) :]
+        return self.stack.restored(at.values[0] @ (whitened @ unabsorbed))
 
-    def jacobian(self, weights: Array) -> Array:
-        """Σ_i c_i ∂G_i/∂θ, (B, m, P)."""
-        weights = weights[:, self._seen]
-        own, slopes = self.score.jacobian(weights * (1 + self.odds[0])), weights * self.odds[1]
-        below = gram(self.calibration[self._seen], slopes, self.propensity)
-        zeros = np.zeros((*below.shape[:2], own.shape[2]))
-        return np.block([[own, gram(self.score.values, slopes, self.propensity)], [zeros, below]])
-
-    def _parts(self, multipliers: Array) -> tuple[Array, Array, Array]:
-        """The score's multipliers, what multiplies the odds in λᵀG (B, n'), and ∂(λᵀg)/∂β (B, n', p)."""
-        first, second = np.split(multipliers, [self.score.values.shape[2]], axis=1)
-        factor = apply(self.score.values, first) + apply(self.calibration[self._seen], second)
-        return first, factor, self.score.directional(first)
-
-    def directional(self, multipliers: Array) -> Array:
-        """∂(λᵀG_i)/∂θ, (B, n', P)."""
-        _, factor, slopes = self._parts(multipliers)
-        by_propensity = (factor * self.odds[1])[..., None] * self.propensity
-        return np.concatenate([slopes * (1 + self.odds[0])[..., None], by_propensity], axis=2)
-
-    def curvature(self, multipliers: Array, weights: Array) -> Array:
-        """Σ_i c_i ∂²(λᵀG_i)/∂θ², (B, P, P)."""
-        weights = weights[:, self._seen]
-        first, factor, slopes = self._parts(multipliers)
-        own = self.score.curvature(first, weights * (1 + self.odds[0]))
-        cross = gram(slopes, weights * self.odds[1], self.propensity)
-        last = gram(self.propensity, weights * factor * self.odds[2], self.propensity)
-        return np.block([[own, cross], [cross.mT, last]])
+    def structure(self) -> Array:
+        """JᵀJ."""
+        jacobian = self.stack(generic_point(self.neutral)[None]).jacobian(self._own)[0]
+        return np.asarray(jacobian.T @ jacobian)
 
 
-class Equations:
-    """θ is β and then γ. `order` lists the design's rows as G has them."""
+def predictors(models: Sequence[Glm]) -> list[Linear]:
+    """Each model's linear predictor on every row of its design, where θ holds their coefficients in turn."""
+    found, start = [], 0
+    for model in models:
+        linear = model.columns.linear(start, model.design.table)
+        offset = np.full(len(model.design.counts), model.centre) + (0.0 if linear.offset is None else linear.offset)
+        found.append(replace(linear, offset=offset))
+        start += model.columns.size
+    return found
 
-    def __init__(self, design: Design, score: Score, propensity: Propensity) -> None:
-        self.design, self.score, self.propensity = design, score, propensity
-        self.order = np.argsort(~design.observed, kind="stable")
-        self.calibration = Calibration(design, propensity, self.order)
-        self.split = score.layout.size
-        self.size = score.size + self.calibration.matrix.shape[1]
 
-    @np.errstate(all="ignore")
-    def __call__(self, point: Array) -> EquationsAt:
-        """At (B, P)."""
-        odds = self.propensity.odds(point[:, self.split :], ((), (0,), (0, 0)))
-        return EquationsAt(
-            self.score(point[:, : self.split]), odds, self.propensity.columns.matrix, self.calibration.matrix
-        )
+def equations(design: Design, models: Sequence[Glm], blocks: Sequence[Block], assumption: str) -> Equations:
+    """The estimator that solves these blocks for the coefficients of the `predictors` of these models.
 
-    def standard(self) -> Array:
-        """The matrix that turns G into the moments on standardized columns."""
-        raw = self.calibration.raw()
-        calibration = standardizer(self.calibration.columns, raw, raw, self.calibration.weights)
-        return block_diagonal([self.score.standard(), calibration]).T
-
-    def graph(self, point: Tensor) -> Any:
-        """G in the data's own units, (n, m)."""
-        odds = odds_summand(self.propensity.density.link).graph(self.propensity.linear.graph(point[self.split :]))
-        raw, seen = self.calibration.raw()[:, : self.calibration.kept], len(self.propensity.rows)
-        score = self.score.graph(point[: self.split]) * (1 + odds)[:, None]
-        above = pt.concatenate([score, odds[:, None] * raw[:seen]], axis=1)
-        return pt.concatenate(
-            [above, pt.concatenate([pt.zeros((len(raw) - seen, score.shape[1])), -raw[seen:]], axis=1)]
-        )
+    The outcome's model comes first. The search starts from each model's own estimate.
+    """
+    if not models or (regression := regression_of(models[0])) is None:
+        raise UsageError("The first model of a method's equations must be the outcome's, from complete_case().")
+    layout = Layout.join([model.layout.head(model.columns.size) for model in models])
+    neutral = np.concatenate([model.neutral[: model.columns.size] for model in models])
+    start = np.concatenate([model.safe_start[: model.columns.size] for model in models])
+    stack, rank = Stack(blocks, len(design.counts)), sum(int(model.columns.live.sum()) for model in models)
+    spread = stack(start[None]).covariance(stack.arranged(design.weights[None]))[0]
+    if not np.isfinite(spread).all():
+        raise UsageError("The equations are not finite at their start. Check that no block reads a missing outcome.")
+    # Each block has one scale, so that a column of zeros stays one.
+    scales = np.concatenate([np.full(span.stop - span.start, np.diag(spread)[span].max()) for span in stack.equations])
+    scales = np.sqrt(np.where(scales > 0, scales, 1.0))
+    root = inverse_root(spread / np.outer(scales, scales)) / scales
+    count = int(np.linalg.matrix_rank(root @ spread @ root.T, 0.5))
+    if count < rank:
+        raise UsageError(f"There are {count} independent equations for {rank} coefficients.")
+    traits = Traits(assumption, restrictions=count - rank, maxima="one", regression=regression)
+    return Equations(design=design, layout=layout, neutral=neutral, start=start, traits=traits, stack=stack, root=root)

@@ -1,4 +1,4 @@
-"""Refuses a calibration that no weights could meet, and names the column at fault."""
+"""Refuses tilting moments that have no solution, and names the cause."""
 
 import numpy as np
 
@@ -6,6 +6,7 @@ from modelspec.backends.arrays import Array, gram
 from modelspec.backends.solvers.saddle import Criterion
 from modelspec.errors import FitError
 from modelspec.estimation.columns import whiten
+from modelspec.estimation.levels import unobserved_levels
 from modelspec.estimators.moments.calibration import Calibration
 from modelspec.graphs.moments import exponential_tilt
 
@@ -18,14 +19,19 @@ def _no_overlap(calibration: Calibration, column: int) -> FitError:
     )
 
 
-def require_seen(calibration: Calibration) -> None:
+def _require_seen(calibration: Calibration) -> None:
     """Refuse a column that varies only among the missing rows, such as a level with no observed outcome."""
     seen = calibration.design.observed[calibration.order]
     if not calibration.varies_on(seen):
+        for level in unobserved_levels(calibration.design, calibration.columns.terms):
+            raise FitError(
+                f"The calibration of {level.column} cannot be met: no outcome is observed where it is {level.level}, "
+                "so no observed rows can stand for those. Merge that level with another, or leave its rows out."
+            )
         raise _no_overlap(calibration, int(np.argmin(whiten(calibration.matrix[seen], calibration.weights[seen])[1])))
 
 
-def require_reachable(calibration: Calibration) -> None:
+def _require_reachable(calibration: Calibration) -> None:
     """Refuse the first column at which the missing rows' mean leaves the convex hull of the observed rows."""
     seen, shares = calibration.design.observed[calibration.order], calibration.weights
     gaps = calibration.matrix[seen] - np.average(calibration.matrix[~seen], axis=0, weights=shares[~seen])
@@ -57,4 +63,37 @@ def require_inside(calibration: Calibration, values: Array, tilted: Array) -> No
         f"The calibration of {calibration.labels[np.argmax(likeness)]} cannot be met: it would give no weight to "
         f"{calibration.design.counts[calibration.order] @ dropped:,.0f} of the rows, as happens when a level has no "
         "missing outcome. Merge that level with another, or unless it is a shadow's, add its term to the propensity."
+    )
+
+
+def require_enough_rows(calibration: Calibration, scores: int, parameters: int, restrictions: int) -> None:
+    """Refuse more moments than the observed rows can carry, and fewer than there are parameters."""
+    design, columns = calibration.design, max(scores, calibration.columns.size)
+    if columns >= (observed := int(design.counts[design.observed].sum())):
+        raise FitError(
+            f"There are too many moments: {columns} columns for {observed} observed outcomes. Use fewer terms."
+        )
+    _require_seen(calibration)
+    if restrictions < 0:
+        raise FitError(
+            f"There are too few moments: {parameters + restrictions} independent ones for {parameters} parameters. Add "
+            "terms to calibrate() or instruments(), or remove some from the regression or the propensity."
+        )
+
+
+def no_solution(calibration: Calibration) -> FitError:
+    """The error for a search that found nothing."""
+    _require_reachable(calibration)
+    spec = calibration.design.spec
+    if spec.ignorable:
+        other = "" if spec.method == "gmm" else ", or method(gmm), which needs no hull"
+        return FitError(
+            "The moments have no solution: zero is outside their convex hull wherever the search went. Use fewer "
+            f"terms in calibrate() or instruments(){other}."
+        )
+    return FitError(
+        f"The equations have no root: no effect of the outcome on being observed balances the shadow "
+        f"{' and '.join(spec.shadows)}. The shadow may be too weak, or may itself affect who "
+        "responds; or some outcomes are so nearly always observed that the root would need a chance above 1. "
+        "Try method(pseudo), or another shadow."
     )

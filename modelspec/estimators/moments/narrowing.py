@@ -8,11 +8,8 @@ import numpy as np
 from modelspec.backends.arrays import Array
 from modelspec.design import Design
 from modelspec.estimation.protocol import Estimator
-from modelspec.graphs.registry import Registry
 from modelspec.spec import Spec, Terms
 from modelspec.spec.defaults import default_calibration
-from modelspec.submodels.regression import Glm
-from modelspec.submodels.responding import response_model
 
 
 def shortened(spec: Spec, kept: set[tuple[str, str]]) -> Spec:
@@ -45,18 +42,5 @@ def narrow(estimator: Estimator, present: Array, build: Callable[[Design], Estim
     if list(short.layout.coefficients) != wanted:
         return None
     spread = np.eye(len(present))[:, present]
-    short.design = design
-    short.layout = replace(layout, basis=spread @ short.layout.basis, shift=spread @ short.layout.shift)
-    return short
-
-
-def stand_ins(outcome: Glm, registry: Registry) -> tuple[Glm, ...]:
-    """Likelihoods to screen terms by: of who responds given what is always seen, and of the complete cases.
-
-    Instruments say that the complete cases' regression is not the one that is wanted, so then it screens nothing.
-    """
-    design, spec = outcome.design, outcome.design.spec
-    assert spec.propensity is not None
-    visible = spec.propensity.without(spec.outcome_columns)
-    responding = response_model(design, registry, visible, np.arange(len(design.counts)))
-    return (responding,) if spec.instruments else (responding, outcome)
+    layout = replace(layout, basis=spread @ short.layout.basis, shift=spread @ short.layout.shift)
+    return replace(short, design=design, layout=layout)

@@ -2,26 +2,27 @@
 
 import numpy as np
 
+from modelspec import thresholds
 from modelspec.backends.arrays import Array, dot
+from modelspec.backends.solvers.multistart import distinct
 from modelspec.backends.solvers.newton import Solution
 from modelspec.design import Design
-from modelspec.estimation.protocol import RIVAL
 from modelspec.estimation.subsampling import thinned
-from modelspec.estimators.moments.balance import collapsed
-from modelspec.estimators.moments.equations import Equations
-from modelspec.estimators.moments.scan import FEWEST_PEOPLE, Scan
+from modelspec.estimators.moments.calibration import Calibration
+from modelspec.estimators.moments.scan import Scan
+from modelspec.submodels.propensity import Propensity, collapsed
 
 _ROWS_TO_SCAN = 20_000
 _MOST_STARTS = 4
 
 
-def scanned(equations: Equations, weights: Array) -> Array:
+def scanned(propensity: Propensity, calibration: Calibration) -> Array:
     """Values of γ (A, q) at which the calibration's imbalance changes sign, or is least."""
-    missing = (~equations.design.observed[equations.order]).astype(np.int8)
-    chosen, shares = thinned(missing, weights[equations.order], -(-2 * np.bincount(missing) // _ROWS_TO_SCAN))
-    points, excess = Scan(equations.propensity, equations.order[chosen], shares).run()
+    missing = (~calibration.design.observed[calibration.order]).astype(np.int8)
+    chosen, shares = thinned(missing, calibration.weights, -(-2 * np.bincount(missing) // _ROWS_TO_SCAN))
+    points, excess = Scan(propensity, calibration.order[chosen], shares).run()
     with np.errstate(all="ignore"):
-        gaps = (excess * shares) @ equations.calibration.matrix[chosen]
+        gaps = (excess * shares) @ calibration.matrix[chosen]
         sizes = np.nan_to_num(np.linalg.norm(gaps, axis=1), nan=np.inf)
         crossed = np.flatnonzero(dot(gaps[:-1], gaps[1:]) < 0)
     part = (sizes[crossed] / (sizes[crossed] + sizes[crossed + 1]))[:, None]
@@ -38,15 +39,10 @@ def scanned(equations: Equations, weights: Array) -> Array:
 def ranked(solution: Solution, design: Design, effective_sizes: Array) -> list[int]:
     """The distinct solutions that fit as well as the best, from the largest effective sample size down.
 
-    A few enormous weights can meet spare moments at no cost, so such a solution never displaces a sound one.
+    A few enormous weights can meet extra moments at no cost, so such a solution never displaces a sound one.
     """
-    found = solution.converged & (effective_sizes >= FEWEST_PEOPLE)
+    found = solution.converged & (effective_sizes >= thresholds.FEWEST_UNITS)
     sound = found & [not collapsed(design, size) for size in effective_sizes]
     best = solution.value[sound if sound.any() else found].max(initial=-np.inf)
-    kept: list[int] = []
-    for index in np.argsort(-effective_sizes).tolist():
-        if found[index] and 2 * design.counts.sum() * (best - solution.value[index]) < RIVAL:
-            gaps = solution.point[kept] - solution.point[index]
-            if (np.abs(gaps - gaps @ solution.flat[index]).max(axis=1, initial=0.0) > 1e-3).all():
-                kept.append(index)
-    return kept
+    found &= 2 * design.counts.sum() * (best - solution.value) < thresholds.RIVAL
+    return distinct(solution, (index for index in np.argsort(-effective_sizes).tolist() if found[index]))

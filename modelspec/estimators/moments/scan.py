@@ -5,61 +5,57 @@ It works under the logit link, where that problem is concave.
 
 import numpy as np
 
-from modelspec.backends.arrays import Array
+from modelspec import thresholds
+from modelspec.backends.arrays import Array, effective_size
+from modelspec.backends.kernels.objectives import OnSubspace, Weighted
 from modelspec.backends.kernels.rows import Linear, RowSum
-from modelspec.backends.solvers.newton import Derivatives, maximize
+from modelspec.backends.solvers.newton import maximize
 from modelspec.estimation.columns import take
 from modelspec.graphs.moments import calibration_summand
 from modelspec.submodels.propensity import Propensity
 
-FEWEST_PEOPLE = 2  # weights that rest on one person are no solution
 # Coefficients of the standardized outcome, closest together near zero.
 _GRID = 0.5 * np.sinh(np.linspace(-4, 4, 33))
 _ALL_AT_ONCE = 300_000  # rows times columns squared
 
 
 class Scan:
-    """On some `rows` of the design, with these `weights`."""
+    """The calibration equations at each value of the grid, on some `rows` of the design with these `weights`."""
 
     def __init__(self, propensity: Propensity, rows: Array, weights: Array) -> None:
         columns, self.propensity, self.weights = propensity.columns, propensity, weights
         self.seen, self.counts = propensity.design.observed[rows], propensity.design.counts[rows]
         self.matrix = (
-            columns.encoder.matrix(take(propensity.design.table, rows)) @ columns.basis[:, : propensity.known + 1]
+            np.nan_to_num(columns.encoder.matrix(take(propensity.design.table, rows)))
+            @ columns.basis[:, : propensity.known + 1]
         )
-        self.offset = np.zeros(len(rows))
-        if columns.offset is not None:
-            self.offset[self.seen] = columns.offset[np.searchsorted(propensity.rows, rows[self.seen])]
-        self.constant = propensity.direction(np.ones(len(propensity.rows)))[: propensity.known]
+        self.constant = columns.project(np.ones(len(propensity.rows)))[: propensity.known]
 
     def _excess(self, points: Array) -> Array:
         """r/π - 1, (A, n)."""
-        return np.where(self.seen, np.exp(-points @ self.matrix.T - self.offset), -1.0)
+        return np.where(self.seen, np.exp(-points @ self.matrix.T), -1.0)
 
     def _balanced(self, starts: Array) -> Array:
         """From starts (A, k + 1) whose last column is held; NaN where there is no balance."""
-        total = RowSum(calibration_summand(), [Linear(self.matrix, 0, self.offset)], [self.seen.astype(float)])
-
-        def objective(point: Array, members: Array) -> Derivatives:
-            full = total.derivatives(
-                np.column_stack([point, starts[members, -1]]), np.tile(self.weights, (len(point), 1))
-            )
-            return Derivatives(full.value, full.gradient[:, :-1], full.hessian[:, :-1, :-1])
-
+        total = RowSum(calibration_summand(), [Linear(self.matrix, 0)], [self.seen.astype(float)])
+        free, held = np.eye(starts.shape[1])[:, :-1], starts * np.eye(starts.shape[1])[-1]
+        objective = OnSubspace(
+            Weighted(total, np.broadcast_to(self.weights, (len(starts), len(self.weights)))), free, held
+        )
         level = np.log(self._excess(starts)[:, self.seen] @ self.weights[self.seen] / self.weights[~self.seen].sum())
         solution = maximize(objective, starts[:, :-1] + np.outer(np.nan_to_num(level), self.constant), tolerance=1e-2)
         return np.where(solution.converged[:, None], np.column_stack([solution.point, starts[:, -1]]), np.nan)
 
     def _outward(self) -> Array:
-        """Each value starts on the line through the last two, and a side ends when its weights rest on one person."""
+        """Each value starts on the line through the last two, and a side ends when its weights rest on one unit."""
         points, middle = np.full((len(_GRID), self.matrix.shape[1]), np.nan), len(_GRID) // 2
         points[middle] = self._balanced(np.zeros((1, points.shape[1])))
         for side in (-1, 1):
             slope = np.eye(points.shape[1])[-1]
             for index in range(middle + side, middle + side * (middle + 1), side):
                 last, stride = points[index - side], _GRID[index] - _GRID[index - side]
-                pulls = self.weights * (1 + self._excess(last))
-                if not pulls.sum() ** 2 >= FEWEST_PEOPLE * (pulls**2 / self.counts).sum():
+                inverse = self.weights * (1 + self._excess(last)) / self.counts
+                if not effective_size(inverse, self.counts) >= thresholds.FEWEST_UNITS:
                     break
                 points[index] = self._balanced((last + stride * slope)[None])
                 slope = (points[index] - last) / stride
@@ -72,7 +68,7 @@ class Scan:
         small = self.matrix.size * width < _ALL_AT_ONCE
         points = self._balanced(np.outer(_GRID, np.eye(width)[-1])) if small else self._outward()
         excess = self._excess(points)
-        if propensity.density.link.name != "logit":  # the nearest predictor under its own link, by least squares
-            predictors = propensity.predictor(1 / (1 + excess[:, self.seen])) - self.offset[self.seen]
+        if propensity.link.name != "logit":  # the nearest predictor under its own link, by least squares
+            predictors = propensity.predictor(1 / (1 + excess[:, self.seen]))
             points = predictors @ np.linalg.pinv(self.matrix[self.seen]).T
         return np.pad(points, ((0, 0), (0, propensity.columns.size - width))), excess

@@ -1,91 +1,58 @@
-"""The moments g(β) of the observed rows: what tilting needs of them, and a regression's own, scaled to be near 1."""
+"""The first block of the tilting moments, r/π · g(β): g is the regression's quasi-score, or the user's own moments."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Protocol
+from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
 from modelspec.backends.arrays import Array, apply, gram, standard_deviation
-from modelspec.backends.lowering.summand import Tensor
-from modelspec.estimation.columns import Columns, take
-from modelspec.estimation.layout import Layout
+from modelspec.backends.kernels.rows import Linear
+from modelspec.backends.kernels.stack import Block
+from modelspec.backends.kernels.vectors import RowVector, RowVectorAt
+from modelspec.backends.lowering.vectorized import compile_rows
+from modelspec.backends.solvers.newton import Solution
+from modelspec.design import Design
+from modelspec.errors import UsageError
+from modelspec.estimation.columns import Columns
+from modelspec.estimation.layout import Coefficient, Group, Layout
 from modelspec.graphs.densities import row_summand
+from modelspec.graphs.links import Link
+from modelspec.graphs.moments import Moments, inverse_propensity, weighted_density
 from modelspec.submodels.regression import Glm
 
 
-class ScoreAt(Protocol):
-    """g at B points, on the n observed rows."""
-
-    @property
-    def values(self) -> Array:
-        """(B, n, m)."""
-
-    def jacobian(self, weights: Array) -> Array:
-        """Σ_i c_i ∂g_i/∂β, (B, m, p)."""
-
-    def directional(self, multipliers: Array) -> Array:
-        """∂(λᵀg_i)/∂β, (B, n, p)."""
-
-    def curvature(self, multipliers: Array, weights: Array) -> Array:
-        """Σ_i c_i ∂²(λᵀg_i)/∂β², (B, p, p)."""
-
-
 class Score(Protocol):
-    """`size` moments in `rank` parameters that can move them."""
+    """`size` moments g(β) of the observed rows, scaled to be near 1, in `rank` parameters that can move them."""
 
     layout: Layout
     neutral: Array
     size: int
     rank: int
 
-    def __call__(self, point: Array) -> ScoreAt:
-        """At (B, p)."""
+    def block(self, propensity: Linear, link: Link) -> Block:
+        """r/π · g, given the propensity's predictor."""
 
-    def weighted(self, weights: Array) -> Array:
-        """A start (B, p) under weights on all rows of the design."""
+    def start(self, weights: Array) -> Array:
+        """A β (B, p) to search from, under weights on all rows of the design."""
 
-    def escape(self, weights: Array) -> Array:
+    def separation(self, weights: Array) -> Array:
         """How far separation sends β under each row of weights, (B, p)."""
 
-    def standard(self) -> Array:
-        """The matrix that turns g into the moments on standardized columns."""
-
-    def graph(self, point: Tensor) -> Any:
-        """G in the data's own units, (n, m)."""
+    def units(self, *, standardized: bool) -> Array:
+        """T such that g · T are the moments on standardized columns, or else in the data's own units."""
 
 
-def standardizer(columns: Columns, raw: Array, everyone: Array, weights: Array) -> Array:
-    """T such that the live whitened columns times T are the `raw` ones, centred and scaled as on `everyone`."""
-    mean = weights @ everyone
-    spread = np.sqrt(weights @ (everyone - mean) ** 2)
-    varies = np.ptp(everyone, axis=0) > 0
-    scaled = (raw - mean * varies * columns.terms.intercept) / np.where(varies, spread, np.abs(mean) + (mean == 0))
-    return gram(columns.matrix[:, columns.live], columns.weights / columns.weights.sum(), scaled[:, columns.live])
-
-
-@dataclass(frozen=True)
-class _QuasiScoreAt:
-    columns: Array
-    instruments: Array
-    derivatives: list[Array]  # the scalar score, and its first two derivatives in the predictor
-
-    @cached_property
-    def values(self) -> Array:
-        return np.asarray(self.derivatives[0][..., None] * self.instruments)
-
-    def jacobian(self, weights: Array) -> Array:
-        return gram(self.instruments, weights * self.derivatives[1], self.columns)
-
-    def directional(self, multipliers: Array) -> Array:
-        return np.asarray((apply(self.instruments, multipliers) * self.derivatives[1])[..., None] * self.columns)
-
-    def curvature(self, multipliers: Array, weights: Array) -> Array:
-        return gram(self.columns, weights * apply(self.instruments, multipliers) * self.derivatives[2], self.columns)
+def column_units(columns: Columns, raw: Array, everyone: Array, weights: Array, *, standardized: bool) -> Array:
+    """T such that the live whitened columns times T are the `raw` ones, or those standardized as on `everyone`."""
+    if standardized:
+        mean, varies = weights @ everyone, np.ptp(everyone, axis=0) > 0
+        spread = np.where(varies, np.sqrt(weights @ (everyone - mean) ** 2), np.abs(mean) + (mean == 0))
+        raw = ((raw - mean * varies * columns.terms.intercept) / spread)[:, columns.live[: raw.shape[1]]]
+    return gram(columns.matrix[:, columns.live], columns.weights / columns.weights.sum(), raw)
 
 
 class QuasiScore:
-    """The instruments times the log-density's derivative in the predictor.
+    """The instruments times the log-density's derivative in the predictor: x (y - μ) under a canonical link.
 
     Its mean is zero at any dispersion, so that is held at the complete cases' estimate.
     """
@@ -95,51 +62,86 @@ class QuasiScore:
         given = design.spec.instruments
         self.instruments = outcome.columns if given is None else Columns(design, given, outcome.rows)
         self.unit = outcome.unit if given is None else 1.0
-        self.matrix = self.instruments.matrix[:, self.instruments.live] / self.unit
-        self.layout = outcome.columns.layout("outcome", centre=outcome.centre)
-        self.neutral, self.dispersion = outcome.neutral[:width], outcome.safe_start[width:].tolist()
-        self.size, self.rank = self.matrix.shape[1], int(outcome.columns.live.sum())
-        score, slope, _ = (each[0] for each in self._derivatives(outcome.safe_start[None, :width]))
+        self.layout, self.neutral = outcome.layout.head(width), outcome.neutral[:width]
+        self.data = [*outcome.safe_start[width:].tolist(), outcome.response]
+        predictor = outcome.columns.linear(0)(outcome.safe_start[None])[0]
+        score, slope = row_summand(outcome.density)(((0,), (0, 0)), predictor, *self.data)
         shares = outcome.columns.weights / outcome.columns.weights.sum()
-        self.scale = float(np.sqrt(shares @ score**2))
+        scale = float(np.sqrt(shares @ score**2))
         # Under the identity link the score in the data's units is the residual.
-        self.natural = float(1 / abs(shares @ slope)) if outcome.identity else 1.0
+        self.natural = scale / abs(np.sum(shares * slope)) if outcome.identity else scale
+        self.matrix = self.instruments.matrix[:, self.instruments.live] / (self.unit * scale)
+        self.size, self.rank = self.matrix.shape[1], int(outcome.columns.live.sum())
 
-    def _derivatives(self, point: Array) -> list[Array]:
-        predictor = self.outcome.columns.linear(0)(point)
-        orders = ((0,), (0, 0), (0, 0, 0))
-        found = row_summand(self.outcome.density)(orders, predictor, *self.dispersion, self.outcome.response)
-        return [np.broadcast_to(each, predictor.shape) for each in found]
+    def block(self, propensity: Linear, link: Link) -> Block:
+        """The derivative of log p(y | x) / π in the outcome's predictor, times the instruments."""
+        outcome = self.outcome
+        summand, predictors = weighted_density(outcome.density, link), [outcome.columns.linear(0), propensity]
+        return Block(summand, predictors, self.data, self.matrix, outcome.rows, order=(0,))
 
-    def __call__(self, point: Array) -> ScoreAt:
-        """At (B, p)."""
-        derivatives = [each / self.scale for each in self._derivatives(point)]
-        return _QuasiScoreAt(self.outcome.columns.matrix, self.matrix, derivatives)
+    def _refit(self, weights: Array) -> Solution:
+        return self.outcome.refit(weights, np.tile(self.outcome.safe_start, (len(weights), 1))).main
 
-    def weighted(self, weights: Array) -> Array:
+    def start(self, weights: Array) -> Array:
         """The weighted regression."""
-        start = np.tile(self.outcome.safe_start, (len(weights), 1))
-        return self.outcome.refit(weights, start).main.point[:, : len(self.neutral)]
+        return self._refit(weights).point[:, : len(self.neutral)]
 
-    def escape(self, weights: Array) -> Array:
-        """The part of the regression's estimate that ran off."""
-        outcome = self.outcome
-        if outcome.identity:
+    def separation(self, weights: Array) -> Array:
+        """The part of the weighted regression's estimate that ran off."""
+        if self.outcome.identity:
             return np.zeros((len(weights), len(self.neutral)))
-        solution = outcome.refit(weights, np.tile(outcome.safe_start, (len(weights), 1))).main
-        return apply(solution.flat, solution.point - outcome.safe_start)[:, : len(self.neutral)]
+        solution = self._refit(weights)
+        return apply(solution.flat, solution.point - self.outcome.safe_start)[:, : len(self.neutral)]
 
-    def standard(self) -> Array:
+    def units(self, *, standardized: bool) -> Array:
         """An outcome under the identity link is standardized too."""
-        outcome = self.outcome
-        everyone = self.instruments.encoder.matrix(outcome.design.table)
-        spread = standard_deviation(outcome.response, outcome.columns.weights) if outcome.identity else 1.0
-        columns = standardizer(self.instruments, everyone[outcome.rows], everyone, outcome.weights) / self.unit
-        return np.asarray(columns * self.scale * self.natural / spread)
+        outcome, design = self.outcome, self.outcome.design
+        everyone = self.instruments.encoder.matrix(design.table)
+        spread = (
+            standard_deviation(outcome.response, outcome.columns.weights) if outcome.identity and standardized else 1
+        )
+        units = column_units(
+            self.instruments, everyone[outcome.rows], everyone, design.weights, standardized=standardized
+        )
+        return np.asarray(units * self.natural / (self.unit * spread))
 
-    def graph(self, point: Tensor) -> Any:
-        """X (y - μ) under a canonical link."""
-        outcome = self.outcome
-        arguments = [outcome.columns.linear(0).graph(point), *map(np.float64, self.dispersion), outcome.response]
-        score = row_summand(outcome.density).graph(*arguments, order=(0,)) * self.natural
-        return score[:, None] * self.instruments.encoder.matrix(take(outcome.design.table, outcome.rows))
+
+class CustomScore:
+    """A user's moments, each scaled by its size at the start, and each parameter by its effect on them."""
+
+    def __init__(self, design: Design, moments: Moments) -> None:
+        self.rows, start = np.flatnonzero(design.observed), np.array(list(moments.start.values()), dtype=float)
+        if not len(start) or not np.isfinite(start).all() or not set(moments.keep) <= set(moments.start):
+            raise UsageError("Moments need a finite start for each parameter, and `keep` may name only those.")
+        data = design.responses()[self.rows], design.encoder(design.spec.outcome.terms).matrix(design.table)[self.rows]
+        with np.errstate(all="ignore"):
+            values = compile_rows(moments.function, len(start), *(each.shape[1] for each in data)).values(start, *data)
+        if not np.isfinite(values).all():
+            raise UsageError("The moments are not finite at their starting values. Choose another start.")
+        shares, self.rank, self.size = design.weights[self.rows], len(start), values.shape[1]
+        scales = np.sqrt(np.average(np.broadcast_to(values, (len(shares), self.size)) ** 2, axis=0, weights=shares))
+        vector = RowVector(moments.function, slice(0, self.rank), data, np.ones(self.rank), scales + (scales == 0))
+        effects = np.linalg.norm(RowVectorAt(vector, start[None]).jacobian(shares[None] / shares.sum())[0], axis=0)
+        self.vector = replace(vector, units=1 / np.where(effects > 1e-12, effects, 1.0))
+        coefficients = tuple(
+            Coefficient("outcome", name, None if name in moments.keep else Group(name, frozenset([name])))
+            for name in moments.start
+        )
+        self.layout = Layout(coefficients, np.diag(self.vector.units), np.zeros(self.rank))
+        self.neutral = start / self.vector.units
+
+    def block(self, propensity: Linear, link: Link) -> Block:
+        """1/π, times the user's vector."""
+        return Block(inverse_propensity(link), [propensity], [], self.vector, self.rows)
+
+    def start(self, weights: Array) -> Array:
+        """The user's start."""
+        return np.tile(self.neutral, (len(weights), 1))
+
+    def separation(self, weights: Array) -> Array:
+        """Nothing is known of separation."""
+        return np.zeros((len(weights), self.rank))
+
+    def units(self, *, standardized: bool) -> Array:
+        """They are standardized already."""
+        return np.eye(self.size) if standardized else np.diag(self.vector.scales)

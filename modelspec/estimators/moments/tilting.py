@@ -1,270 +1,143 @@
-"""Exponential tilting and empirical likelihood: ℓ(θ) = min_λ of a criterion of the moments."""
+"""Exponential tilting, empirical likelihood and two-step GMM on the moments G = (r/π · g(β), (r/π - 1) · d)."""
 
-import copy
-from dataclasses import fields, replace
-from functools import cached_property
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
-import pytensor.tensor as pt
 
-from modelspec.backends.arrays import Array, gram
-from modelspec.backends.lowering.summand import Tensor
-from modelspec.backends.solvers.newton import Objective, Solution, maximize
-from modelspec.backends.solvers.saddle import Criterion, Quadratic, Tilted, covariance, inverse_root
+from modelspec.backends.arrays import Array, block_diagonal
+from modelspec.backends.kernels.stack import Stack
+from modelspec.backends.solvers.newton import Solution, maximize
+from modelspec.backends.solvers.saddle import Criterion, MomentObjective, Quadratic, SecondStep, Tilted
 from modelspec.design import Design
-from modelspec.errors import FitError
+from modelspec.estimation.capabilities import Departure, Reweighting, Screened, Sensitive
 from modelspec.estimation.layout import Layout
-from modelspec.estimation.protocol import Departure, Estimator, Graph, Linearization, Refit, Solutions
+from modelspec.estimation.protocol import Estimator, Refit, Solutions, Traits
 from modelspec.estimation.records import Weighting
-from modelspec.estimators.moments.balance import collapsed, effective_sizes, weighting
-from modelspec.estimators.moments.custom import CustomScore
-from modelspec.estimators.moments.equations import Equations
-from modelspec.estimators.moments.hull import require_inside, require_reachable, require_seen
-from modelspec.estimators.moments.narrowing import narrow, stand_ins
+from modelspec.estimators.moments.balance import effective_sizes, weighting
+from modelspec.estimators.moments.calibration import Calibration
+from modelspec.estimators.moments.equations import Equations, independent_moments
+from modelspec.estimators.moments.hull import no_solution, require_enough_rows, require_inside
+from modelspec.estimators.moments.narrowing import narrow
 from modelspec.estimators.moments.roots import ranked, scanned
-from modelspec.estimators.moments.scores import QuasiScore, Score
-from modelspec.estimators.shadow.likelihood import shadow_assumption
+from modelspec.estimators.moments.scores import CustomScore, QuasiScore, Score
 from modelspec.grammar.mistakes import listing
-from modelspec.graphs.moments import Moments, empirical_tilt, exponential_tilt
+from modelspec.graphs.moments import empirical_tilt, exponential_tilt
 from modelspec.graphs.registry import Registry
-from modelspec.submodels.departures import outcome_departure, shadow_departure
-from modelspec.submodels.propensity import Propensity
+from modelspec.submodels.departures import outcome_departure, shadow_assumption, shadow_departure
+from modelspec.submodels.propensity import Propensity, collapsed
 from modelspec.submodels.regression import complete_case
 
-_STEPS_TO_A_ROOT = 8
-_ROOT = 1e-9  # half the squared length of the mean of the standardized moments
+
+def _stack(score: Score, propensity: Propensity, calibration: Calibration) -> Stack:
+    predictor = propensity.linear(score.layout.size)
+    blocks = [score.block(predictor, propensity.link), *calibration.blocks(predictor, propensity.link)]
+    return Stack(blocks, len(calibration.order))
 
 
-class Tilting(Estimator):
-    """Exponential tilting. θ is the regression's coefficients and then the propensity's.
+@dataclass(eq=False, kw_only=True)
+class Tilting(Equations, Sensitive, Reweighting, Screened):
+    """ℓ(θ) = min_λ of `criterion`, where θ = (β, γ). Every search for λ starts from `multipliers`."""
 
-    Under a user's own moments there is no `outcome`.
-    """
+    score: Score
+    propensity: Propensity
+    calibration: Calibration
+    criterion: Criterion
+    multipliers: Array
 
-    single_peak = True  # `settle` does its own search
-    by_moments = True
+    def units(self, *, standardized: bool = False) -> Array:
+        """T such that G · T are the moments in the data's own units, or on standardized columns."""
+        return block_diagonal([part.units(standardized=standardized) for part in (self.score, self.calibration)])
 
-    def __init__(self, design: Design, registry: Registry, moments: Moments | None = None) -> None:
-        self.design, self.weights = design, design.weights
-        self.registry = registry
-        score: Score
-        if moments is None:
-            self.outcome = complete_case(design, registry)
-            score = QuasiScore(self.outcome)
-        else:
-            score = CustomScore(design, moments)
-        propensity = Propensity(design, registry)
-        self.equations = Equations(design, score, propensity)
-        self.layout = Layout.join([score.layout, propensity.layout])
-        self.neutral = np.concatenate([score.neutral, propensity.neutral])
-        self.multipliers = np.zeros(self.equations.size)
-        self.rank = score.rank + int(propensity.columns.live.sum())
-        self.independent = self._independent()
-        self.conditions = self.independent - self.rank
-        self.needs_shadow = propensity.nonignorable
-        self.failure = "no solution" if self.conditions else "no root"
-        outcome = design.spec.outcome.response.label
-        self.assumption = (
-            f"{shadow_assumption(design)} The propensity model must be right."
-            if propensity.nonignorable
-            else f"Whether {outcome} is observed depends only on the propensity's terms, not on {outcome} itself "
-            "(missing at random), and the propensity model is right."
-        )
-
-    def _independent(self) -> int:
-        """How many moments are no fixed combination of others.
-
-        Two that only one row holds are in proportion at any θ. But the proportion moves with θ, so both count.
-        """
-        spread, generic = np.zeros((self.equations.size,) * 2), self.generic_point()
-        for point in (generic, 2 * self.neutral - generic):
-            spread += covariance(self.equations(point[None]), self._own)[0]
-            sizes = np.linalg.eigvalsh(spread)
-            if (count := int((sizes > 1e-11 * sizes.max()).sum())) == len(spread):
-                break
-        return count
-
-    @property
-    def criterion(self) -> Criterion:
-        """Log Σ_i w_i exp(λᵀG_i)."""
-        return Criterion(exponential_tilt(), logged=True)
-
-    @cached_property
-    def _own(self) -> Array:
-        return self.weights[None, self.equations.order]
-
-    @cached_property
-    def start(self) -> Array:  # type: ignore[override]
-        """From the propensity's always-observed terms."""
-        return np.asarray(self._starts(self.equations.propensity.start[None])[0])
-
-    def _starts(self, propensities: Array) -> Array:
-        """θ from each γ (A, q): the regression under its weights."""
-        propensity = self.equations.propensity
-        weights = np.zeros((len(propensities), len(self.weights)))
-        weights[:, propensity.rows] = self.weights[propensity.rows] * (1 + propensity.odds(propensities)[0])
-        return np.concatenate([self.equations.score.weighted(weights), propensities], axis=1)
-
-    def _escape(self, weights: Array) -> Array:
-        """Under separation a moment has one sign until its parameter is infinite, so the search must start there."""
-        return np.concatenate([self.equations.score.escape(weights), self.equations.propensity.escape(weights)], axis=1)
-
-    def objective(self, weights: Array) -> Objective:
+    def objective(self, weights: Array) -> MomentObjective:
         """ℓ, which is -inf where zero is outside the convex hull of the moments."""
-        return Tilted(self.criterion, self.equations, weights[:, self.equations.order], self.multipliers)
+        return Tilted(self.criterion, self.stack, weights, self.multipliers, self.units)
 
-    def _least_squares(self, weights: Array, start: Array, root: Array | None = None) -> Solution:
-        root = np.eye(self.equations.size) if root is None else root
-        quick = 0 if self.conditions else _STEPS_TO_A_ROOT
-        return maximize(Quadratic(self.equations, weights[:, self.equations.order], root, quick), start)
+    def _separation(self, weights: Array) -> Array:
+        """Under separation a moment has one sign until its parameter is infinite, so the search must start there."""
+        return np.concatenate([self.score.separation(weights), self.propensity.separation(weights)], axis=1)
 
     def _optimum(self, weights: Array, start: Array) -> Solution:
         """With more moments than parameters. Least squares brings back a start that is outside the hull."""
         solution = maximize(self.objective(weights), start)
-        failed = np.flatnonzero(~solution.converged)
-        if len(failed):
-            nearer = self._least_squares(weights[failed], start[failed])
-            again = maximize(self.objective(weights[failed]), nearer.point)
-            for field in fields(solution):
-                getattr(solution, field.name)[failed] = getattr(again, field.name)
+        if len(failed := np.flatnonzero(~solution.converged)):
+            nearer = self.least_squares(weights[failed], start[failed])
+            return solution.merged(failed, maximize(self.objective(weights[failed]), nearer.point))
         return solution
 
     def refit(self, weights: Array, start: Array) -> Refit:
         """With as many moments as parameters, every criterion has its maximum at a root."""
-        if self.conditions:
-            return Refit(self._optimum(weights, start + self._escape(weights)))
-        solution = self._least_squares(weights, start)
-        return Refit(replace(solution, converged=solution.converged & (solution.value > -_ROOT)))
+        if self.traits.restrictions:
+            return Refit(self._optimum(weights, start + self._separation(weights)))
+        return super().refit(weights, start)
 
-    def _check_size(self) -> None:
-        people = int(self.design.counts[self.design.observed].sum())
-        columns = max(self.equations.score.size, self.equations.calibration.columns.size)
-        if columns >= people:
-            raise FitError(
-                f"There are too many moments: {columns} columns for {people} observed outcomes. Use fewer terms."
-            )
-        require_seen(self.equations.calibration)
-        if self.conditions < 0:
-            raise FitError(
-                f"There are too few moments: {self.independent} independent ones for {self.rank} parameters. Add "
-                "terms to calibrate() or instruments(), or remove some from the regression or the propensity."
-            )
+    def _starts(self) -> Array:
+        """γ from a scan of the outcome's coefficient, or else from the first fit, with β under its weights, (A, P)."""
+        design, propensity = self.design, self.propensity
+        found = () if design.spec.ignorable else scanned(propensity, self.calibration)
+        points = np.asarray(found) if len(found) else propensity.start[None]
+        weights = np.zeros((len(points), len(design.weights)))
+        weights[:, propensity.rows] = propensity.columns.weights * propensity.inverse(points)
+        starts = np.concatenate([self.score.start(weights), points], axis=1)
+        return starts if self.traits.restrictions else starts + self._separation(design.weights[None])
 
-    def settle(self) -> Solutions:
+    def search(self) -> Solutions:
         """With the outcome in the propensity, look for every root."""
-        self._check_size()
-        propensity = self.equations.propensity
-        propensity.check_overlap()
-        found = scanned(self.equations, self.weights) if propensity.nonignorable else np.zeros(0)
-        starts = self._starts(found) if len(found) else self.start[None]
-        solution = self.solve(starts if self.conditions else starts + self._escape(self.weights[None]))
-        sizes = effective_sizes(self.equations, solution.point)
-        order = ranked(solution, self.design, sizes)
-        if not order:
-            require_reachable(self.equations.calibration)
-            raise FitError(self._no_solution())
-        estimator = self._started_at(solution.point[order[0]])
-        estimator.multipliers = self._multipliers(estimator.start)
-        doubts, notes, roots = [], [], tuple(solution.point[order]) if len(order) > 1 else ()
-        if roots:
-            doubts.append(f"the equations have {len(roots)} roots, and this one has the largest effective sample size")
+        rank = self.score.rank + int(self.propensity.columns.live.sum())
+        require_enough_rows(self.calibration, self.score.size, rank, self.traits.restrictions or 0)
+        self.propensity.check_overlap()
+        solution = self.solve(self._starts())
+        sizes = effective_sizes(self.design, self.propensity.inverse(solution.point[:, self.score.layout.size :]))
+        if not (order := ranked(solution, self.design, sizes)):
+            raise no_solution(self.calibration)
+        (best, *others), doubts, notes = map(solution.take, order), [], []
+        if others:
+            doubts.append(f"the equations have {len(order)} roots, and this one has the largest effective sample size")
         if collapsed(self.design, sizes[order[0]]):
             doubts.append(f"the weights rest on the equivalent of {sizes[order[0]]:,.0f} people")
-        if left_out := self.equations.calibration.left_out:
+        if left_out := self.calibration.left_out:
             notes.append(
                 f"The calibration leaves out {listing(left_out)}: a rare level is all observed or all missing."
             )
-        return Solutions(estimator, solution.take(order[0]), tuple(notes), " and ".join(doubts) or None, roots)
-
-    def _multipliers(self, point: Array) -> Array:
-        """λ at a solution, from which every later inner search starts."""
-        if not self.conditions:
-            return self.multipliers
-        values = self.equations(point[None]).values
-        inner = self.criterion.inner(values, self._own, self.multipliers[None])
-        require_inside(self.equations.calibration, values[0], inner.first[0])
-        return np.asarray(inner.multipliers[0])
-
-    def _started_at(self, start: Array) -> Self:
-        return self.altered(start=start)
-
-    def _no_solution(self) -> str:
-        if self.equations.propensity.nonignorable:
-            return (
-                f"The equations have no root: no effect of the outcome on being observed balances the shadow "
-                f"{' and '.join(self.design.spec.shadows)}. The shadow may be too weak, or may itself affect who "
-                "responds; or some outcomes are so nearly always observed that the root would need a chance above 1. "
-                "Try method(pseudo), or another shadow."
-            )
-        return (
-            "The moments have no solution: zero is outside their convex hull wherever the search went. Use fewer "
-            "terms in calibrate() or instruments(), or method(gmm), which needs no hull."
+        return Solutions(
+            self._solved_at(best.point[0]), best, tuple(others), tuple(notes), " and ".join(doubts) or None
         )
 
-    def _information(self, point: Array) -> tuple[Array, Array, Array]:
-        """G (n, m), J and S."""
-        at = self.equations(point[None])
-        return at.values[0], at.jacobian(self._own)[0], covariance(at, self._own)[0]
+    def _solved_at(self, point: Array) -> Self:
+        """The estimator that starts at this solution, and at its λ."""
+        if not self.traits.restrictions:
+            return replace(self, start=point)
+        values = self.stack(point[None]).values
+        inner = self.criterion.inner(values, self._own, self.multipliers[None])
+        require_inside(self.calibration, values[0], inner.first[0])
+        return replace(self, start=point, multipliers=inner.multipliers[0])
 
-    def _sensitivities(self, point: Array) -> tuple[Array, Array]:
-        return self.criterion.sensitivities(self.equations(point[None]), self._own[0], self.multipliers)
-
-    def linearize(self, point: Array) -> Linearization:
-        """It counts λ, so it holds when the moments are wrong."""
-        hessian, ordered = self._sensitivities(point)
-        scores = np.empty_like(ordered)
-        scores[self.equations.order] = ordered
-        _, jacobian, spread = self._information(point)
-        half = inverse_root(spread) @ jacobian
-        return Linearization(hessian, scores, half.T @ half)
-
-    def residual_moments(self, point: Array) -> Array:
-        """The whitened moments that the parameters cannot absorb."""
-        values, jacobian, spread = self._information(point)
-        sizes, axes = np.linalg.eigh(spread)
-        whitening = axes[:, sizes > 1e-9] / np.sqrt(sizes[sizes > 1e-9])
-        spare = np.linalg.svd(whitening.T @ jacobian)[0][:, -self.conditions :]
-        return np.asarray(values @ (whitening @ spare))[np.argsort(self.equations.order)]
-
-    def structure(self) -> Array:
-        """JᵀJ."""
-        jacobian = self.equations(self.generic_point()[None]).jacobian(self._own)[0]
-        return gram(jacobian, np.ones(len(jacobian)), jacobian)
-
-    def diagnostics(self, point: Array) -> Weighting:
-        """Balance and weights."""
-        return weighting(self.equations, point)
-
-    def graph(self, point: Tensor) -> Graph:
-        """With one multiplier for each of the regression's moments, and then for each column of the calibration."""
-        multipliers: Any = pt.dvector("multipliers")
-        tilts = pt.dot(self.equations.graph(point), multipliers)
-        total = pt.dot(self._own[0], self.criterion.summand.graph(tilts, self.weights.min()))
-        return Graph(pt.log(total) if self.criterion.logged else total, {"multipliers": multipliers})
-
-    def protected(self) -> frozenset[tuple[str, str]]:
-        """The outcome's place in the propensity is the assumption itself."""
-        spec = self.design.spec
-        terms = spec.propensity.terms if spec.propensity else ()
-        return frozenset(("propensity", term.label) for term in terms if term.columns <= spec.outcome_columns)
+    def weighting(self, point: Array) -> Weighting:
+        """The balance and the weights at θ."""
+        return weighting(self.calibration, self.propensity.inverse(point[None, self.score.layout.size :])[0])
 
     def narrowed(self, present: Array) -> Estimator | None:
         """The same method on the shorter formula. A user's own moments all stay."""
-        return None if self.outcome is None else narrow(self, present, lambda design: type(self)(design, self.registry))
+        registry = self.propensity.registry
+        return None if registry.moments else narrow(self, present, partial(tilting, registry=registry))
 
-    def screen(self) -> tuple[Estimator, ...]:
-        """The ratio statistic is near its chi-square only while the moments are few beside the root of the sample."""
-        if self.outcome is None or self.equations.size**2 <= self.design.counts[self.design.observed].sum():
+    def screens(self) -> tuple[Estimator, ...]:
+        """The ratio statistic is near its chi-square only while the moments are few beside the root of the sample.
+
+        Instruments say that the complete cases' regression is not the one that is wanted, so then it screens nothing.
+        """
+        outcome = self.traits.regression
+        if outcome is None or self.stack.size**2 <= self.design.counts[self.design.observed].sum():
             return ()
-        return stand_ins(self.outcome, self.registry)
+        return (self.propensity.first_fit, *([] if self.design.spec.instruments else [outcome]))
 
     def _departure(self) -> tuple[Departure, Array]:
         """The departure, and the column that it multiplies on the observed rows."""
-        if not self.equations.propensity.nonignorable:
-            return outcome_departure(self.design, self.weights)
-        departure, values = shadow_departure(self.design, self.weights)
-        return departure, values[self.equations.propensity.rows]
+        if self.design.spec.ignorable:
+            return outcome_departure(self.design)
+        departure, values = shadow_departure(self.design)
+        return departure, values[self.propensity.rows]
 
     def departure(self) -> Departure:
         """κz with a shadow, and δy without."""
@@ -272,18 +145,68 @@ class Tilting(Estimator):
 
     def shifted(self, value: float) -> Self:
         """With that offset in the propensity."""
-        other = self._started_at(self.start)
-        other.equations = copy.copy(self.equations)
-        propensity = other.equations.propensity = copy.copy(self.equations.propensity)
-        offset = value * self._departure()[1] + (0.0 if propensity.linear.offset is None else propensity.linear.offset)
-        propensity.linear = replace(propensity.linear, offset=offset)
-        return other
+        propensity = replace(self.propensity, shift=value * self._departure()[1])
+        return replace(self, propensity=propensity, stack=_stack(self.score, propensity, self.calibration))
 
 
-class EmpiricalLikelihood(Tilting):
-    """The same moments under the empirical likelihood."""
+@dataclass(eq=False, kw_only=True)
+class Gmm(Tilting):
+    """ℓ(θ) = -½ Ḡᵀ S⁻¹ Ḡ, with S at the estimate of a first step with identity weights on standardized columns."""
 
-    @property
-    def criterion(self) -> Criterion:
-        """-Σ_i w_i log(1 - λᵀG_i)."""
-        return Criterion(empirical_tilt(), logged=False)
+    def _steps(self, weights: Array, start: Array) -> tuple[Solution, SecondStep]:
+        """The first step's solution, and the second step's objective."""
+        first = Quadratic(self.stack, weights, self.units(standardized=True).T)
+        solution = maximize(first, start)
+        return solution, SecondStep(first, solution.point)
+
+    @cached_property
+    def _own_step(self) -> SecondStep:
+        return self._steps(self.design.weights[None], self.start[None])[1]
+
+    def objective(self, weights: Array) -> MomentObjective:
+        """The second step, after repeating the first."""
+        if (weights != self.design.weights).any():
+            return self._steps(weights, np.tile(self.start, (len(weights), 1)))[1]
+        return self._own_step if len(weights) == 1 else Quadratic(self.stack, weights, self._own_step.root[0])
+
+    def _optimum(self, weights: Array, start: Array) -> Solution:
+        first, objective = self._steps(weights, start)
+        second = maximize(objective, first.point)
+        return replace(second, converged=second.converged & first.converged)
+
+    def _solved_at(self, point: Array) -> Self:
+        """It has no λ to search for, and needs no convex hull."""
+        return replace(self, start=point)
+
+
+def tilting(design: Design, registry: Registry) -> Tilting:
+    """The design's method: et, el or gmm."""
+    spec, outcome = design.spec, None if registry.moments else complete_case(design, registry)
+    score: Score = CustomScore(design, registry.moments) if registry.moments else QuasiScore(outcome)  # type: ignore[arg-type]
+    propensity = Propensity.of(design, registry)
+    calibration, neutral = Calibration(design, propensity), np.concatenate([score.neutral, propensity.neutral])
+    stack, name = _stack(score, propensity, calibration), spec.outcome.response.label
+    traits = Traits(
+        f"Whether {name} is observed depends only on the propensity's terms, not on {name} itself "
+        "(missing at random), and the propensity model is right."
+        if spec.ignorable
+        else f"{shadow_assumption(design)} The propensity model must be right.",
+        restrictions=independent_moments(stack, design.weights, neutral)
+        - score.rank
+        - int(propensity.columns.live.sum()),
+        maxima="one",
+        needs_shadow=not spec.ignorable,
+        regression=outcome,
+        # The outcome's place in the propensity is the assumption itself.
+        protected=frozenset(
+            ("propensity", t.label) for t in propensity.columns.terms.terms if t.columns <= spec.outcome_columns
+        ),
+    )
+    criterion = (
+        Criterion(empirical_tilt(), logged=False) if spec.method == "el" else Criterion(exponential_tilt(), logged=True)
+    )
+    return (Gmm if spec.method == "gmm" else Tilting)(
+        design=design, layout=Layout.join([score.layout, propensity.layout]), neutral=neutral, start=neutral,
+        traits=traits, stack=stack, root=np.eye(stack.size), score=score, propensity=propensity,
+        calibration=calibration, criterion=criterion, multipliers=np.zeros(stack.size),
+    )  # fmt: skip

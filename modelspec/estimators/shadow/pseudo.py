@@ -1,101 +1,87 @@
 """The pseudo-likelihood: Σ_i w_i r_i [M_ii - log Σ_j w_j exp(M_ij)]."""
 
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 import numpy as np
-import pytensor.tensor as pt
 
 from modelspec.backends.arrays import Array
 from modelspec.backends.kernels.grids import LogSum
-from modelspec.backends.lowering.summand import Tensor
-from modelspec.backends.solvers.newton import Derivatives, Objective
-from modelspec.estimation.protocol import Departure, Graph, Linearization, Solutions
+from modelspec.backends.kernels.objectives import Objective, Weighted
+from modelspec.design import Design
+from modelspec.estimation.capabilities import Departure
+from modelspec.estimation.protocol import Linearization, Solutions
 from modelspec.estimators.quadrature import check_size, log_sum, refine
-from modelspec.estimators.shadow.likelihood import ShadowLikelihood
+from modelspec.estimators.shadow.likelihood import ShadowLikelihood, ShadowModels
+from modelspec.graphs.registry import Registry
 from modelspec.submodels.departures import shadow_departure
 from modelspec.submodels.nodes import Nodes
 from modelspec.submodels.nuisance.base import NuisanceFit
 
 
+@dataclass(eq=False, kw_only=True)
 class Pseudo(ShadowLikelihood):
-    """`level` sets how many nodes stand for a continuous shadow, and `kappa` is the sensitivity offset."""
+    """j runs over `nodes`, in the sum that `denominator` holds. `kappa` is the sensitivity parameter."""
 
-    level = 0
-    kappa = 0.0
-
-    @cached_property
-    def nodes(self) -> Nodes:
-        """What j runs over."""
-        nodes = self.nuisance.nodes(self.level)
-        check_size(len(self.outcome.rows), len(nodes.groups), "Use one continuous shadow, or method(et).")
-        return nodes
-
-    @cached_property
-    def denominator(self) -> LogSum:
-        """Σ_i w_i r_i log Σ_j."""
-        return log_sum(self.factors(self.outcome.rows, self.nodes.table, self.nodes.groups), 1, self.layout.size)
+    nodes: Nodes
+    denominator: LogSum
+    kappa: float = 0.0
 
     @property
-    def terms(self) -> int:
-        """Rows times nodes."""
-        return len(self.outcome.rows) * len(self.nodes.groups)
+    def cost(self) -> int:
+        """Observed rows times nodes."""
+        return len(self.models.outcome.rows) * len(self.nodes.groups)
 
     @property
     def _tilt(self) -> Array:
         """exp(κz) at the nodes, up to a constant."""
-        if not self.kappa:
-            return np.ones(len(self.nodes.groups))
         values = self.nodes.table[self.design.spec.shadows[0]].values
         return np.asarray(np.exp(self.kappa * (values - values.mean())))
 
     def given(self, weights: Array, fit: NuisanceFit) -> Objective:
         """It leaves out the nuisance's part of M_ii, which does not depend on θ."""
-        masses = self.nuisance.masses(self.nodes, weights, fit) * self._tilt
-        observed, numerator = weights[:, self.outcome.rows], self.outcome.row_sum()
-
-        def objective(point: Array, members: Array) -> Derivatives:
-            full = np.concatenate([point, fit.parameters[members]], axis=1)
-            above = numerator.derivatives(point, observed[members])
-            below = self.denominator.derivatives(full, observed[members], masses[members])
-            return Derivatives(
-                above.value - below.value, above.gradient - below.gradient, above.hessian - below.hessian
-            )
-
-        return objective
-
-    def _masses(self) -> Array:
-        return np.asarray(self.nuisance.masses(self.nodes, self.weights[None], self.nuisance.fitted)[0] * self._tilt)
+        outcome, masses = self.models.outcome, self.models.nuisance.masses(self.nodes, weights, fit) * self._tilt
+        below = Weighted(self.denominator, weights[:, outcome.rows], masses, held=fit.parameters)
+        return outcome.objective(weights) - below
 
     def linearize(self, point: Array) -> Linearization:
-        """A row's weight acts on its own term, on the nuisance, and on the distribution of the shadow."""
-        rows, above = self.outcome.rows, self.outcome.linearize(point)
+        """A row's weight acts on its own term, on the nuisance model, and on the distribution of the shadow."""
+        outcome, nuisance, weights = self.models.outcome, self.models.nuisance, self.design.weights
+        above, masses = outcome.linearize(point), nuisance.masses(self.nodes, weights[None], nuisance.fitted)[0]
         below = self.denominator.sensitivities(
-            self.with_nuisance(point), self.weights[rows], self._masses(), in_masses=self.nuisance.empirical
+            self.models.with_nuisance(point), weights[outcome.rows], masses * self._tilt, in_masses=nuisance.empirical
         )
         if below.by_mass is None:
-            through = self.nuisance.through_parameters(below.cross)
+            through = nuisance.through_parameters(below.cross)
         else:
-            through = self.nuisance.through_masses(self.nodes, below.cross, below.by_mass * self._tilt[:, None])
-        through[rows] += below.scores
-        return Linearization(above.hessian - below.hessian, above.scores - through)
+            through = nuisance.through_masses(self.nodes, below.cross, below.by_mass * self._tilt[:, None])
+        through[outcome.rows] += below.scores
+        return Linearization(above.jacobian - below.hessian, above.scores - through)
 
-    def _at_level(self, level: int) -> tuple["Pseudo", bool]:
-        finer = self if level == self.level else self.altered("nodes", "denominator", level=level)
+    def at_level(self, level: int) -> tuple["Pseudo", bool]:
+        """The method on 2^level times the nodes, and whether its sum is exact."""
+        finer = _on_nodes(self.models, level) if level else self
         return finer, finer.nodes.exact
 
-    def settle(self) -> Solutions:
+    def search(self) -> Solutions:
         """Double the nodes until the estimate stops moving."""
-        return refine(self._at_level, self.notes)
-
-    def graph(self, point: Tensor) -> Graph:
-        """With γ at its estimate, and without the nuisance's part of M_ii."""
-        weights, full = self.weights[self.outcome.rows], pt.concatenate([point, self.nuisance.fitted.parameters[0]])
-        return Graph(self.outcome.graph(point).objective - self.denominator.graph(full, weights, self._masses()))
+        return replace(refine(self.at_level), notes=self.models.nuisance.notes)
 
     def departure(self) -> Departure:
         """An offset in the shadow's distribution among those who respond."""
-        return shadow_departure(self.design, self.weights, "The chance of being observed is multiplied by exp({}).")[0]
+        return shadow_departure(self.design, "The chance of being observed is multiplied by exp({}).")[0]
 
     def shifted(self, value: float) -> "Pseudo":
         """With κ = value."""
-        return self.altered(kappa=value)
+        return replace(self, kappa=value)
+
+
+def _on_nodes(models: ShadowModels, level: int) -> Pseudo:
+    nodes, rows = models.nuisance.nodes(level), models.outcome.rows
+    check_size(len(rows), len(nodes.groups), "Use one continuous shadow, or method(et).")
+    denominator = log_sum(models.factors(rows, nodes.table, nodes.groups), 1, models.outcome.layout.size)
+    return Pseudo(**models.fields(), nodes=nodes, denominator=denominator)
+
+
+def pseudo(design: Design, registry: Registry) -> Pseudo:
+    """The method on its fewest nodes."""
+    return _on_nodes(ShadowModels.of(design, registry), 0)

@@ -9,7 +9,8 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from modelspec.backends.arrays import Array, group_sums, symmetric_inverse
+from modelspec.backends.arrays import Array, effective_size, group_sums, symmetric_inverse
+from modelspec.backends.kernels.objectives import Weighted
 from modelspec.backends.kernels.slots import Indicators, Slot
 from modelspec.backends.kernels.softmax import Softmax
 from modelspec.backends.solvers.newton import Solution, maximize
@@ -31,7 +32,7 @@ _ROWS_TO_CHOOSE, _ROWS_A_BIN = 20_000, 50
 
 
 def _bins(design: Design, name: str, count: int) -> Array:
-    """One shadow's bins. Each holds enough people that a resample seldom empties it."""
+    """One shadow's bins. Each holds enough units that a resample seldom empties it."""
     column = design.table[name]
     if column.discrete:
         return cell_codes(design.table, [name])
@@ -40,8 +41,8 @@ def _bins(design: Design, name: str, count: int) -> Array:
     skew = design.counts @ (centred / np.abs(centred).max()) ** 3
     codes = cut(column.values if skew >= 0 else -column.values, design.counts, count)
     merged, current, held = np.zeros(count, dtype=int), 0, 0.0
-    for code, people in enumerate(np.bincount(codes, design.counts, count)):
-        merged[code], held = current, held + people
+    for code, units in enumerate(np.bincount(codes, design.counts, count)):
+        merged[code], held = current, held + units
         if held >= _SMALLEST_BIN:
             current, held = current + 1, 0.0
     return np.asarray(np.minimum(merged, max(current - 1, 0))[codes])
@@ -56,7 +57,7 @@ def _nested(blocks: list[Array], weights: Array) -> tuple[Array, list[int]]:
 
 
 class Automatic(Nuisance):
-    """γ is Θ and then the a_k."""
+    """Its parameters γ are Θ, and then the intercepts a_k."""
 
     def __init__(self, design: Design) -> None:
         super().__init__(design)
@@ -74,7 +75,8 @@ class Automatic(Nuisance):
                 f"The shadows take {len(self.shares):,} combinations of values, and the automatic nuisance model's "
                 f"limit is {MAX_BINS}. Use fewer shadows, or write a nuisance(...) clause."
             )
-        self.softmax, self.start, self.note = self._choose()
+        self.softmax, self.start, note = self._choose()
+        self.notes = (note,)
 
     def _shadow_features(self) -> tuple[Array, list[int]]:
         def means(values: Array) -> Array:
@@ -106,19 +108,19 @@ class Automatic(Nuisance):
         """The model with the least AIC. Each candidate starts from the last, which it contains."""
         (classes, depths), (features, widths) = self._shadow_features(), self._covariate_features()
         rows, weights = self._sample()
-        people = 1 / (weights**2 / self.design.counts[rows]).sum()
+        units = float(effective_size(weights / self.design.counts[rows], self.design.counts[rows]))
         best: tuple[float, int, int, Array] | None = None
         core, levels = np.zeros((classes.shape[1], features.shape[1])), np.log(self.shares[1:] / self.shares[0])
         for width in widths:
             for depth in depths:
-                if best is not None and depth * width > min(people / 5, 400):
+                if best is not None and depth * width > min(units / 5, 400):
                     break
-                model = Softmax(features[rows, :width], classes[:, :depth], self.groups[rows], intercepts=True)
+                model = Softmax(features[rows, :width], classes[:, :depth], self.groups[rows])
                 start = np.concatenate([core[:depth, :width].ravel(), levels])
-                solution = maximize(model.objective(weights[None]), start[None], tolerance=0.05)
+                solution = maximize(Weighted(model, weights[None]), start[None], tolerance=0.05)
                 point = solution.point[0]
                 core[:depth, :width], levels = point[: model.slopes].reshape(depth, width), point[model.slopes :]
-                score = people * solution.value[0] - model.slopes
+                score = units * solution.value[0] - model.slopes
                 if best is None or score > best[0]:
                     best = (score, depth, width, point)
         assert best is not None
@@ -128,11 +130,11 @@ class Automatic(Nuisance):
             f"{'linear' if width == widths[0] else 'quadratic'} in the other covariates, with {depth} "
             f"function{'s' * (depth != 1)} of the shadow."
         )
-        return Softmax(features[:, :width].copy(), classes[:, :depth], self.groups, intercepts=True), point, note
+        return Softmax(features[:, :width].copy(), classes[:, :depth], self.groups), point, note
 
     @cached_property
     def _solution(self) -> Solution:
-        solution = maximize(self.softmax.objective(self.weights[None]), self.start[None], _TOLERANCE)
+        solution = maximize(Weighted(self.softmax, self.weights[None]), self.start[None], _TOLERANCE)
         if not solution.converged[0]:
             raise FitError("The automatic nuisance model did not converge. Write a nuisance(...) clause.")
         return solution
@@ -144,7 +146,7 @@ class Automatic(Nuisance):
 
     def refit(self, weights: Array) -> NuisanceFit:
         """The bins and the chosen model stay as they are."""
-        solution = maximize(self.softmax.objective(weights), self._solution.point.repeat(len(weights), 0), _TOLERANCE)
+        solution = maximize(Weighted(self.softmax, weights), self._solution.point.repeat(len(weights), 0), _TOLERANCE)
         return NuisanceFit(solution.point, solution.converged)
 
     def factors(self, start: int, rows: Array, nodes: Table, groups: Array) -> list[GridFactor]:

@@ -9,9 +9,8 @@ import numpy as np
 from modelspec.backends.arrays import Array
 from modelspec.backends.solvers.newton import Solution
 from modelspec.design import Design, Table
-from modelspec.submodels.multinomial import Multinomial
 from modelspec.submodels.nodes import Nodes, empirical_nodes
-from modelspec.submodels.regression import Glm, GridFactor
+from modelspec.submodels.regression import GridFactor, Likelihood
 
 
 @dataclass(frozen=True)
@@ -31,8 +30,8 @@ def other_covariates(design: Design) -> list[str]:
 class Nuisance(ABC):
     """Supplies the part of M_ij that does not hold the outcome, and the masses of the nodes that j runs over."""
 
-    models: tuple[Glm | Multinomial, ...] = ()
-    note: str | None = None
+    models: tuple[Likelihood, ...] = ()
+    notes: tuple[str, ...] = ()
     empirical = True  # whether the masses move with the rows' weights
 
     def __init__(self, design: Design) -> None:

@@ -12,11 +12,9 @@ from modelspec.errors import FitError
 from modelspec.estimation.columns import take
 from modelspec.graphs.registry import Registry
 from modelspec.spec import Regression
-from modelspec.spec.vocabulary import MULTINOMIAL
-from modelspec.submodels.multinomial import Multinomial
 from modelspec.submodels.nodes import Nodes, trapezoid
 from modelspec.submodels.nuisance.base import Nuisance, NuisanceFit
-from modelspec.submodels.regression import Glm, GridFactor
+from modelspec.submodels.regression import Glm, GridFactor, Likelihood, nuisance_regression
 
 
 class Chain(Nuisance):
@@ -24,13 +22,7 @@ class Chain(Nuisance):
 
     def __init__(self, design: Design, registry: Registry, links: tuple[Regression, ...]) -> None:
         super().__init__(design)
-        everyone = np.arange(len(self.weights))
-        self.models = tuple(
-            Multinomial(design, link)
-            if link.family == MULTINOMIAL
-            else Glm(design, link, registry, everyone, block="nuisance", prefix=f"{link.response.label} ~ ")
-            for link in links
-        )
+        self.models = tuple(nuisance_regression(design, link, registry) for link in links)
         for model in self.models:
             if not model.solution.converged[0]:
                 raise FitError(f"The nuisance model of {model.model.response.label} did not converge. Try fewer terms.")
@@ -65,7 +57,9 @@ class Chain(Nuisance):
         total = np.zeros((len(self.weights), len(cross)))
         for model, at in zip(self.models, self.starts, strict=False):
             linear = model.linearize(model.solution.point[0])
-            total -= linear.scores @ (symmetric_inverse(linear.hessian, 1e-9) @ cross[:, at : at + model.layout.size].T)
+            total -= linear.scores @ (
+                symmetric_inverse(linear.jacobian, 1e-9) @ cross[:, at : at + model.layout.size].T
+            )
         return total
 
 
@@ -103,10 +97,10 @@ class ShadowGivenRest(Chain):
         return np.full((len(weights), len(nodes.groups)), np.prod(steps))
 
 
-def _support(model: Glm | Multinomial, level: int) -> Array:
+def _support(model: Likelihood, level: int) -> Array:
     """The values of a model's response column to sum over: its levels, or a grid around its means."""
     (name,) = model.model.response.columns
-    if isinstance(model, Multinomial) or model.density.family.support == "binary":
+    if not isinstance(model, Glm) or model.density.family.support == "binary":
         return model.design.table[name].distinct()
     return trapezoid(model.means(model.safe_start), model.spread(), level)
 

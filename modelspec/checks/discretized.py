@@ -1,4 +1,4 @@
-"""A fitted regression's distribution in each row, as chances on a grid. Any family's log-density will do."""
+"""The discretized conditional distribution of a fitted regression's response. Any family's log-density will do."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -34,27 +34,29 @@ def _grid(centres: Array, spreads: Array, support: str, size: int) -> tuple[Arra
 
 
 @dataclass(frozen=True, eq=False)
-class Law:
-    """`values` and `chances` are (n, K). Values are centred as the model's response is."""
+class Discretized:
+    """`values` and `probabilities` are (n, K). Values are centred as the model's response is."""
 
     model: Glm
     matrix: Array
     predictors: tuple[Array, ...]
     values: Array
-    chances: Array
+    probabilities: Array
 
     @staticmethod
     @np.errstate(divide="ignore")
-    def of(model: Glm, point: Array, table: Table) -> "Law":
+    def of(model: Glm, point: Array, table: Table) -> "Discretized":
         """At θ, on these rows. A rough grid finds each row's spread, and a fine one is then laid over that."""
         linear, support = model.columns.linear(0, table), model.density.family.support
         matrix = np.asarray(linear.matrix)
-        predictors = (linear(point[None]).T, point[-1:])[: model.density.size]
+        predictors = (linear(point[None]).T, *point[model.columns.size :, None])
 
-        def on(values: Array, widths: Array) -> Law:
+        def on(values: Array, widths: Array) -> Discretized:
             logs = row_summand(model.density).value(*predictors, values) + np.log(widths)
-            chances = np.exp(logs - logs.max(axis=1, keepdims=True))
-            return Law(model, matrix, predictors, values, chances / chances.sum(axis=1, keepdims=True))
+            probabilities = np.exp(logs - logs.max(axis=1, keepdims=True))
+            return Discretized(
+                model, matrix, predictors, values, probabilities / probabilities.sum(axis=1, keepdims=True)
+            )
 
         if support == "binary":
             return on(np.tile([0.0, 1.0], (len(matrix), 1)), np.ones(2))
@@ -71,7 +73,7 @@ class Law:
 
     def mean(self, function: Array) -> Array:
         """The expectation in each row of a function on the grid, (n, K) -> (n,)."""
-        return np.asarray(np.vecdot(self.chances, function))
+        return np.asarray(np.vecdot(self.probabilities, function))
 
     @cached_property
     def centres(self) -> Array:
@@ -91,5 +93,5 @@ class Law:
         """For each predictor, the log-density's derivative at values (n, k), and the columns that θ multiplies."""
         orders = tuple((index,) for index in range(len(self.predictors)))
         slopes = row_summand(self.model.density)(orders, *self.predictors, values)
-        columns = (self.matrix, np.ones((len(values), 1)))
-        return [(np.broadcast_to(slope, values.shape), each) for slope, each in zip(slopes, columns, strict=False)]
+        columns = [self.matrix, *[np.ones((len(values), 1))] * (len(slopes) - 1)]
+        return [(np.broadcast_to(slope, values.shape), each) for slope, each in zip(slopes, columns, strict=True)]

@@ -1,0 +1,181 @@
+"""The assembler of stacked estimating equations, G_i(θ) = (f_1(η_i) z_1i, f_2(η_i) z_2i, ...).
+
+Each block is a scalar summand f of a few linear predictors η, times some columns z. pytensor differentiates the
+summands, and the product rule here turns those scalars into the Jacobian and the curvature of any stack.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+
+from modelspec.backends.arrays import Array, apply, gram
+from modelspec.backends.kernels.rows import Linear
+from modelspec.backends.kernels.vectors import RowVector, RowVectorAt
+from modelspec.backends.lowering.summand import Summand, Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """The equations summand(*predictors, *data) · columns.
+
+    `rows` are the positions of the rows that it has a value on, by default all; its predictors, data and columns hold
+    only those. `order` takes a derivative of the summand in its place: (0,) turns a log-density into its score. A
+    block that `continues` the one before it adds to the same equations, as for other rows.
+    """
+
+    summand: Summand
+    predictors: Sequence[Linear]
+    data: Sequence[Array | float]
+    columns: Array | RowVector
+    rows: Array | None = None
+    order: tuple[int, ...] = ()
+    continues: bool = False
+
+
+class Stack:
+    """Blocks on `count` rows. It arranges the rows so that the `varying` ones, which depend on θ, come first."""
+
+    def __init__(self, blocks: Sequence[Block], count: int) -> None:
+        self.blocks, self.spans, self.size = tuple(blocks), list[slice](), 0
+        rows = [np.arange(count) if block.rows is None else block.rows for block in blocks]
+        constant = np.ones(count, dtype=bool)
+        for block, each in zip(blocks, rows, strict=True):
+            self.size += 0 if block.continues else block.columns.shape[1]
+            self.spans.append(slice(self.size - block.columns.shape[1], self.size))
+            if block.predictors or isinstance(block.columns, RowVector):
+                constant[each] = False
+        self.order, self.varying = np.argsort(constant, kind="stable"), slice(0, count - int(constant.sum()))
+        self.positions = np.empty(count, dtype=np.intp)
+        self.positions[self.order] = np.arange(count)
+        self.equations = [span for span, block in zip(self.spans, blocks, strict=True) if not block.continues]
+        self.places = [_as_slice(self.positions[each]) for each in rows]
+
+    def arranged(self, weights: Array) -> Array:
+        """Weights (..., n) of the data's rows, in the stack's order."""
+        return weights[..., self.order]
+
+    def restored(self, values: Array) -> Array:
+        """Values (n, ...) of the stack's rows, in the data's order."""
+        return np.asarray(values[self.positions])
+
+    def __call__(self, point: Array) -> "StackAt":
+        """At (B, P)."""
+        return StackAt(self, point)
+
+    def graph(self, point: Tensor) -> Any:
+        """G in pytensor, (n, m)."""
+        values: Any = pt.zeros((len(self.order), self.size), dtype="float64")
+        for block, place, span in zip(self.blocks, self.places, self.spans, strict=True):
+            arguments = [*(each.graph(point) for each in block.predictors), *map(np.float64, block.data)]
+            factor = pt.atleast_1d(block.summand.graph(*arguments, order=block.order))
+            columns = block.columns.graph(point) if isinstance(block.columns, RowVector) else block.columns
+            values = pt.inc_subtensor(values[place, span], factor[:, None] * columns)
+        return values
+
+
+def _as_slice(positions: Array) -> slice | Array:
+    consecutive = len(positions) and (np.diff(positions) == 1).all()
+    return slice(int(positions[0]), int(positions[-1]) + 1) if consecutive else positions
+
+
+class _BlockAt:
+    """One block at B points: its summand's `value` and `slopes` in each predictor (B, n), and its `columns`."""
+
+    def __init__(self, block: Block, place: slice | Array, span: slice, point: Array, known: dict[int, Array]) -> None:
+        self.block, self.place, self.span = block, place, span
+        for linear in block.predictors:
+            if id(linear) not in known:
+                known[id(linear)] = linear(point)
+        self.arguments = [*(known[id(linear)] for linear in block.predictors), *block.data]
+        self.shape = (len(point), block.columns.shape[0])
+        self.matrices = [linear.columns(slice(0, self.shape[1])) for linear in block.predictors]
+        self.value, *self.slopes = self.derivatives([(), *((index,) for index in range(len(block.predictors)))])
+        self.vector = RowVectorAt(block.columns, point) if isinstance(block.columns, RowVector) else None
+        self.columns: Array = block.columns if self.vector is None else self.vector.values  # type: ignore[assignment]
+
+    def derivatives(self, orders: Sequence[tuple[int, ...]]) -> list[Array]:
+        found = self.block.summand(tuple(self.block.order + each for each in orders), *self.arguments)
+        return [each if each.shape == self.shape else np.broadcast_to(each, self.shape) for each in found]
+
+    def predictors(self) -> Iterator[tuple[slice, Array, Array]]:
+        """Each predictor's parameters, its matrix, and the summand's slope in it."""
+        return zip((linear.span for linear in self.block.predictors), self.matrices, self.slopes, strict=True)
+
+
+class StackAt:
+    """A stack at B points. Weights c (B, n) and results by row are in the stack's order, and λ is (B, m)."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, stack: Stack, point: Array) -> None:
+        self.stack, (self.count, self.parameters), known = stack, point.shape, dict[int, Array]()
+        parts = zip(stack.blocks, stack.places, stack.spans, strict=True)
+        self.parts = [_BlockAt(*each, point, known) for each in parts]
+        self.varying = [part for part in self.parts if part.slopes or part.vector]
+
+    @cached_property
+    def values(self) -> Array:
+        """G, (B, n, m)."""
+        values = np.zeros((self.count, len(self.stack.order), self.stack.size))
+        for part in self.parts:
+            if isinstance(part.place, slice) and not part.block.continues:
+                np.multiply(part.value[..., None], part.columns, out=values[:, part.place, part.span])
+            else:
+                values[:, part.place, part.span] += part.value[..., None] * part.columns
+        return values
+
+    def mean(self, weights: Array) -> Array:
+        """Σ_i c_i G_i, (B, m)."""
+        mean = np.zeros((self.count, self.stack.size))
+        for part in self.parts:
+            mean[:, part.span] += ((weights[:, part.place] * part.value)[:, None] @ part.columns)[:, 0]
+        return mean
+
+    def covariance(self, weights: Array) -> Array:
+        """Σ_i c_i G_i G_iᵀ less the square of the mean, (B, m, m)."""
+        mean = self.mean(weights)
+        return np.asarray(gram(self.values, weights, self.values) - mean[:, :, None] * mean[:, None])
+
+    def jacobian(self, weights: Array) -> Array:
+        """Σ_i c_i ∂G_i/∂θ, (B, m, P)."""
+        jacobian = np.zeros((self.count, self.stack.size, self.parameters))
+        for part in self.varying:
+            shares = weights[:, part.place]
+            for span, matrix, slope in part.predictors():
+                jacobian[:, part.span, span] += gram(part.columns, shares * slope, matrix)
+            if part.vector:
+                jacobian[:, part.span, part.vector.vector.span] += part.vector.jacobian(shares * part.value)
+        return jacobian
+
+    def directional(self, multipliers: Array) -> Array:
+        """∂(λᵀG_i)/∂θ on the varying rows, (B, n', P)."""
+        result = np.zeros((self.count, self.stack.varying.stop, self.parameters))
+        for part in self.varying:
+            own = multipliers[:, part.span]
+            combined = apply(part.columns, own)
+            for span, matrix, slope in part.predictors():
+                result[:, part.place, span] += (combined * slope)[..., None] * matrix
+            if part.vector:
+                result[:, part.place, part.vector.vector.span] += part.value[..., None] * part.vector.directional(own)
+        return result
+
+    def curvature(self, multipliers: Array, weights: Array) -> Array:
+        """Σ_i c_i ∂²(λᵀG_i)/∂θ², (B, P, P)."""
+        half = np.zeros((self.count, self.parameters, self.parameters))  # it is this plus its transpose
+        for part in self.varying:
+            own, shares, predictors = multipliers[:, part.span], weights[:, part.place], list(part.predictors())
+            pairs = list(combinations_with_replacement(range(len(predictors)), 2))
+            combined = shares * apply(part.columns, own)
+            for (one, other), curve in zip(pairs, part.derivatives(pairs), strict=True):
+                (down, left, _), (across, right, _) = predictors[one], predictors[other]
+                half[:, down, across] += gram(left, combined * curve, right) / (1 + (one == other))
+            if part.vector:
+                inside, slopes = part.vector.vector.span, part.vector.directional(own)
+                half[:, inside, inside] += part.vector.curvature(own, shares * part.value) / 2
+                for span, matrix, slope in predictors:
+                    half[:, inside, span] += gram(slopes, shares * slope, matrix)
+        return np.asarray(half + half.mT)

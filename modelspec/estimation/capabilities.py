@@ -1,0 +1,95 @@
+"""What only some estimators offer. Each is a small protocol, which an estimator takes on by subclassing it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from modelspec.backends.arrays import Array
+from modelspec.backends.solvers.newton import Solution
+from modelspec.errors import UsageError
+from modelspec.estimation.protocol import Estimator
+from modelspec.estimation.records import Weighting
+
+
+@dataclass(frozen=True)
+class Departure:
+    """A sensitivity parameter: one number that breaks a method's assumption. `unit` is a large but plausible value."""
+
+    parameter: str
+    meaning: str
+    unit: float
+
+
+class Sensitive(ABC):
+    """An estimator with a sensitivity analysis."""
+
+    @abstractmethod
+    def departure(self) -> Departure:
+        """The parameter that `shifted` sets."""
+
+    @abstractmethod
+    def shifted(self, value: float) -> Estimator:
+        """The method with its assumption broken by this much."""
+
+
+class Overidentified(ABC):
+    """A moment estimator, which may have more moments than parameters."""
+
+    @abstractmethod
+    def residual_moments(self, point: Array) -> Array:
+        """Each row's part in the test of the k overidentifying restrictions, with unit covariance, (n, k)."""
+
+
+class Reweighting(ABC):
+    """An estimator that weights the observed rows to stand for all."""
+
+    @abstractmethod
+    def weighting(self, point: Array) -> Weighting | None:
+        """The weights at θ."""
+
+
+class Screened(ABC):
+    """An estimator whose moments grow with its terms, so that a penalty must remove both together."""
+
+    @abstractmethod
+    def narrowed(self, present: Array) -> Estimator | None:
+        """The method on only these coefficients (p,), or None if that is no more than holding the others at zero."""
+
+    @abstractmethod
+    def screens(self) -> tuple[Estimator, ...]:
+        """Likelihoods to screen its terms by, if it cannot carry them all at once."""
+
+
+class Sketched(ABC):
+    """An estimator with a cheap approximation, for walking a penalty's path."""
+
+    @abstractmethod
+    def sketch(self) -> Estimator:
+        """An estimator in the same θ, whose maximum is a small part of a standard error away."""
+
+
+class Shrunk(ABC):
+    """An estimator whose objective holds a penalty."""
+
+    @abstractmethod
+    def unpenalized(self, solution: Solution) -> Solution:
+        """The solution on the same terms with no penalty."""
+
+
+def sensitivity_of(estimator: Estimator) -> Sensitive:
+    """The estimator, after refusing one that has no sensitivity analysis."""
+    if not isinstance(estimator, Sensitive):
+        raise UsageError(
+            f"method({estimator.design.spec.method}) has no sensitivity analysis. To vary the assumption of missing at "
+            "random, fit the same regression with a propensity(...) clause."
+        )
+    return estimator
+
+
+def weighting_of(estimator: Estimator, point: Array) -> Weighting | None:
+    """The weights that an estimator gives to the observed rows, if it gives any."""
+    return estimator.weighting(point) if isinstance(estimator, Reweighting) else None
+
+
+def best_value(estimator: Estimator, solution: Solution) -> float:
+    """The maximum of the objective with no penalty on it, for tests of fit and for AIC."""
+    return float((estimator.unpenalized(solution) if isinstance(estimator, Shrunk) else solution).value[0])
