@@ -147,7 +147,7 @@ def exercise(text: str, vocabulary: Vocabulary, data: pd.DataFrame) -> None:
     except ModelspecError as error:
         raise AssertionError("The resolved formula is refused.") from error
     for some in resolved.term_lists:
-        assert np.isfinite(design.encoder(some).matrix(design.table)).all()
+        assert np.isfinite(design.encoder(some).matrix(design.table)[design.observed]).all()
     if resolved.shadows:
         nodes = {name: design.table[name].take(slice(20)) for name in resolved.shadows}
         split = design.encoder(resolved.outcome.terms).split(design.table, nodes)

@@ -112,8 +112,8 @@ class Design:
         return code_response(regression, self.values_of(regression.response))
 
     def responses(self) -> Floats:
-        """(n, k) the outcomes of custom moments, 0 where missing."""
-        return np.nan_to_num(np.column_stack([self.values_of(factor).values for factor in self.spec.responses]))
+        """(n, k) the outcomes of custom moments, NaN where missing."""
+        return np.column_stack([self.values_of(factor).values for factor in self.spec.responses])
 
     def encoder(self, terms: Terms) -> Encoder:
         """An encoder that has learned its levels, centres and knots from these rows."""

@@ -103,7 +103,7 @@ def _with_binary_outcome(design: Design) -> Design:
                 raise DataError(
                     f"{factor.text} is a function of the binary outcome. Use `{name}` itself: 1 is the event."
                 )
-    coded = Column(np.where(design.observed, column.values == pair.values[1], np.nan), discrete=True)
+    coded = Column(design.response(outcome).values, discrete=True)
     return replace(design, table=design.table | {name: coded}, outcome_values=pair)
 
 

@@ -16,7 +16,7 @@ from modelspec.spec.vocabulary import MULTINOMIAL
 
 @dataclass(frozen=True, eq=False)
 class Response:
-    """(n,) values, 0 where missing. Binomial: 0 and 1, with levels (other, event). Multinomial: codes into levels."""
+    """(n,) values, NaN where missing. For a binomial or multinomial, codes into `levels`, with the event last."""
 
     values: Floats
     levels: tuple[str, ...] | None = None
@@ -25,12 +25,14 @@ class Response:
 def code_response(model: Regression, column: Column) -> Response:
     """Code a column as the model's family needs it."""
     if model.family == MULTINOMIAL:
-        distinct = column.distinct()
-        return Response(np.searchsorted(distinct, column.values).astype(float), tuple(map(column.name_of, distinct)))
-    if model.family == "binomial" or model.event is not None:
-        pair = other_and_event(model, column)
-        return Response((column.values == pair.values[1]).astype(float), tuple(map(pair.name_of, pair.values)))
-    return Response(np.where(np.isnan(column.values), 0.0, column.values))
+        values = column.distinct()
+        codes = np.searchsorted(values, column.values)
+    elif model.family == "binomial" or model.event is not None:
+        values = other_and_event(model, column).values
+        codes = column.values == values[1]
+    else:
+        return Response(column.values)
+    return Response(np.where(np.isnan(column.values), np.nan, codes), tuple(map(column.name_of, values)))
 
 
 def other_and_event(model: Regression, column: Column) -> Column:

@@ -151,7 +151,7 @@ def test_rows_are_dropped_for_any_submodel_and_never_for_the_outcome():
     assert (design.dropped, design.dropped_total) == ({"site": 2, "w": 4, "x": 6}, 10)
     assert_array_equal(design.source_rows < 0, np.arange(400) < 7)
     assert design.counts[~design.observed].sum() == 2 * data.y[7:].isna().sum()
-    assert np.isfinite(design.response(design.spec.outcome).values).all()
+    assert_array_equal(np.isfinite(design.response(design.spec.outcome).values), design.observed)
 
 
 def test_a_level_only_in_dropped_rows_is_gone():
@@ -192,7 +192,7 @@ def test_several_outcomes_are_observed_together():
     with pytest.warns(ModelspecWarning, match=f"{partial} rows have only some of s, t"):
         design = bound("t + s ~ u", data, CUSTOM)
     assert (design.spec.method, design.spec.outcome.family, (~design.observed).sum()) == ("et", None, 2)
-    assert_allclose(design.responses()[design.source_rows], data[["t", "s"]].where(whole, 0, axis=0))
+    assert_allclose(design.responses()[design.source_rows], data[["t", "s"]].where(whole, axis=0))
 
 
 @pytest.mark.parametrize(

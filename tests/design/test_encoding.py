@@ -69,14 +69,14 @@ def test_what_is_learned_respects_counts():
     assert_allclose(np.repeat(matrix, counted.n, axis=0), expected, atol=1e-10)
 
 
-def test_the_outcomes_factors_learn_on_observed_rows_and_are_zero_elsewhere():
+def test_the_outcomes_factors_learn_on_observed_rows_and_are_nan_elsewhere():
     data = DATA.assign(y=np.exp(DATA.y).mask(DATA.h == "no"))
     design = bound("y ~ x | shadow(x) | propensity(scale(log(y)) * u + I(y < 1) + poly(y, 2) + C(y > 1))", data)
     encoder = design.encoder(design.spec.propensity)
     matrix = pd.DataFrame(encoder.matrix(design.table)[design.source_rows], columns=encoder.labels)
     logs = np.log(data.y)
-    assert_allclose(matrix["scale(log(y))"], ((logs - logs.mean()) / logs.std()).fillna(0))
-    assert (matrix.drop(columns=["Intercept", "u"])[data.y.isna()] == 0).all(axis=None)
+    assert_allclose(matrix["scale(log(y))"], (logs - logs.mean()) / logs.std())
+    assert matrix.drop(columns=["Intercept", "u"])[data.y.isna()].isna().all(axis=None)
 
 
 def test_new_data_one_row_in_another_order_keeps_what_was_learned():

@@ -29,7 +29,7 @@ class Basis(Protocol):
         ...
 
     def columns(self, table: Table, full: bool) -> list[Floats]:
-        """One array for each suffix: finite, and 0 where the outcome is missing. Not to be written to."""
+        """One array for each suffix: finite, but NaN where a variable is missing. Not to be written to."""
         ...
 
 
@@ -45,9 +45,7 @@ class Plain:
 
     def columns(self, table: Table, full: bool) -> list[Floats]:
         """The one column."""
-        values = self.expression.numbers(table)
-        missing = np.isnan(values)
-        return [np.where(missing, 0.0, values) if missing.any() else values]
+        return [self.expression.numbers(table)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,10 +64,11 @@ class Indicators:
     def columns(self, table: Table, full: bool) -> list[Floats]:
         """A 0/1 column for each coded level. An unseen level is an error, never the reference."""
         column = self.expression.column(table)
-        unseen = ~(np.isin(column.values, self.values) | np.isnan(column.values))
+        missing = np.isnan(column.values)
+        unseen = ~(np.isin(column.values, self.values) | missing)
         if unseen.any():
             raise unseen_level(self.expression.factor.text, column.name_of(column.values[unseen][0]), self.names)
-        return [(column.values == self.values[at]).astype(float) for at in self._coded(full)]
+        return [np.where(missing, np.nan, column.values == self.values[at]) for at in self._coded(full)]
 
     def _coded(self, full: bool) -> list[int]:
         return [at for at in range(len(self.names)) if full or at != self.reference]
@@ -89,7 +88,7 @@ class _Curves:
         values = self.expression.numbers(table)
         present = ~np.isnan(values)
         with np.errstate(all="ignore"):
-            curves = [np.where(present, curve, 0.0) for curve in self._curves(np.where(present, values, 0.0))]
+            curves = self._curves(values)
         for curve in curves:
             self.expression.require_finite(curve, present, table)
         return curves

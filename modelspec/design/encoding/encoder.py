@@ -30,7 +30,7 @@ class Encoder:
     offsets: tuple[Part, ...]
 
     def matrix(self, table: Table) -> Floats:
-        """(n, p), newly made. Columns that hold the outcome are 0 where it is missing."""
+        """(n, p), newly made. A column is NaN where a variable that it reads is missing."""
         rows = length_of(table)
         matrix = np.empty((rows, len(self.labels)))
         for start in range(0, rows, _BLOCK):

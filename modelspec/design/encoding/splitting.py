@@ -41,7 +41,7 @@ def multiply(parts: Sequence[Part], table: Table, known: dict[tuple[Basis, bool]
     values = parts[0].values(table, known)
     for part in parts[1:]:
         values = values * part.values(table, known)
-        if np.abs(values).max() > MAX_MAGNITUDE:
+        if (np.abs(values) > MAX_MAGNITUDE).any():
             label = ":".join(part.factor.text for part in parts)
             raise DataError(f"{label} goes beyond {MAX_MAGNITUDE:g}. Rescale its columns.")
     return values
