@@ -7,3 +7,23 @@ DEPENDENT_MOMENT = 1e-11  # an eigenvalue of the moments' covariance, as a share
 VANISHING_MOMENT = 1e-9  # a moment's variance
 KINK_RADIUS = 1e-3  # the most by which a penalty's kink at zero is smoothed for Newton's method
 SINGULAR_JACOBIAN = 1e-14  # a singular value, as a share of the largest
+
+# Solvers
+
+FLAT = 1e-10  # curvature below this share of the largest counts as none
+NEWTON_STEP = 1e-6  # the last step is taken unchecked, which leaves an error near its square
+STEEP = 1e3  # the most curvature that sets the scale of what is flat
+MULTIPLIER_RIDGE = 1e-8  # on λ, which gives the right answer when some moments are redundant or vanish
+OUTSIDE_HULL = -5.0  # Below this the tilted weights rest on under 1% of the rows, and λ is on its way to infinity.
+NUISANCE_STEP = 1e-4  # the last Newton step of the automatic nuisance model
+QUADRATURE = 2e-3  # standard errors between two levels; the finer one, which is kept, is far closer
+
+# Rank and identification
+
+COLLINEAR = 1e-7  # of a column's spread, the least that the columns before it must leave unexplained; as in R
+MAX_CONDITION = 1e13  # past this cancellation, under three digits of what they leave are right
+PRODUCT_MARGIN = 100  # on the condition number that a product of two columns can have
+MOVED = 1e-5  # of a coefficient's own direction, the share that lies in the flat space
+NEARLY_FLAT = 1e-4  # curvature, as a share of the largest, that may be a curved ridge
+SMALLEST_VARIANCE = 1e-7  # of a moment, whose parts are of size 1
+LOW_RANK = 1e-9  # the error of a low-rank approximation, as a share of the spread of the entries

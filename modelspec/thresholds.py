@@ -23,3 +23,38 @@ FEW_EVENTS = 9  # Wald intervals need about ten events
 WIDE_ERROR = 1.0  # a standard error for a column of unit variance; past it the objective is far from quadratic
 NO_VARIANCE = 0.25  # the share of a variance that the sandwich shows; below it the error is under half the true one
 LOW_VARIANCE = 0.7  # below this share a 95% interval covers under 90% of the time
+WORKING_CORRELATION = 0.2  # assumed within a cluster, since one dominant cluster gives no way to estimate it
+NEGLIGIBLE_LEVERAGE = 0.02  # a unit with less leverage hides under 4% of its own part in the variance
+MOST_FAILED = 0.05  # a share of the replicates that can move their median by 0.06 standard deviations
+FARTHEST_LIMIT = 1e3  # standard errors, beyond which a ratio limit is infinite
+CLEAR_LEAD = 30.0  # a ratio statistic on a pilot sample, past which no other maximum can win on all rows
+
+# Checks
+
+CHECK_LEVEL = 0.01  # A fit has up to ten checks, so each objects only at this level.
+ONE_SIDED_LEVEL = 0.05  # of the test of chances, which errs so often only if some units are certain to respond
+SMALLEST_GROUP = 10  # units in each group that a check compares, for its normal approximation
+# of two methods' own variance, added to their difference's so that a trivial gap is not significant
+AGREEMENT_SLACK = 0.1
+OTHER_METHOD_LEVEL = 0.05  # for evidence that the other method is the one at fault
+IMBALANCE = 0.1  # standard deviations: the usual bar in weighting studies
+EXTREME_SHARE = 0.1  # of the population, stood for by units with a small chance; past it they decide the fit
+UNITS_PER_MOMENT = 20  # effective units, below which tilting's intervals run short
+HEAVY_KURTOSIS = 6.0  # times the family's own; past it tilting did worse than complete cases on real data
+WEAK_SHADOW = 10.0  # a Wald statistic on one degree of freedom: the usual bar for an instrument
+
+# Defaults that the data decide
+
+FULL_CELL = 10  # units in a cell, for its frequencies to be usable as a nuisance model
+SPARSE_SHARE = 0.05  # of units, the most that may be in smaller cells
+# the least probability of a level that is all observed or all missing, to put it down to chance
+ONE_SIDED_BY_CHANCE = 1e-3
+
+# Values that are no data
+
+CODE_GAP = 4  # between a code and the data: 9 is far from a scale of 1 to 5, and not from one of 1 to 7
+NEGATIVE_CODE_GAP = 6  # the same, below data that are otherwise not negative
+COMMON_END = 5  # rows at the end of a scale, so that it ends there and does not thin out as a count does
+SUMMED_VALUES = 20  # values whose sum cannot be the next value by chance
+RARE_VALUE = 0.05  # a value that more of the rows hold could equal their mean or their largest by chance
+FEW_LEVELS = 20  # up to here, a level for every unit may be a small table and not an identifier

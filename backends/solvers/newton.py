@@ -11,12 +11,10 @@ from typing import TypeAlias
 
 import numpy as np
 
+from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array, apply, dot
 from modelspec.backends.kernels.objectives import Derivatives
 
-FLAT = 1e-10  # curvature below this share of the largest counts as none
-_TOLERANCE = 1e-6  # the last step is taken unchecked, which leaves an error near its square
-_STEEP = 1e3
 _MAX_STEPS = 300
 
 
@@ -53,7 +51,9 @@ class Solution:
 
 def _floor(scale: Array, sizes: Array) -> Array:
     """The curvature (B,) that counts as none. A very steep direction, as one row's moment gives, does not set it."""
-    return np.asarray(FLAT * np.minimum(np.maximum(scale, sizes.max(axis=1, initial=1e-100)), _STEEP))
+    return np.asarray(
+        tolerances.FLAT * np.minimum(np.maximum(scale, sizes.max(axis=1, initial=1e-100)), tolerances.STEEP)
+    )
 
 
 def _direction(at: Derivatives, keep: Array, scale: Array) -> tuple[Array, Array, Array, Array]:
@@ -63,12 +63,12 @@ def _direction(at: Derivatives, keep: Array, scale: Array) -> tuple[Array, Array
     floor = _floor(scale, sizes)[:, None]
     slopes = apply(vectors.mT, at.gradient[keep])
     steps = np.where((sizes < floor) & (np.abs(slopes) < 100 * floor), 0.0, slopes / np.maximum(sizes, floor))
-    saddle = (values < -1e5 * floor) & (np.abs(steps).max(axis=1, keepdims=True, initial=0.0) < _TOLERANCE)
+    saddle = (values < -1e5 * floor) & (np.abs(steps).max(axis=1, keepdims=True, initial=0.0) < tolerances.NEWTON_STEP)
     return vectors, slopes, np.where(saddle, np.copysign(0.1, slopes), steps), sizes
 
 
 @np.errstate(all="ignore")
-def maximize(objective: Function, start: Array, tolerance: float = _TOLERANCE) -> Solution:
+def maximize(objective: Function, start: Array, tolerance: float = tolerances.NEWTON_STEP) -> Solution:
     """Climb from `start` (B, P). Convergence is judged by the score and the curvature alone."""
     count, size = start.shape
     point, value = np.array(start, dtype=float), np.full(count, -np.inf)

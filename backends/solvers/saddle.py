@@ -8,15 +8,12 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 
+from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array, apply, dot, gram, symmetric_inverse
 from modelspec.backends.kernels.objectives import Derivatives, Objective
 from modelspec.backends.kernels.stack import Stack, StackAt
 from modelspec.backends.lowering.summand import Summand, Tensor
 
-# The moments are standardized. This ridge on λ gives the right answer when some are redundant or vanish.
-RIDGE = 1e-8
-# Below this the tilted weights rest on under 1% of the rows, and λ is on its way to infinity.
-_OUTSIDE_HULL = -5.0
 _MAX_STEPS = 60
 
 
@@ -24,7 +21,7 @@ def _ridged(matrix: Array) -> Array:
     """Covariances of moments (..., m, m), made safe to invert. The identity stands in for one that is not finite."""
     identity = np.eye(matrix.shape[-1])
     size = np.trace(matrix, axis1=-2, axis2=-1)[..., None, None]
-    return np.where(np.isfinite(size), matrix + (RIDGE + 1e-14 * size) * identity, identity)
+    return np.where(np.isfinite(size), matrix + (tolerances.MULTIPLIER_RIDGE + 1e-14 * size) * identity, identity)
 
 
 def inverse_root(matrix: Array) -> Array:
@@ -61,14 +58,14 @@ class Criterion:
         total, decrement = np.full(count, float(self.logged) + 1e-9), np.full(count, np.inf)
         first, second, slope = np.zeros_like(weights), np.zeros_like(weights), np.zeros_like(start)
         curvature = np.zeros((*start.shape, start.shape[1]))
-        lowest = np.exp(_OUTSIDE_HULL) if self.logged else _OUTSIDE_HULL
+        lowest = np.exp(tolerances.OUTSIDE_HULL) if self.logged else tolerances.OUTSIDE_HULL
         active = np.arange(count)
         for iteration in range(_MAX_STEPS):
             moments, share = (values, weights) if len(active) == count else (values[active], weights[active])
             trial = multipliers[active] + step[active]
             tilts = np.where(share > 0, apply(moments, trial), 0.0)
             terms = [share * each for each in self.summand(((), (0,), (0, 0)), tilts, floor[active])]
-            value = terms[0].sum(axis=1) + RIDGE * dot(trial, trial) / 2
+            value = terms[0].sum(axis=1) + tolerances.MULTIPLIER_RIDGE * dot(trial, trial) / 2
             better = value <= total[active] + 1e-13
             step[active[~better]] *= 0.5 if iteration else 0.0
             if better.any():
@@ -76,7 +73,7 @@ class Criterion:
                 moved, moments = active[keep], moments[keep]
                 multipliers[moved], total[moved] = trial[keep], value[keep]
                 first[moved], second[moved] = terms[1][keep], terms[2][keep]
-                slope[moved] = (terms[1][keep][:, None] @ moments)[:, 0] + RIDGE * trial[keep]
+                slope[moved] = (terms[1][keep][:, None] @ moments)[:, 0] + tolerances.MULTIPLIER_RIDGE * trial[keep]
                 curvature[moved] = gram(moments, terms[2][keep], moments)
                 step[moved] = -np.linalg.solve(_ridged(curvature[moved]), slope[moved, :, None])[..., 0]
                 decrement[moved] = -dot(slope[moved], step[moved])

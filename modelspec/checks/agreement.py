@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from modelspec import thresholds
 from modelspec.backends.solvers.newton import Solution
 from modelspec.checks.distribution import chances_are_possible, distribution_fits
 from modelspec.checks.features import curved
 from modelspec.checks.nuisance import nuisance_fits
-from modelspec.checks.significance import LEVEL, independent_covariance, joint_pvalue, restrictions_pvalue, show
+from modelspec.checks.significance import independent_covariance, joint_pvalue, restrictions_pvalue, show
 from modelspec.checks.subject import CheckedFit
 from modelspec.checks.verdicts import Finding
 from modelspec.design import Column, Design
@@ -20,10 +21,6 @@ from modelspec.spec import Spec, Terms, Vocabulary
 from modelspec.spec.defaults import with_weighting
 from modelspec.submodels.nodes import ranks
 
-# This share of the estimates' own variance is added to that of their difference. Along some directions the two methods
-# are the same to first order, and there a difference that matters to no one would look significant.
-_SLACK = 0.1
-_EXCUSE_LEVEL = 0.05  # for evidence that the other method is the one at fault
 _MOST_COLUMNS = 30  # for a pseudo fit that the user did not ask for
 
 
@@ -69,7 +66,9 @@ def _compare(subject: CheckedFit, other: CheckedFit, root: Solution) -> tuple[fl
     first, second = mine.influence[subject.rows] @ along.T, theirs.influence @ across.T
     # On a subsample, the mean influence moves this fit to where it would be on those rows.
     gaps, first = one + subject.weights @ first - two, sampling.centred(first)
-    parts = np.sqrt([1.0, _SLACK / 2, _SLACK / 2])[:, None, None] * np.stack([first - second, first, second])
+    parts = np.sqrt([1.0, thresholds.AGREEMENT_SLACK / 2, thresholds.AGREEMENT_SLACK / 2])[:, None, None] * np.stack(
+        [first - second, first, second]
+    )
     covariance = sum(independent_covariance(sampling, part) for part in parts)
     spread = axes.T @ covariance @ axes
     pvalue = joint_pvalue(sampling, gaps @ axes, parts[0] @ axes, spread, 1e-12 * np.trace(spread))
@@ -92,7 +91,7 @@ def methods_agree(subject: CheckedFit) -> Finding | None:
     other = _fitted(replace(subject.design, spec=(_pseudo if tilted else _tilting)(subject)), subject.registry)
     pvalue, gap = max(_compare(subject, other, root) for root in [other.estimate.solution, *other.estimate.rivals])
     name = "method(pseudo)" if tilted else "method(et)"
-    if pvalue >= LEVEL:
+    if pvalue >= thresholds.CHECK_LEVEL:
         return Finding("ok", f"It agrees with {name}, which rests on other models ({show(pvalue)}).", pvalue=pvalue)
     message = f"It differs from {name} by more than chance ({show(pvalue)}): {gap}."
     if tilted and _likelihood_is_wrong(other):
@@ -126,6 +125,6 @@ def _propensity_is_wrong(tilting: CheckedFit) -> bool:
         wider = replace(spec, calibrate=spec.calibrate.union(Terms.of(added)))
         probed = tilting.registry.build(replace(design, table=design.table | added, spec=wider))
         pvalue = restrictions_pvalue(probed, tilting.estimate.point, tilting.sampling)
-        if pvalue is not None and pvalue < _EXCUSE_LEVEL:
+        if pvalue is not None and pvalue < thresholds.OTHER_METHOD_LEVEL:
             return True
     return False

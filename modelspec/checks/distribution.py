@@ -6,9 +6,10 @@ of responding that the fit implies there. The observed outcomes' shape alone pro
 
 import numpy as np
 
+from modelspec import thresholds
 from modelspec.backends.arrays import Array
 from modelspec.checks.response import binary_chances
-from modelspec.checks.significance import LEVEL, excess_pvalues, finite, show
+from modelspec.checks.significance import excess_pvalues, finite, show
 from modelspec.checks.subject import CheckedFit
 from modelspec.checks.verdicts import Finding
 from modelspec.errors import FitError
@@ -59,7 +60,7 @@ def distribution_fits(subject: CheckedFit) -> Finding | None:
         return None
     family = subject.spec.outcome.family
     worst, chance, pvalue = _worst_range(subject, _RESIDUALS[None])
-    if pvalue >= LEVEL:
+    if pvalue >= thresholds.CHECK_LEVEL:
         message = f"The fitted {family} distribution has room for the observed outcomes ({show(pvalue)})."
         return Finding("ok", message, pvalue=pvalue)
     other = (
@@ -87,7 +88,7 @@ def chances_are_possible(subject: CheckedFit) -> Finding | None:
     model = subject.regression
     cuts = np.quantile(model.response, _QUANTILES, weights=model.columns.weights, method="inverted_cdf")
     worst, chance, pvalue = _worst_range(subject, subject.distribution.standardized(cuts[None]))
-    if pvalue >= LEVEL:
+    if pvalue >= thresholds.CHECK_LEVEL:
         return Finding("ok", f"The data agree with chances between 0 and 1 ({show(pvalue)}).", pvalue=pvalue)
     return Finding(
         "objection",

@@ -10,10 +10,12 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
+from modelspec import thresholds
+from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array, chunks, gram, symmetric_inverse
 from modelspec.checks.discretized import Discretized
 from modelspec.checks.features import UNITS_PER_FEATURE, curved, plain
-from modelspec.checks.significance import LEVEL, joint_pvalue, show
+from modelspec.checks.significance import joint_pvalue, show
 from modelspec.checks.subject import CheckedFit
 from modelspec.checks.verdicts import Finding
 from modelspec.errors import FitError
@@ -21,8 +23,6 @@ from modelspec.estimation.columns import orthonormal, with_constant
 from modelspec.graphs.densities import row_summand
 from modelspec.spec import Regression
 from modelspec.submodels.regression import Glm, Likelihood
-
-_SMALLEST_VARIANCE = 1e-7  # of a moment, whose parts are of size 1
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def _link_pvalues(subject: CheckedFit, model: Likelihood) -> dict[str, float]:
     pvalues = {}
     for part in ("mean", "shape"):
         onto = efficient[:, parts == part]
-        influence, floor = values @ onto, _SMALLEST_VARIANCE * (weights @ sampling.shares)
+        influence, floor = values @ onto, tolerances.SMALLEST_VARIANCE * (weights @ sampling.shares)
         pvalue = joint_pvalue(sampling, weights @ influence, influence, onto.T @ covariance @ onto, floor)
         if pvalue is not None:
             pvalues[part] = pvalue
@@ -121,9 +121,9 @@ def nuisance_fits(subject: CheckedFit) -> Finding | None:
         return Finding("ok", "It is saturated, so it assumes nothing.")
     least, link, _ = min(found, key=lambda each: each[0])
     pvalue = min(least * len(found), 1.0)
-    if pvalue >= LEVEL:
+    if pvalue >= thresholds.CHECK_LEVEL:
         return Finding("ok", f"A richer model fits no better ({show(pvalue)}).", pvalue=pvalue)
-    wrong = " and ".join(part for p, each, part in found if each is link and p * len(found) < LEVEL)
+    wrong = " and ".join(part for p, each, part in found if each is link and p * len(found) < thresholds.CHECK_LEVEL)
     return Finding(
         "objection",
         f"The {link.family} model of {link.response.label} has the wrong {wrong} ({show(pvalue)}), which can leave "

@@ -2,24 +2,21 @@
 
 import numpy as np
 
+from modelspec import thresholds
 from modelspec.backends.arrays import Array, gram, symmetric_inverse
 from modelspec.checks.features import adjusters, plain
-from modelspec.checks.significance import LEVEL, excess_pvalues, finite, independent_covariance, joint_pvalue, show
+from modelspec.checks.significance import excess_pvalues, finite, independent_covariance, joint_pvalue, show
 from modelspec.checks.subject import CheckedFit
 from modelspec.checks.verdicts import Finding
 from modelspec.errors import FitError
 from modelspec.estimation.columns import orthonormal, with_constant
 
-_FEWEST = 10  # units in each group that is compared
-# This test is one-sided, and errs so often only if some people are certain to respond. Otherwise it errs far less.
-_ONE_SIDED_LEVEL = 0.05
-
 
 def _smallest(subject: CheckedFit, groups: list[Array]) -> float:
     subject.require_missing()
     units = min(float(subject.design.counts @ group) for group in groups)
-    if units < _FEWEST:
-        raise FitError(f"It needs {_FEWEST} people in each group that it compares, and one has {units:.0f}.")
+    if units < thresholds.SMALLEST_GROUP:
+        raise FitError(f"It needs {thresholds.SMALLEST_GROUP} people in each group, and one has {units:.0f}.")
     return units
 
 
@@ -40,8 +37,8 @@ def missing_at_random(subject: CheckedFit) -> Finding | None:
     if pvalue is None:
         raise FitError("The other covariates determine the shadow, or who responds.")
     given = " given the other covariates" * (columns.shape[1] > 1)
-    if pvalue >= LEVEL:
-        message = f"At the {LEVEL:.0%} level, responding shows no link to {subject.shadows}{given} ({show(pvalue)})."
+    if pvalue >= thresholds.CHECK_LEVEL:
+        message = f"At the {thresholds.CHECK_LEVEL:.0%} level, responding shows no link to {subject.shadows}{given} ({show(pvalue)})."
         return Finding("ok", f"{message} That does not prove it.", pvalue=pvalue)
     message = f"Responding is linked to {subject.shadows}{given} ({show(pvalue)})"
     if not subject.spec.ignorable:
@@ -91,7 +88,7 @@ def binary_chances(subject: CheckedFit) -> Finding:
     # Beyond both groups: each comparison must be significant, on the same side.
     above = excess_pvalues(subject.sampling, np.array(gaps), np.column_stack(influences))
     pvalue = finite(min(above.max(), (1 - above).max()))
-    if pvalue >= _ONE_SIDED_LEVEL:
+    if pvalue >= thresholds.ONE_SIDED_LEVEL:
         return Finding("ok", f"The data agree with chances between 0 and 1 ({show(pvalue)}).", pvalue=pvalue)
     return Finding(
         "objection",

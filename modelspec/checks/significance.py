@@ -9,9 +9,6 @@ from modelspec.estimation.capabilities import Overidentified
 from modelspec.estimation.protocol import Estimator
 from modelspec.inference.distributions import rescaled, upper_tail
 
-# A fit has up to ten checks, so each objects only at this level.
-LEVEL = 0.01
-
 
 def independent_covariance(sampling: Sampling, influence: Array) -> Array:
     """The covariance of the weighted mean of values (n, k) if there were no clusters or strata."""

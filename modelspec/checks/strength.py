@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from modelspec import thresholds
 from modelspec.checks.significance import finite, show
 from modelspec.checks.subject import CheckedFit
 from modelspec.checks.verdicts import Finding
@@ -12,12 +13,11 @@ from modelspec.graphs.registry import Registry
 from modelspec.inference.covariance import Sandwich
 from modelspec.inference.distributions import Test, upper_tail
 from modelspec.inference.estimate import Estimate
-from modelspec.inference.hypotheses import linear_test
+from modelspec.inference.testing.hypotheses import linear_test
 from modelspec.spec import Regression, Terms
 from modelspec.submodels.regression import glm, regression_of
 
-# The usual bar for an instrument: a statistic of 10 on one degree of freedom.
-WEAK_PVALUE = float(upper_tail(10.0, 1, np.inf))
+WEAK_PVALUE = float(upper_tail(thresholds.WEAK_SHADOW, 1, np.inf))
 
 
 def _test(estimator: Estimator, registry: Registry, model: Regression) -> Test:

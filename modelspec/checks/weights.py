@@ -2,18 +2,15 @@
 
 import numpy as np
 
+from modelspec import thresholds
 from modelspec.checks.discretized import Discretized
-from modelspec.checks.significance import LEVEL, finite, show
+from modelspec.checks.significance import finite, show
 from modelspec.checks.subject import CheckedFit
 from modelspec.checks.verdicts import Finding
 from modelspec.estimation.columns import take
 from modelspec.submodels.propensity import collapsed
 from modelspec.thresholds import SMALL_CHANCE
 
-_IMBALANCE = 0.1  # standard deviations: the usual bar in weighting studies
-_EXTREME_WEIGHT = 0.1
-_UNITS_A_MOMENT = 20
-_KURTOSIS = 6.0  # times the family's own
 _SIMPLER = "Use fewer terms in the propensity, or restrict the data to where outcomes are seen."
 
 
@@ -24,7 +21,7 @@ def overidentification(subject: CheckedFit) -> Finding | None:
         return None
     count = subject.estimate.estimator.traits.restrictions
     moments = f"{count} spare moment{'s' * (count != 1)}"
-    if pvalue >= LEVEL:
+    if pvalue >= thresholds.CHECK_LEVEL:
         return Finding("ok", f"The data agree with the {moments} ({show(pvalue)}).", pvalue=pvalue)
     return Finding(
         "objection",
@@ -46,9 +43,9 @@ def balance(subject: CheckedFit) -> Finding | None:
         f"Weighting takes the largest gap between the observed rows and everyone from {before:.2f} to {after:.2f} "
         "standard deviations"
     )
-    if after <= _IMBALANCE:
+    if after <= thresholds.IMBALANCE:
         return Finding("ok", f"{message}.")
-    if subject.restrictions_pvalue is not None and subject.restrictions_pvalue >= LEVEL:
+    if subject.restrictions_pvalue is not None and subject.restrictions_pvalue >= thresholds.CHECK_LEVEL:
         return Finding("note", f"{message}, in {worst}. That is large, but within chance for so few rows.")
     return Finding("objection", f"{message}, in {worst}.", f"Add {worst} to the propensity, unless it is a shadow.")
 
@@ -65,8 +62,10 @@ def effective_size(subject: CheckedFit) -> Finding | None:
         message += ", so a few decide the fit and its standard errors are too small."
         return Finding("objection", message, _SIMPLER)
     moments = estimator.layout.size + (estimator.traits.restrictions or 0)
-    if weighting.effective_size < _UNITS_A_MOMENT * moments:
-        message += f". That is under {_UNITS_A_MOMENT} for each of the {moments} moments, so intervals run short."
+    if weighting.effective_size < thresholds.UNITS_PER_MOMENT * moments:
+        message += (
+            f". That is under {thresholds.UNITS_PER_MOMENT} for each of the {moments} moments, so intervals run short."
+        )
         return Finding("note", message, "Compare the bootstrap's, and use fewer terms if you can.")
     return Finding("ok", f"{message}.")
 
@@ -84,7 +83,7 @@ def extreme_chances(subject: CheckedFit) -> Finding | None:
         f"Observed people with a chance of responding below {SMALL_CHANCE} ({units:,.0f} of them) stand for "
         f"{share:.1%} of everyone."
     )
-    return Finding("objection", message, _SIMPLER) if share > _EXTREME_WEIGHT else Finding("note", message)
+    return Finding("objection", message, _SIMPLER) if share > thresholds.EXTREME_SHARE else Finding("note", message)
 
 
 def _tilts_on_outcome(subject: CheckedFit) -> bool:
@@ -120,7 +119,7 @@ def light_tails(subject: CheckedFit) -> Finding | None:
     message = (
         f"The observed residuals have a kurtosis of {kurtosis:,.1f}, where {model.model.family} ones have {usual:.1f}"
     )
-    if kurtosis <= _KURTOSIS * usual:
+    if kurtosis <= thresholds.HEAVY_KURTOSIS * usual:
         return Finding("ok", f"{message}.")
     return Finding(
         "objection",

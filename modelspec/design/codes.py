@@ -7,6 +7,7 @@ from itertools import takewhile
 
 import numpy as np
 
+from modelspec import thresholds
 from modelspec.design.columns import Column, Floats
 from modelspec.errors import DataError
 from modelspec.grammar.mistakes import listing
@@ -24,9 +25,6 @@ _NO_ANSWER = re.compile(
     r"|^\W*(-?\d+\W+)?(missing( data| value)?|unknown|skipped|n/?a|dk|niu|iap)\W*$",
     re.IGNORECASE,
 )
-_LEAST_GAP = 4  # between a code and the data: 9 is far from a scale of 1 to 5, and not from one of 1 to 7
-_NEGATIVE_GAP = 6  # the same, below data that are otherwise not negative
-_COMMON = 5  # rows at the end of a scale, so that it ends there and does not thin out as a count does
 
 
 @dataclass(frozen=True)
@@ -155,16 +153,20 @@ def _far_below(code: float, data: Floats) -> bool:
     gap, steps = data[0] - code, np.diff(data)
     if len(data) > 1 and not ((data - code) % gap).any():  # days -7, 0, 14, or contrasts -9, -3, 3, 9
         return False
-    if data[0] >= 0 or (len(data[data < 0]) < _NEGATIVE_GAP and all(map(_is_conventional, data[data < 0]))):
-        return bool(gap >= _NEGATIVE_GAP and (code < -1 or gap > np.median(steps if len(steps) else 0)))
-    return bool(gap >= _LEAST_GAP and code < 1.5 * data[0] and _stands_apart(gap, data))
+    if data[0] >= 0 or (
+        len(data[data < 0]) < thresholds.NEGATIVE_CODE_GAP and all(map(_is_conventional, data[data < 0]))
+    ):
+        return bool(gap >= thresholds.NEGATIVE_CODE_GAP and (code < -1 or gap > np.median(steps if len(steps) else 0)))
+    return bool(gap >= thresholds.CODE_GAP and code < 1.5 * data[0] and _stands_apart(gap, data))
 
 
 def _far_above(code: float, data: Floats, last_size: float) -> bool:
     gap = code - data[-1]
     if code < 10:
-        scale = len(data) > 1 and (np.diff(data) == 1).all() and data[0] in (0, 1) and last_size >= _COMMON
-        return bool(scale and gap >= max(_LEAST_GAP, data[-1] - data[0]))
+        scale = (
+            len(data) > 1 and (np.diff(data) == 1).all() and data[0] in (0, 1) and last_size >= thresholds.COMMON_END
+        )
+        return bool(scale and gap >= max(thresholds.CODE_GAP, data[-1] - data[0]))
     prices = (data % 10 >= 9).all()
     return bool(code > 1.5 * data[-1] and not prices and _stands_apart(gap, data))
 

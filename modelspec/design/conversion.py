@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from modelspec import thresholds
 from modelspec.design.codes import Uses, ValueLabels, by_codes
 from modelspec.design.columns import MAX_MAGNITUDE, Column, Floats, Indices, Mask, Table
 from modelspec.design.labels import (
@@ -25,7 +26,6 @@ from modelspec.readers.arrow import from_dictionary
 from modelspec.readers.values import EXACT_INTEGERS, NUMERAL, UNCOMPUTED, value_name
 from modelspec.spec import Spec, Vocabulary
 
-_SUMMED = 20  # values whose sum cannot be the next value by chance
 _CLOCK = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m|z|utc|[-+]\d\d:?\d\d)?"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|"
@@ -82,7 +82,7 @@ def _refuse_last_sum(name: str, values: Floats) -> None:
     last, above = values[-1], values[:-1]
     if last and abs(np.nansum(above) - last) <= 1e-9 * abs(last):
         above = above[np.abs(above) > 0]
-        if len(above) >= _SUMMED and last not in above and (above.min() > 0 or last != round(last, 3)):
+        if len(above) >= thresholds.SUMMED_VALUES and last not in above and (above.min() > 0 or last != round(last, 3)):
             raise DataError(
                 f"In the last row, `{name}` is {last:g}, the sum of all the values above it, so that seems to be a row "
                 "of totals. Remove it."

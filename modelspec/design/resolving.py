@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from modelspec import thresholds
 from modelspec.design.cells import cell_codes
 from modelspec.design.columns import MAX_DISCRETE, Column, Mask
 from modelspec.design.conversion import first_row
@@ -15,9 +16,6 @@ from modelspec.spec import Nuisance, Regression, Spec, Vocabulary
 from modelspec.spec.defaults import with_weighting
 from modelspec.spec.rules import implied_method
 
-_FULL_CELL = 10  # units
-_SPARSE_SHARE = 0.05
-
 
 def cells_are_well_filled(design: Design) -> bool:
     """Whether every covariate is discrete, and at most 5% of units are in cells of fewer than 10."""
@@ -25,7 +23,7 @@ def cells_are_well_filled(design: Design) -> bool:
     if not all(design.table[name].discrete for name in columns):
         return False
     sizes = np.bincount(cell_codes(design.table, columns), design.counts)
-    return bool(sizes[sizes < _FULL_CELL].sum() <= _SPARSE_SHARE * sizes.sum())
+    return bool(sizes[sizes < thresholds.FULL_CELL].sum() <= thresholds.SPARSE_SHARE * sizes.sum())
 
 
 def default_nuisance(design: Design) -> Nuisance:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array, chunks
 from modelspec.backends.kernels.rows import Linear
 from modelspec.backends.kernels.slots import Slot
@@ -10,10 +11,6 @@ from modelspec.design.columns import require_magnitude
 from modelspec.errors import DataError
 from modelspec.estimation.layout import Coefficient, Group, Layout
 from modelspec.spec import Term, Terms
-
-_COLLINEAR = 1e-7  # of a column's spread, the least that the columns before it must leave unexplained; as in R
-_MAX_CONDITION = 1e13  # past this cancellation, under three digits of what they leave are right
-_PRODUCT_MARGIN = 100  # on the condition number that a product of two columns can have
 
 
 def take(table: Table, rows: Array) -> Table:
@@ -49,9 +46,9 @@ def _orthonormalize(factor: Array) -> tuple[Array, Array, Array]:
     size = len(factor)
     spread, length = np.linalg.norm(factor[1:], axis=0), np.linalg.norm(factor, axis=0)
     live, lost = np.zeros(size, dtype=bool), np.zeros(size, dtype=bool)
-    if (np.abs(np.diag(factor)) > _COLLINEAR * spread + length / _MAX_CONDITION).all():
+    if (np.abs(np.diag(factor)) > tolerances.COLLINEAR * spread + length / tolerances.MAX_CONDITION).all():
         basis = np.triu(np.linalg.inv(factor * np.sign(np.diag(factor))[:, None]))
-        if (length @ np.abs(basis) < _MAX_CONDITION).all():
+        if (length @ np.abs(basis) < tolerances.MAX_CONDITION).all():
             return basis, ~live, lost
     basis, images = np.eye(size), factor.copy()
     for index in range(size):
@@ -63,10 +60,12 @@ def _orthonormalize(factor: Array) -> tuple[Array, Array, Array]:
         cancelled = parts.sum() or 1.0
         rest = max(float(np.linalg.norm(images[:, index])), np.finfo(float).eps * cancelled)
         inherited = (parts / cancelled * length * np.diag(basis) * live).max()
-        product = cancelled / rest < _PRODUCT_MARGIN * inherited**2
-        live[index] = (product or rest > _COLLINEAR * spread[index]) and cancelled / rest < _MAX_CONDITION
+        product = cancelled / rest < tolerances.PRODUCT_MARGIN * inherited**2
+        live[index] = (
+            product or rest > tolerances.COLLINEAR * spread[index]
+        ) and cancelled / rest < tolerances.MAX_CONDITION
         lost[index] = product and not live[index]
-        varies = spread[index] > length[index] / _MAX_CONDITION
+        varies = spread[index] > length[index] / tolerances.MAX_CONDITION
         scale = rest if live[index] else spread[index] if varies else length[index] or 1.0
         images[:, index] /= scale
         basis[:, index] /= scale

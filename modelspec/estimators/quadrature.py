@@ -5,6 +5,7 @@ from itertools import count
 
 import numpy as np
 
+from modelspec.backends import tolerances
 from modelspec.backends.kernels.grids import Datum, LogSum
 from modelspec.errors import FitError
 from modelspec.estimation.protocol import Estimator, Solutions, converged
@@ -12,7 +13,6 @@ from modelspec.graphs.likelihoods import node_exponent, node_summand
 from modelspec.submodels.regression import GridFactor
 
 MAX_TERMS = 2_000_000_000
-_TOLERANCE = 2e-3  # standard errors between two levels; the finer one, which is kept, is far closer
 _LEVELS = 9
 
 
@@ -50,7 +50,7 @@ def refine(at_level: Callable[[int], tuple[Estimator, bool]]) -> Solutions:
             break
         if solution.converged[0] and previous is not None:
             move = (solution.point - previous)[0]
-            if estimator.design.counts.sum() * (move @ solution.curvature[0] @ move) < _TOLERANCE**2:
+            if estimator.design.counts.sum() * (move @ solution.curvature[0] @ move) < tolerances.QUADRATURE**2:
                 break
         if level == _LEVELS:
             raise FitError(

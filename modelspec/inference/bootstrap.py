@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from modelspec import thresholds
 from modelspec.backends.arrays import Array, apply, chunks
 from modelspec.backends.lowering import dispatch
 from modelspec.backends.runtime.parallel import run_tasks
@@ -20,7 +21,6 @@ from modelspec.inference.estimate import Estimate
 from modelspec.inference.table import Parameters
 
 MAX_REPLICATES = 1_000_000
-_MOST_FAILED = 0.05  # a share of the replicates that can move their median by 0.06 standard deviations
 _SMALLEST_TASK = 8
 _WORTH_COMPILING = 20_000_000  # terms in all replicates
 
@@ -89,7 +89,7 @@ class Replicates:
         draws = self.draws.to_numpy()
         with np.errstate(invalid="ignore"):
             means = draws.mean(axis=0)
-        medians = _quantiles(draws, np.where(np.isnan(draws).mean(axis=0) > _MOST_FAILED, np.nan, 0.5))
+        medians = _quantiles(draws, np.where(np.isnan(draws).mean(axis=0) > thresholds.MOST_FAILED, np.nan, 0.5))
         corrected = 2 * self.estimate - np.where(np.isfinite(means), means, medians)
         return corrected.where(np.isfinite(corrected))
 

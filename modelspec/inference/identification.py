@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array, apply
 from modelspec.backends.solvers.newton import Solution
 from modelspec.estimation.layout import Layout
 from modelspec.estimation.protocol import Estimator
-
-_MOVED = 1e-5  # of a coefficient's own direction, the share that lies in the flat space
 
 
 @dataclass(frozen=True)
@@ -39,12 +38,12 @@ class Directions:
         """How each coefficient moves along projectors (B, P, P): (B, p, P), exactly zero for one that stays fixed."""
         moves = self.own @ flat
         if moves.any():
-            floors = _MOVED * np.linalg.norm(self.own, axis=1)
+            floors = tolerances.MOVED * np.linalg.norm(self.own, axis=1)
             sizes = np.zeros(moves.shape[:2])
             for index in reversed(range(len(self.own))):
                 moves[:, index] += self.ties[index] @ moves
                 size = np.linalg.norm(moves[:, index], axis=1)
-                moved = size > floors[index] + _MOVED * sizes @ np.abs(self.ties[index])
+                moved = size > floors[index] + tolerances.MOVED * sizes @ np.abs(self.ties[index])
                 moves[~moved, index], sizes[moved, index] = 0.0, size[moved]
         return np.asarray(moves)
 

@@ -9,13 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from modelspec import thresholds
 from modelspec.backends.arrays import Array, gram, group_sums
 from modelspec.design.sampling import Sampling
 from modelspec.estimation.protocol import Estimator
 from modelspec.submodels.regression import Likelihood, regression_of
-
-_CORRELATION = 0.2  # the working correlation within a cluster, which one dominant cluster gives no way to estimate
-_NEGLIGIBLE = 0.02  # a unit with less leverage hides under 4% of its own part in the variance
 
 
 def events_behind(estimator: Estimator) -> Array:
@@ -49,7 +47,9 @@ class _LeastSquares:
             return independent
         found, clusters = np.unique(self.sampling.clusters[self.rows[part]], return_inverse=True)
         totals = group_sums(columns.T * (counts * weights), clusters, len(found))
-        return np.asarray((1 - _CORRELATION) * independent + _CORRELATION * totals @ totals.T)
+        return np.asarray(
+            (1 - thresholds.WORKING_CORRELATION) * independent + thresholds.WORKING_CORRELATION * totals @ totals.T
+        )
 
     def variances(self) -> tuple[Array, Array]:
         """M, and the expected sandwich. Under a design that has the factor n/(n - 1), and centres each stratum."""
@@ -60,13 +60,21 @@ class _LeastSquares:
         groupings = []  # each row's group, the factor on that group's shortfall, and which groups count
         if sampling.clusters is not None:
             clusters = sampling.clusters[self.rows]
-            groupings.append((clusters, factors, np.bincount(clusters, counts * leverages) > _NEGLIGIBLE))
-        heavy = (leverages > _NEGLIGIBLE) & (sampling.clusters is None)
+            groupings.append(
+                (clusters, factors, np.bincount(clusters, counts * leverages) > thresholds.NEGLIGIBLE_LEVERAGE)
+            )
+        heavy = (leverages > thresholds.NEGLIGIBLE_LEVERAGE) & (sampling.clusters is None)
         if not heavy.any() and not any(chosen.any() for _, _, chosen in groupings):
             return (np.eye(columns.shape[1]),) * 2
         if sampling.designed:
             each = 1 / sampling.sizes[strata]
-            groupings.append((strata, -factors * each, np.bincount(strata, counts * leverages * each) > _NEGLIGIBLE))
+            groupings.append(
+                (
+                    strata,
+                    -factors * each,
+                    np.bincount(strata, counts * leverages * each) > thresholds.NEGLIGIBLE_LEVERAGE,
+                )
+            )
         whole, lone = self._covariance(slice(None)), columns[heavy]
         shortfalls = 2 * leverages[heavy] - np.vecdot(lone @ whole, lone)
         seen = whole - gram(lone, (factors * counts * weights**2)[heavy] * shortfalls, lone)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from modelspec import thresholds
+from modelspec.backends import tolerances
 from modelspec.backends.arrays import apply, chunks
 from modelspec.backends.kernels.objectives import OnSubspace
 from modelspec.backends.solvers.multistart import scattered
@@ -13,7 +14,6 @@ from modelspec.estimation.protocol import Estimator, Solutions
 from modelspec.inference.covariance import Sandwich
 from modelspec.inference.estimate import Estimate
 
-_NEARLY_FLAT = 1e-4
 _WAY_BACK = (0.5, 0.25, 0.1, 0.05)  # shares of the distance run
 _STARTS, _TERMS_TO_SEARCH = 16, 2_000_000
 
@@ -22,7 +22,7 @@ def _polished(estimator: Estimator, solution: Solution) -> Solution:
     """A curved ridge looks flat only from on top of it, so where the curvature is low, take the last steps again."""
     for _ in range(2):
         sizes = np.linalg.eigvalsh(solution.curvature[0])
-        if not ((sizes < _NEARLY_FLAT * sizes.max(initial=0.0)) & (sizes >= solution.floor[0])).any():
+        if not ((sizes < tolerances.NEARLY_FLAT * sizes.max(initial=0.0)) & (sizes >= solution.floor[0])).any():
             break
         again = estimator.solve(solution.point)
         if not again.converged[0]:

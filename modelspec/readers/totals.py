@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from modelspec import thresholds
 from modelspec.errors import DataError
 
 _FIRST_ROWS, _LAST_ROWS = 200, 20  # searched for a subtotal, and for a block of summaries
-_RARE = 0.05  # a value that more of the rows hold could equal their mean or their largest by chance
 _STATISTICS: dict[str, Callable[[Any], Any]] = {
     r"(.* )?(sub-?)?totals?|sum|all|overall": np.sum,
     r"mean|average|avg|all|overall": np.mean,
@@ -70,5 +70,5 @@ def _sums_up(frame: pd.DataFrame, row: int, marked: Any, word: str, once: bool) 
             with np.errstate(all="ignore"):
                 close = min(rounding, np.ptp(others) / 200) + 1e-7 * abs(value)
                 near = any(abs(function(others) - value) <= close for function in statistics)
-            agree.append(near and bool(np.mean(others == value) <= _RARE))
+            agree.append(near and bool(np.mean(others == value) <= thresholds.RARE_VALUE))
     return 0 < len(agree) <= 2 * sum(agree) if once else len(agree) > 1 and all(agree)

@@ -8,8 +8,8 @@ import pandas as pd
 
 from modelspec.backends.runtime.busy import busy
 from modelspec.errors import UsageError, require_list
-from modelspec.inference.margins import Margins
-from modelspec.inference.sensitivity import MAX_VALUES, Tracer
+from modelspec.inference.effects.margins import Margins
+from modelspec.inference.effects.sensitivity import MAX_VALUES, Tracer
 from modelspec.results.estimates import Estimates
 
 

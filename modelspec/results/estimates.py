@@ -14,9 +14,9 @@ from modelspec.estimation.records import Selection, Weighting
 from modelspec.fitting import BoundModel
 from modelspec.grammar.mistakes import suggest
 from modelspec.inference.criteria import Criteria
-from modelspec.inference.difference import row_influence
 from modelspec.inference.estimate import Estimate
 from modelspec.inference.table import Parameters
+from modelspec.inference.testing.difference import row_influence
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ import pandas as pd
 from modelspec.backends.runtime.busy import busy
 from modelspec.checks.verdicts import Checks
 from modelspec.errors import UsageError, require_choice, require_names, require_whole
-from modelspec.inference import hypotheses
-from modelspec.inference.difference import difference_covariance
 from modelspec.inference.distributions import Test, check_level, wald_columns
-from modelspec.inference.ratio import ProfileRatio
+from modelspec.inference.testing import hypotheses
+from modelspec.inference.testing.difference import difference_covariance
+from modelspec.inference.testing.ratio import ProfileRatio
 from modelspec.results.estimates import Estimates
 from modelspec.spec import parse_hypothesis
 

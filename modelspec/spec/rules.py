@@ -6,7 +6,6 @@ from modelspec.grammar.mistakes import Mistake, listing, suggest
 from modelspec.grammar.printer import show_name
 from modelspec.grammar.tree import Name, Node
 from modelspec.spec.records import Spec
-from modelspec.spec.vocabulary import METHODS as METHODS
 from modelspec.spec.vocabulary import MethodRule, Vocabulary
 
 _EXAMPLES = {"shadow": "z", "auxiliary": "proxy ~ y + u"}

@@ -10,7 +10,7 @@ from samples import study
 from scipy import stats
 
 import modelspec as ms
-from modelspec.inference.scales import Scale
+from modelspec.inference.effects.scales import Scale
 
 RNG = np.random.default_rng(0)
 DATA = pd.DataFrame({"treated": np.arange(300) % 2, "x": RNG.normal(size=300)})

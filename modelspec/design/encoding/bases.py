@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from modelspec import thresholds
 from modelspec.design.columns import Column, Floats, Table
 from modelspec.design.encoding.arithmetic import Expression
 from modelspec.errors import DataError
@@ -12,8 +13,6 @@ from modelspec.grammar.mistakes import listing, suggest
 from modelspec.spec import Factor
 from modelspec.spec.functions import Categories, Polynomial, Spline, basis_of
 from modelspec.spec.limits import MAX_LEVELS
-
-_FEW_LEVELS = 20  # up to here, a level for every unit may be a small table and not an identifier
 
 
 class Basis(Protocol):
@@ -152,7 +151,7 @@ def unseen_level(what: str, level: str, levels: tuple[str, ...]) -> DataError:
 
 def check_levels(what: str, levels: int, units: float) -> None:
     """Refuse categories that are too many, or that identify the rows."""
-    if levels > MAX_LEVELS or (levels > _FEW_LEVELS and levels == units):
+    if levels > MAX_LEVELS or (levels > thresholds.FEW_LEVELS and levels == units):
         reason = f"the limit is {MAX_LEVELS}" if levels > MAX_LEVELS else "one for every row"
         raise DataError(
             f"{what} has {levels:,} levels ({reason}). If it is an identifier, remove it from the terms or name it "

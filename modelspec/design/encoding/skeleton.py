@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from modelspec.backends import tolerances
 from modelspec.design.columns import MAX_DISCRETE, Floats, Indices
 
 MAX_RANK = 64
-_TOLERANCE = 1e-9  # of the spread of the entries
 _WATCHED = 200_000  # entries; a matrix with no more, or with few rows or columns, is checked in full
 
 Entries = Callable[[Indices, Indices], Floats]  # the entries at row and column numbers that broadcast
@@ -45,7 +45,7 @@ def skeleton(entries: Entries, height: int, width: int) -> list[tuple[Floats, Fl
     ]
     low, high = min(part.residual.min() for part in watched), max(part.residual.max() for part in watched)
     rounding = 16 * np.finfo(float).eps * max(abs(low), abs(high))
-    tolerance = max(_TOLERANCE * (high - low), 10 * rounding)
+    tolerance = max(tolerances.LOW_RANK * (high - low), 10 * rounding)
     random = np.random.default_rng(0)
     while True:
         error, column = max(part.worst() for part in watched)

@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from modelspec import thresholds
 from modelspec.backends.arrays import Array
 from modelspec.backends.kernels.grids import LogSum
 from modelspec.backends.kernels.objectives import Objective, Weighted
@@ -26,7 +27,6 @@ from modelspec.submodels.nodes import trapezoid
 from modelspec.submodels.regression import Glm, complete_case
 
 _PILOT_ROWS = 5_000
-_CLEAR_LEAD = 30.0  # a ratio statistic on that many rows
 
 
 def incomplete_outcome(design: Design, registry: Registry) -> Glm:
@@ -144,7 +144,7 @@ class Joint(Estimator):
             return self
         found = pilot.solve(np.vstack([pilot.start, scattered(pilot.start, 2)]))
         best, *others = distinct(found, np.argsort(-found.value).tolist())
-        close = 2 * kept.sum() * (found.value[best] - found.value[others]) < _CLEAR_LEAD
+        close = 2 * kept.sum() * (found.value[best] - found.value[others]) < thresholds.CLEAR_LEAD
         if not found.converged[best] or found.flat[best].any() or close.any():
             return self
         coefficients = pilot.layout.shift + pilot.layout.basis @ found.point[best]

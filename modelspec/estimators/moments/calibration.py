@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from modelspec import thresholds
 from modelspec.backends.arrays import Array, gram
 from modelspec.backends.kernels.rows import Linear
 from modelspec.backends.kernels.stack import Block
@@ -12,8 +13,6 @@ from modelspec.graphs.links import Link
 from modelspec.graphs.moments import nonrespondent_summand, odds_summand
 from modelspec.spec.defaults import default_calibration
 from modelspec.submodels.propensity import Propensity
-
-_BY_CHANCE = 1e-3  # the least probability, under the propensity, of a level that is all observed or all missing
 
 
 def _one_sided(design: Design, propensity: Propensity, optional: Array, side: Array) -> Array:
@@ -26,7 +25,9 @@ def _one_sided(design: Design, propensity: Propensity, optional: Array, side: Ar
     found = np.zeros(len(order), dtype=bool)
     for index in np.flatnonzero(~live & optional[order]):
         rows = np.abs(raw @ basis[:, index]) > 1e-6
-        found[order[index]] = rows.any() and design.counts[rows] @ elsewhere[rows] > np.log(_BY_CHANCE)
+        found[order[index]] = rows.any() and design.counts[rows] @ elsewhere[rows] > np.log(
+            thresholds.ONE_SIDED_BY_CHANCE
+        )
     return found
 
 

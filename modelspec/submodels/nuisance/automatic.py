@@ -9,6 +9,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
+from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array, effective_size, group_sums, symmetric_inverse
 from modelspec.backends.kernels.objectives import Weighted
 from modelspec.backends.kernels.slots import Indicators, Slot
@@ -27,7 +28,6 @@ from modelspec.submodels.regression import GridFactor
 MAX_BINS = 500
 _BINS, _SMALLEST_BIN, _DEGREES = 40, 8, 4
 _MOST_PRODUCTS = 28  # beyond this many products of two covariates, the quadratic model has only their squares
-_TOLERANCE = 1e-4  # of the last Newton step, which leaves an error near its square
 _ROWS_TO_CHOOSE, _ROWS_A_BIN = 20_000, 50
 
 
@@ -134,7 +134,7 @@ class Automatic(Nuisance):
 
     @cached_property
     def _solution(self) -> Solution:
-        solution = maximize(Weighted(self.softmax, self.weights[None]), self.start[None], _TOLERANCE)
+        solution = maximize(Weighted(self.softmax, self.weights[None]), self.start[None], tolerances.NUISANCE_STEP)
         if not solution.converged[0]:
             raise FitError("The automatic nuisance model did not converge. Write a nuisance(...) clause.")
         return solution
@@ -146,7 +146,9 @@ class Automatic(Nuisance):
 
     def refit(self, weights: Array) -> NuisanceFit:
         """The bins and the chosen model stay as they are."""
-        solution = maximize(Weighted(self.softmax, weights), self._solution.point.repeat(len(weights), 0), _TOLERANCE)
+        solution = maximize(
+            Weighted(self.softmax, weights), self._solution.point.repeat(len(weights), 0), tolerances.NUISANCE_STEP
+        )
         return NuisanceFit(solution.point, solution.converged)
 
     def factors(self, start: int, rows: Array, nodes: Table, groups: Array) -> list[GridFactor]:

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import optimize, special, stats
 
-from modelspec.backends.solvers.newton import Derivatives, maximize, restrict
+from modelspec.backends.kernels.objectives import Derivatives, OnSubspace
+from modelspec.backends.solvers.newton import maximize
 
 
 def objective(*functions):
@@ -129,5 +130,5 @@ def test_each_replicate_of_a_batch_ends_as_it_would_alone():
 def test_a_restriction_gives_the_maximum_on_each_line():
     """The point of x + y = c that is nearest to (3, 1) is (c/2 + 1, c/2 - 1)."""
     basis, anchors = np.array([[1.0], [-1.0]]), np.array([[0.0, 0.0], [0.0, 10.0]])
-    found = maximize(restrict(objective(quadratic(np.eye(2), np.array([3, 1]))), basis, anchors), np.zeros((2, 1)))
+    found = maximize(OnSubspace(objective(quadratic(np.eye(2), np.array([3, 1]))), basis, anchors), np.zeros((2, 1)))
     np.testing.assert_allclose(found.point @ basis.T + anchors, [[1, -1], [6, 4]])

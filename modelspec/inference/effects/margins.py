@@ -22,9 +22,9 @@ from modelspec.grammar.mistakes import listing, suggest
 from modelspec.graphs.densities import mean_summand
 from modelspec.graphs.links import Link
 from modelspec.inference.distributions import wald_columns
+from modelspec.inference.effects.scales import Scale, effect_scale, identity, logit, mean_measure
 from modelspec.inference.estimate import Estimate
 from modelspec.inference.leverage import retained_by_mean
-from modelspec.inference.scales import Scale, effect_scale, identity, logit, mean_measure
 from modelspec.thresholds import LOW_VARIANCE, NO_VARIANCE
 
 _COLUMNS = ["estimate", "se", "lower", "upper"]

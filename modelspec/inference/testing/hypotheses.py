@@ -7,7 +7,7 @@ from modelspec.errors import UsageError
 from modelspec.estimation.capabilities import Overidentified, best_value
 from modelspec.inference.distributions import Test, rescaled, upper_tail
 from modelspec.inference.estimate import Estimate
-from modelspec.inference.ratio import ProfileRatio
+from modelspec.inference.testing.ratio import ProfileRatio
 
 
 def _independent(estimate: Estimate, rows: Array, values: Array) -> tuple[Array, Array]:

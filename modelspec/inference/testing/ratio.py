@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from modelspec import thresholds
 from modelspec.backends.arrays import Array, chunks
 from modelspec.backends.kernels.objectives import OnSubspace
 from modelspec.backends.solvers.newton import maximize
@@ -13,7 +14,6 @@ from modelspec.inference.distributions import critical_statistic, effective_df
 from modelspec.inference.estimate import Estimate
 
 _STRIDE = 3.0  # standard errors that one solve may move, or half as far as the walk has come
-_FARTHEST = 1e3  # standard errors, beyond which a limit is infinite
 
 
 class ProfileRatio:
@@ -108,7 +108,9 @@ class ProfileRatio:
             lower, upper = low[active], np.minimum(high[active], 2 * low[active] + _STRIDE)
             unbracketed = np.isinf(high[active])
             usable = (step >= lower) & (step <= upper) & np.isfinite(rise)
-            endless = unbracketed & ((lower > _FARTHEST) | ((np.abs(rise) < 1e-6) & (here > 1.5 * last[active])))
+            endless = unbracketed & (
+                (lower > thresholds.FARTHEST_LIMIT) | ((np.abs(rise) < 1e-6) & (here > 1.5 * last[active]))
+            )
             fallback = np.where(unbracketed, upper, (lower + upper) / 2)
             distance[active] = np.where(endless, np.inf, np.where(usable, step, fallback))
             last[active], last_root[active] = here, root
