@@ -27,3 +27,4 @@ MOVED = 1e-5  # of a coefficient's own direction, the share that lies in the fla
 NEARLY_FLAT = 1e-4  # curvature, as a share of the largest, that may be a curved ridge
 SMALLEST_VARIANCE = 1e-7  # of a moment, whose parts are of size 1
 LOW_RANK = 1e-9  # the error of a low-rank approximation, as a share of the spread of the entries
+EXPLAINED = 1e-10  # the share of a column's variance below which other columns explain all of it

@@ -41,6 +41,8 @@ IMBALANCE = 0.1  # standard deviations: the usual bar in weighting studies
 EXTREME_SHARE = 0.1  # of the population, stood for by units with a small chance; past it they decide the fit
 UNITS_PER_MOMENT = 20  # effective units, below which tilting's intervals run short
 HEAVY_KURTOSIS = 6.0  # times the family's own; past it tilting did worse than complete cases on real data
+MATERIAL_MOVE = 1.0  # standard errors; a bias this large takes a 95% interval's coverage to 83%
+CONFOUNDING_LEVEL = 0.05  # of the test of removed terms, which objects only if the move is material as well
 WEAK_SHADOW = 10.0  # a Wald statistic on one degree of freedom: the usual bar for an instrument
 
 # Defaults that the data decide

@@ -11,7 +11,7 @@ from modelspec.backends.solvers.proximal import Position
 from modelspec.design import Design
 from modelspec.errors import FitError
 from modelspec.penalized.path import PenalizedProblem, Step, Submodel
-from modelspec.penalized.tuning import Information
+from modelspec.penalized.tuning import Information, choose
 
 FOLDS = 10
 _HOPELESS = 10.0  # the next fall from the best score, over what AIC charges for all the terms that are left
@@ -75,3 +75,12 @@ def cross_validate(problem: PenalizedProblem, block: str, path: list[Step], base
     best = np.flatnonzero(np.array(totals) >= max(totals) - 1e-9)
     step = steps[best[int(len(best) > 1 and best[0] == 0)]]
     return problem.refit(step.support, base), step.strength
+
+
+def tuned(
+    problem: PenalizedProblem, block: str, path: list[Step], base: Submodel, open_groups: Array
+) -> tuple[Submodel, float]:
+    """The support and the strength that the formula's criterion chooses from a path."""
+    if problem.rules.spec.tune == "cv":
+        return cross_validate(problem, block, path, base)
+    return choose(Information(problem, problem.prices), path, base, open_groups)

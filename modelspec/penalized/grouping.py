@@ -12,6 +12,7 @@ import numpy as np
 from modelspec.backends.arrays import Array
 from modelspec.estimation.layout import Group, Layout
 from modelspec.estimation.protocol import Estimator
+from modelspec.penalized.rules import Rules
 
 BLOCKS = ("outcome", "propensity")  # those that a penalty acts on
 
@@ -33,10 +34,9 @@ class Grouping:
     directions: Array  # (P, P)
 
     @staticmethod
-    def of(estimator: Estimator) -> "Grouping":
+    def of(estimator: Estimator, rules: Rules) -> "Grouping":
         """The groups are sorted by name, so that no solver sees the order in which the terms were written."""
-        layout, spec = estimator.layout, estimator.design.spec.penalty
-        assert spec is not None
+        layout = estimator.layout
         rows: dict[tuple[str, Group | None], list[int]] = {}
         for row in np.flatnonzero(layout.present).tolist():
             rows.setdefault((layout.coefficients[row].block, layout.coefficients[row].group), []).append(row)
@@ -49,7 +49,10 @@ class Grouping:
         protected, inverse = estimator.traits.protected, layout.inverse()
         free = np.array(
             [
-                group is None or block not in BLOCKS or group.label in spec.keep or (block, group.label) in protected
+                group is None
+                or block not in BLOCKS
+                or rules.frees(block, group.label)
+                or (block, group.label) in protected
                 for block, group in keys
             ]
         )

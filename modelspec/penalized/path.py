@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from modelspec.backends.arrays import Array, dot, gram, symmetric_inverse
 from modelspec.backends.kernels.objectives import Objective, OnSubspace, Ridge
@@ -14,8 +15,9 @@ from modelspec.backends.solvers.proximal import GroupPenalty, Position, maximize
 from modelspec.design.sampling import Sampling
 from modelspec.estimation.capabilities import Sketched
 from modelspec.estimation.protocol import Solutions
-from modelspec.graphs.penalties import Penalty, penalty_summand
+from modelspec.graphs.penalties import penalty_summand
 from modelspec.penalized.grouping import Grouping
+from modelspec.penalized.rules import Rules
 
 _FIRST_CUT = 0.8  # the weakest strength removes a typical term that is this many standard errors from zero
 _RATIO = 1.35
@@ -55,9 +57,10 @@ class PenalizedProblem:
     Where that fit runs to infinity or lies on a ridge, the path is taken with a faint ridge penalty added.
     """
 
-    def __init__(self, solutions: Solutions, penalty: Penalty) -> None:
+    def __init__(self, solutions: Solutions, rules: Rules) -> None:
         estimator, solution = solutions.estimator, solutions.solution
-        self.estimator, self.penalty, self.grouping = estimator, penalty, Grouping.of(estimator)
+        self.estimator, self.rules, self.grouping = estimator, rules, Grouping.of(estimator, rules)
+        self.prices = np.array([rules.price(block) for block in self.grouping.blocks])
         self.sample_size, self.top = float(estimator.design.counts.sum()), float(solution.value[0])
         self.tolerance = 0.3 / np.sqrt(self.sample_size)  # a small part of any standard error
         directions = self.grouping.directions
@@ -75,7 +78,7 @@ class PenalizedProblem:
         curves = np.abs(np.diag(solution.curvature[0]))
         live = directions[(curves > 1e-20 * curves.max()) | (np.abs(solution.point[0]) > 1e-6)]
         self.freedom = np.array([np.linalg.matrix_rank(live[:, span], 1e-6) for span in self.spans])
-        sizes = np.maximum(self.grouping.sizes(point), 1e-8) if penalty.adaptive else 1.0
+        sizes = np.maximum(self.grouping.sizes(point), 1e-8) if rules.penalty.adaptive else 1.0
         self.factors = np.sqrt(np.maximum(self.freedom, 1)) / sizes * self.grouping.penalized
         self._submodels: dict[bytes, Submodel] = {}
 
@@ -150,13 +153,13 @@ class PenalizedProblem:
     def group_penalty(self, strengths: Array, support: Array) -> GroupPenalty:
         """The penalty on a support's coordinates, given the strength of each group's block (G,)."""
         groups = np.repeat(np.arange(support.sum()), np.bincount(self.grouping.groups)[support])
-        return GroupPenalty(penalty_summand(self.penalty), groups, (strengths * self.factors)[support])
+        return GroupPenalty(penalty_summand(self.rules.penalty), groups, (strengths * self.factors)[support])
 
     def _strengths(self, within: Array) -> Array:
         """A geometric grid that starts where the noise does."""
         curves = np.array([np.trace(each) / len(each) for each in self._precisions[1]])[within]
         cuts = _FIRST_CUT * np.sqrt(self.dispersions[within] / (self.sample_size * curves))
-        power = 1 + self.penalty.adaptive
+        power = 1 + self.rules.penalty.adaptive
         weakest = np.exp(np.median(np.log(curves * cuts**power + 1e-12)))
         return np.asarray(weakest * _RATIO ** (power * np.arange(_MOST_STEPS)))
 
@@ -183,6 +186,21 @@ class PenalizedProblem:
             yield step
             if not (step.support & within).any():
                 return
+
+    def table(self, block: str, path: list[Step]) -> pd.DataFrame:
+        """A block's standardized coefficients at each strength of its path."""
+        layout, owners = self.grouping.layout, np.nonzero(self.grouping.members)[1]
+        shown = [row for row in layout.rows(block) if layout.coefficients[row].group]
+        values = [np.bincount(owners, step.point, len(layout.coefficients))[shown] for step in path]
+        return pd.DataFrame(
+            {
+                "step": np.arange(len(path)).repeat(len(shown)),
+                "block": block,
+                "term": [layout.coefficients[row].label for row in shown] * len(path),
+                "strength": np.repeat([step.strength for step in path], len(shown)),
+                "estimate": np.ravel(values),
+            }
+        )
 
     def shrink(self, strengths: Array, support: Array) -> tuple[Array, bool]:
         """The penalized estimate φ among these terms, to full precision, and whether it is a maximum."""

@@ -6,19 +6,26 @@ import numpy as np
 import pandas as pd
 
 from modelspec.backends.arrays import Array
+from modelspec.design import Design
 from modelspec.errors import FitError
 from modelspec.estimation.capabilities import Screened
 from modelspec.estimation.protocol import Estimator, Solutions, converged
 from modelspec.estimation.records import Selection
+from modelspec.grammar.mistakes import listing
 from modelspec.graphs.registry import Registry
-from modelspec.penalized.folds import cross_validate
+from modelspec.penalized.folds import tuned
 from modelspec.penalized.grouping import BLOCKS
-from modelspec.penalized.path import PenalizedProblem, Step
+from modelspec.penalized.path import PenalizedProblem
 from modelspec.penalized.restricted import Penalized, Restricted
-from modelspec.penalized.screening import candidates
-from modelspec.penalized.tuning import Information, choose, price_of
+from modelspec.penalized.rules import Rules
+from modelspec.penalized.screening import screened
+from modelspec.penalized.wide import widened, within_reach
 
 _AS_GIVEN = "Standard errors take the selected model as given: they leave out the uncertainty of having chosen it."
+_KEPT = (
+    "The intervals of the terms in keep= hold after selection, since a term that could confound them is never removed."
+)
+_OTHERS_AS_GIVEN = "The other standard errors take the selected model as given."
 _TOO_STRONG = (
     "The penalty is so strong that it removes terms which the moments call for. There was no fit until their moments "
     "were removed too. Consider a smaller strength."
@@ -45,41 +52,33 @@ class _Search:
     support: Array
     strengths: dict[str, float]
     tuned: list[str]
-    paths: dict[str, list[Step]]
+    paths: dict[str, pd.DataFrame]
 
     def by_group(self, blocks: list[str]) -> Array:
         """The strengths of these blocks, (G,)."""
         return np.array([self.strengths[each] if each in blocks else 0.0 for each in self.problem.grouping.blocks])
 
 
-def _search(estimator: Estimator, registry: Registry) -> _Search:
-    spec = estimator.design.spec.penalty
-    assert spec is not None
-    penalty, given = registry.penalties[spec.name], dict(zip(BLOCKS, (spec.outcome, spec.propensity), strict=True))
+def _search(estimator: Estimator, registry: Registry, rules: Rules) -> _Search:
     blocks = [block for block in BLOCKS if len(estimator.layout.rows(block))]
-    strengths = {block: given[block] or 0.0 for block in blocks}
-    tuned = [block for block in blocks if given[block] is None]
-    price = price_of(spec.tune, estimator.design.counts.sum(), estimator.layout.size)
-    screened = candidates(estimator, penalty, price, tuned) if tuned else None
-    unpenalized = (screened or estimator).search()
-    problem = PenalizedProblem(unpenalized, penalty)
+    free = [block for block in blocks if rules.strength(block) is None]
+    estimator, choices = screened(estimator, registry, rules, free)
+    chosen = {block: choice for block, choice in choices.items() if choice.final}
+    strengths = {block: chosen[block].strength if block in chosen else rules.strength(block) or 0.0 for block in blocks}
+    paths, unpenalized = {block: choice.path for block, choice in chosen.items()}, estimator.search()
+    problem = PenalizedProblem(unpenalized, rules)
     grouping, model = problem.grouping, problem.pilot
-    paths: dict[str, list[Step]] = {}
-    search = _Search(unpenalized, problem, model.support, strengths, tuned, paths)
-    fixed = [block for block in blocks if block not in tuned]
-    if fixed and tuned:
+    search = _Search(unpenalized, problem, model.support, strengths, free, paths)
+    if (fixed := [block for block in blocks if block not in free]) and len(free) > len(chosen):
         model = problem.refit(_shrunk(search, fixed)[1], model)
-    criterion, done = Information(problem, price), np.zeros_like(model.support)
+    done = np.zeros_like(model.support)
     for block in reversed(blocks):
-        if grouping.within(block).any():
-            paths[block] = list(problem.walk(block, model if block in tuned else problem.pilot))
-            if block in tuned:
+        if block not in chosen and grouping.within(block).any():
+            path = list(problem.walk(block, model if block in free else problem.pilot))
+            paths[block] = problem.table(block, path)
+            if block in free:
                 done = done | grouping.within(block)
-                model, strengths[block] = (
-                    cross_validate(problem, block, paths[block], model)
-                    if spec.tune == "cv"
-                    else choose(criterion, paths[block], model, done)
-                )
+                model, strengths[block] = tuned(problem, block, path, model, done)
     return replace(search, support=model.support | ~done)
 
 
@@ -131,21 +130,17 @@ def _refitted(search: _Search, support: Array) -> Solutions:
     )
 
 
-def _path_table(search: _Search) -> pd.DataFrame:
-    """Standardized coefficients at each strength. Those that were screened out stay at zero."""
-    grouping, columns = search.problem.grouping, []
-    coefficients, rows = grouping.layout.coefficients, np.nonzero(grouping.members)[1]
-    for block in BLOCKS:
-        shown = [row for row in grouping.layout.rows(block) if coefficients[row].group]
-        for index, step in enumerate(search.paths.get(block, [])):
-            values = np.bincount(rows, step.point, len(coefficients)).tolist()
-            columns += [(index, block, coefficients[row].label, step.strength, values[row]) for row in shown]
-    return pd.DataFrame(columns, columns=["step", "block", "term", "strength", "estimate"])
+def _notes(search: _Search, rules: Rules) -> list[str]:
+    notes = [_AS_GIVEN]
+    if rules.spec.keep and search.problem.estimator.design.spec.outcome.family:
+        names = sorted({label for _, label in rules.retained} - set(rules.spec.keep))
+        stay = f"So {listing(names)} stayed in the model." if names else "There is none."
+        notes = [f"{_KEPT} {stay}", _OTHERS_AS_GIVEN]
+    return notes
 
 
-def _select(estimator: Estimator, registry: Registry) -> Solutions:
-    spec, search = estimator.design.spec.penalty, _search(estimator, registry)
-    assert spec is not None
+def _select(estimator: Estimator, registry: Registry, rules: Rules) -> Solutions:
+    spec, search = rules.spec, _search(estimator, registry, rules)
     positive = [block for block, strength in search.strengths.items() if strength > 0]
     shrinking = [block for block in positive if block not in search.tuned or spec.refit is False]
     if not shrinking:
@@ -156,37 +151,66 @@ def _select(estimator: Estimator, registry: Registry) -> Solutions:
             solutions = _refitted(search, support)
         else:
             solutions = _solved(search, _with_penalty(search, point, support, strengths))
-    selected = search.problem.grouping.selected(support)
-    selection = Selection(_path_table(search), search.strengths, selected, spec.tune if search.tuned else None)
-    notes = [*solutions.notes, _AS_GIVEN]
+    paths = [search.paths[block] for block in BLOCKS if block in search.paths] or [search.problem.table("outcome", [])]
+    selected, tune = search.problem.grouping.selected(support), spec.tune if search.tuned else None
+    selection = Selection(pd.concat(paths, ignore_index=True), search.strengths, selected, tune)
+    notes = [*solutions.notes, *_notes(search, rules)]
     if shrinking and not spec.refit:
         notes.append(f"The penalty shrinks the {' and '.join(shrinking)} coefficients; refit=true would undo that.")
-    carried = search.problem.estimator.layout.size
-    if carried < estimator.layout.size:
+    if (carried := search.problem.estimator.layout.size) < estimator.layout.size:
         notes.append(
-            f"There were too many moments for the observed rows, so likelihoods of the outcome and of responding first "
-            f"cut the {estimator.layout.size} coefficients to {carried} candidates."
+            f"The likelihoods of the outcome and of responding cut {estimator.layout.size} coefficients to {carried}."
         )
     return replace(solutions, notes=tuple(notes), selection=selection)
 
 
-def select(estimator: Estimator, registry: Registry) -> Solutions:
-    """The estimate under the formula's penalty. By default a tuned block is refitted, and a fixed one shrunk."""
+def _select_or_narrow(estimator: Estimator, registry: Registry, rules: Rules) -> Solutions:
     try:
-        return _select(estimator, registry)
+        return _select(estimator, registry, rules)
     except _NoMaximumError as error:
         # Forcing out a term that matters makes its moment false, and the propensity runs off to hide that.
         narrowed = _narrowed(estimator, error.present) if error.present.sum() < estimator.layout.size else None
         if narrowed is None:
             raise FitError(*error.args) from None
-    solutions = select(narrowed, registry)
+    solutions = _select_or_narrow(narrowed, registry, rules)
     return replace(solutions, notes=tuple(dict.fromkeys([*solutions.notes, _TOO_STRONG])))
 
 
-def penalized_estimator(estimator: Estimator, registry: Registry) -> Estimator:
-    """The method with its penalty on every candidate term, at the strengths that are fixed or that tuning chooses."""
-    search = _search(estimator, registry)
-    search = replace(search, support=search.problem.pilot.support)
-    strengths = search.by_group(list(search.strengths))
-    point, _ = search.problem.shrink(strengths, search.support)
-    return _with_penalty(search, point, search.support, strengths)
+class Selector:
+    """A design's method under its penalty. `estimator` is the method with no penalty, on the candidate terms."""
+
+    def __init__(self, design: Design, registry: Registry) -> None:
+        self.design, self.registry, self.rules = design, registry, Rules.of(design, registry)
+        self.estimator: Estimator = registry.build(design if registry.moments else within_reach(design, self.rules))
+
+    def _whole(self, estimator: Estimator) -> Estimator:
+        return estimator if self.estimator.design is self.design else widened(estimator, self.design)
+
+    def search(self) -> Solutions:
+        """The estimate. By default a tuned block is refitted, and a fixed one shrunk."""
+        solutions = _select_or_narrow(self.estimator, self.registry, self.rules)
+        if (whole := self._whole(solutions.estimator)) is solutions.estimator:
+            return solutions
+        note = (
+            f"There were too many columns for the observed outcomes, so forward selection first cut the "
+            f"{len(whole.layout.coefficients)} coefficients to {self.estimator.layout.size} candidates."
+        )
+        return replace(solutions, estimator=whole, notes=(*solutions.notes, note))
+
+    def penalized(self) -> Estimator:
+        """The method with its penalty on every candidate term, at the strengths that are fixed or tuned."""
+        search = _search(self.estimator, self.registry, self.rules)
+        search = replace(search, support=search.problem.pilot.support)
+        strengths = search.by_group(list(search.strengths))
+        point, _ = search.problem.shrink(strengths, search.support)
+        return self._whole(_with_penalty(search, point, search.support, strengths))
+
+
+def select(estimator: Estimator, registry: Registry) -> Solutions:  # TEMPORARY
+    """The estimate under the formula's penalty."""
+    return Selector(estimator.design, registry).search()
+
+
+def penalized_estimator(estimator: Estimator, registry: Registry) -> Estimator:  # TEMPORARY
+    """The method with its penalty."""
+    return Selector(estimator.design, registry).penalized()

@@ -12,22 +12,17 @@ from modelspec.penalized.path import PenalizedProblem, Step, Submodel
 _WORTH_TRYING = 3.0  # a backward step is tried if its predicted loss is under this many times what it saves
 
 
-def price_of(tune: str, sample_size: float, parameters: int) -> float:
-    """The charge for a degree of freedom: B log N under BIC, with B = max(log log s, 1), and otherwise 2."""
-    return float(np.log(sample_size) * max(np.log(np.log(max(parameters, 2))), 1.0)) if tune == "bic" else 2.0
-
-
 @dataclass(frozen=True)
 class Information:
-    """-2Nℓ, plus `price` for each degree of freedom, times its over-dispersion."""
+    """-2Nℓ, plus its group's price for each degree of freedom, times its over-dispersion."""
 
     problem: PenalizedProblem
-    price: float
+    prices: Array | float
 
     @cached_property
     def charges(self) -> Array:
         """What each group costs, (G,)."""
-        return np.asarray(self.price * self.problem.dispersions * self.problem.freedom)
+        return np.asarray(self.prices * self.problem.dispersions * self.problem.freedom)
 
     def bound(self, support: Array) -> float:
         """No fit of this support scores less."""
