@@ -154,7 +154,7 @@ def test_clusters_and_overdispersion_raise_the_price():
     frame = pd.DataFrame(rng.normal(size=(60, 6))[ids], columns=noise).assign(id=ids, x=rng.normal(size=len(ids)))
     frame["y"] = 0.2 * frame["x"] + rng.normal(size=60)[ids] + rng.normal(size=len(ids))
     formula = f"y ~ x + {' + '.join(noise)} | penalty(scad)"
-    assert len(selected(formula, frame)["outcome"]) > 2
+    assert selected(formula, frame)["outcome"] > {"x"}
     assert selected(f"{formula} | cluster(id)", frame)["outcome"] == {"x"}
     frame = pd.DataFrame(rng.normal(size=(800, 7)), columns=["x", *noise])
     frame["y"] = rng.poisson(np.exp(3 + 0.5 * frame["x"]) * rng.exponential(size=800))
