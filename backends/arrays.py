@@ -46,8 +46,23 @@ def standard_deviation(values: Array, weights: Array) -> float:
     return float(np.sqrt(np.cov(values, aweights=weights, ddof=0)))
 
 
+def well_conditioned(matrix: Array, floor: float) -> Array | None:
+    """The inverse of a positive definite matrix, if no eigenvalue can be below `floor` times the largest.
+
+    The two traces bound that, several times faster than the eigenvalues can be found.
+    """
+    try:
+        np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        return None
+    inverse = np.linalg.inv(matrix)
+    return inverse if 0 < floor * np.trace(matrix) * np.trace(inverse) < 1 else None
+
+
 def symmetric_inverse(matrix: Array, floor: float = 1e-11) -> Array:
     """The inverse of a symmetric matrix, leaving out directions below `floor` times its largest eigenvalue."""
+    if matrix.ndim == 2 and len(matrix) >= _WIDE and (inverse := well_conditioned(matrix, floor)) is not None:
+        return inverse
     values, vectors = np.linalg.eigh(matrix)
     live = np.abs(values) > floor * np.abs(values).max(axis=-1, keepdims=True, initial=0.0)
     reciprocal = np.divide(1.0, values, out=np.zeros_like(values), where=live)

@@ -14,10 +14,11 @@ from modelspec.backends.solvers.newton import maximize
 from modelspec.backends.solvers.proximal import GroupPenalty, Position, maximize_penalized, positive_curvature
 from modelspec.design.sampling import Sampling
 from modelspec.estimation.capabilities import Sketched
-from modelspec.estimation.protocol import Solutions
+from modelspec.estimation.protocol import Estimator, Solutions
 from modelspec.graphs.penalties import penalty_summand
 from modelspec.penalized.grouping import Grouping
 from modelspec.penalized.rules import Rules
+from modelspec.penalized.sufficient import CrossProducts
 
 _FIRST_CUT = 0.8  # the weakest strength removes a typical term that is this many standard errors from zero
 _RATIO = 1.35
@@ -64,7 +65,8 @@ class PenalizedProblem:
         self.sample_size, self.top = float(estimator.design.counts.sum()), float(solution.value[0])
         self.tolerance = 0.3 / np.sqrt(self.sample_size)  # a small part of any standard error
         directions = self.grouping.directions
-        self.objective: Objective = OnSubspace(estimator.objective(estimator.design.weights[None]), directions)
+        self.products = CrossProducts.of(estimator)
+        self.objective = self._objective(estimator, estimator.design.weights)
         self.neutral, point = np.linalg.solve(directions, np.column_stack([estimator.neutral, solution.point[0]])).T
         self.ridge = 0.0
         if np.abs(solution.flat[0] @ (solution.point[0] - estimator.neutral)).max() > 0.1:
@@ -88,9 +90,13 @@ class PenalizedProblem:
         ends = np.cumsum(np.bincount(self.grouping.groups)).tolist()
         return [slice(start, stop) for start, stop in zip([0, *ends], ends, strict=False)]
 
+    def _objective(self, estimator: Estimator, weights: Array) -> Objective:
+        objective = self.products.objective(weights) if self.products else estimator.objective(weights[None])
+        return OnSubspace(objective, self.grouping.directions)
+
     def _sketched(self, weights: Array) -> Objective:
         estimator = self.estimator.sketch() if isinstance(self.estimator, Sketched) else self.estimator
-        return OnSubspace(estimator.objective(weights[None]), self.grouping.directions)
+        return self._objective(estimator, weights)
 
     @cached_property
     def sketch(self) -> Objective:
@@ -109,7 +115,8 @@ class PenalizedProblem:
 
     def on(self, objective: Objective, support: Array) -> Objective:
         """An objective in φ, as a function of the support's coordinates alone."""
-        return OnSubspace(objective, np.eye(len(self.neutral))[:, support[self.grouping.groups]])
+        mask = support[self.grouping.groups]
+        return objective if mask.all() else OnSubspace(objective, np.eye(len(mask))[:, mask])
 
     def filled(self, point: Array, support: Array) -> Array:
         """The support's coordinates (..., k), with zeros for the rest."""
@@ -122,6 +129,10 @@ class PenalizedProblem:
         """The inverse of the pilot's curvature, and each group's curvature with the others maximized out."""
         inverse = np.linalg.inv(self.pilot.curvature)
         return inverse, [np.linalg.inv(inverse[span, span]) for span in self.spans]
+
+    @cached_property
+    def _curvatures(self) -> Array:
+        return np.array([np.trace(each) / len(each) for each in self._precisions[1]])
 
     @cached_property
     def dispersions(self) -> Array:
@@ -157,7 +168,7 @@ class PenalizedProblem:
 
     def _strengths(self, within: Array) -> Array:
         """A geometric grid that starts where the noise does."""
-        curves = np.array([np.trace(each) / len(each) for each in self._precisions[1]])[within]
+        curves = self._curvatures[within]
         cuts = _FIRST_CUT * np.sqrt(self.dispersions[within] / (self.sample_size * curves))
         power = 1 + self.rules.penalty.adaptive
         weakest = np.exp(np.median(np.log(curves * cuts**power + 1e-12)))
@@ -240,8 +251,14 @@ class PenalizedProblem:
 
     def losses(self, model: Submodel) -> Array:
         """What 2Nℓ would lose without each of a model's groups, by its quadratic model, (G,)."""
-        inverse, losses = symmetric_inverse(model.curvature), np.zeros(len(self.spans))
-        for group in np.flatnonzero(model.support):
+        held = np.ix_(*[model.support[self.grouping.groups]] * 2)
+        inverse, losses = np.zeros_like(model.curvature), np.zeros(len(self.spans))
+        inverse[held] = symmetric_inverse(model.curvature[held])
+        single = np.bincount(self.grouping.groups) == 1
+        places = np.searchsorted(self.grouping.groups, np.flatnonzero(single))
+        variances = inverse[places, places]
+        losses[single] = model.point[places] ** 2 / np.where(variances != 0, variances, np.inf)
+        for group in np.flatnonzero(model.support & ~single):
             span = self.spans[group]
             losses[group] = model.point[span] @ symmetric_inverse(inverse[span, span]) @ model.point[span]
         return self.sample_size * losses

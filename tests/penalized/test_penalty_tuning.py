@@ -11,6 +11,7 @@ import modelspec as ms
 from modelspec.estimators.shadow import conditional
 from modelspec.penalized import folds
 from modelspec.penalized.folds import FOLDS, held_out
+from modelspec.penalized.sufficient import CrossProducts
 from modelspec.study.designs import ContinuousShadow, TiltingExperiment
 
 pytestmark = pytest.mark.filterwarnings("ignore::modelspec.ModelspecWarning")
@@ -192,3 +193,12 @@ def test_a_model_with_nothing_to_select(study):
     assert selected("y ~ 0 + a + w | penalty(scad)", study.assign(y=study["y"] - study["y"].mean())) == {
         "outcome": set()
     }
+
+
+def test_sufficient_statistics_give_the_likelihood_of_the_rows(study):
+    data = study.assign(twin=2 * study["x"], weight=1 + study["a"] ** 2)
+    model = ms.Model("y ~ x + twin + g + offset(z) | weights(weight)", data).solutions.estimator
+    weights, point = model.design.weights * (1 - held_out(model.design)[3]) * 1.1, model.start[None] + 0.1
+    rows, summed = model.objective(weights[None]), CrossProducts.of(model).objective(weights)
+    for name, value in vars(rows(point, np.zeros(1, int))).items():
+        np.testing.assert_allclose(getattr(summed(point, np.zeros(1, int)), name), value, atol=1e-10)
