@@ -25,7 +25,7 @@ def test_a_kept_term_has_the_interval_of_the_model_with_its_confounders(clause):
     fit = ms.fit(f"y ~ .{clause} | penalty(scad, keep=a)", data)
     right = ms.fit("y ~ u0 + u1 + u2 + u3 + a" + " | propensity(u5)" * bool(clause), data)
     np.testing.assert_allclose(fit.interval().loc["a"], right.interval().loc["a"], rtol=1e-6)
-    assert any("u0, u1, u2 and u3 stayed" in note for note in fit.notes)
+    assert any("u0, u1, u2, u3 stayed" in note for note in fit.notes)
 
 
 def test_a_kept_term_covers():
