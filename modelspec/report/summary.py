@@ -16,11 +16,13 @@ from modelspec.results.bootstrap import BootstrapResults
 from modelspec.results.comparison import with_bootstrap
 from modelspec.results.estimates import Rows
 from modelspec.results.summary import Cautions, Summary, regression, summarize
+from modelspec.results.supplements import Supplement
 from modelspec.results.uncertainty import Uncertainty
 
 _TITLES = {
     "outcome": "Regression",
     "derived": "Combinations that the data do determine",
+    "thresholds": "Thresholds (cut points between the ordered categories)",
     "dispersion": "Dispersion",
     "nuisance": "Nuisance model",
     "propensity": "Propensity model (the chance that the outcome is observed)",
@@ -140,6 +142,30 @@ def _parameters(record: Summary, bootstrap: BootstrapResults | None) -> Iterator
         )
 
 
+def supplement_table(supplement: Supplement) -> Table:
+    """A supplement's numbers, each formatted as its column's name and values call for."""
+    frame = supplement.frame
+    numeric = [name for name in frame if pd.api.types.is_numeric_dtype(frame[name])]
+    words = [name for name in frame if name not in numeric]
+    errors = frame["se"] if "se" in numeric else [math.nan] * len(frame)
+
+    def column(name: str) -> list[str]:
+        values = frame[name].astype(float)
+        if name == "pvalue":
+            return list(map(document.pvalue, values))
+        if name == "share":
+            return ["" if math.isnan(value) else f"{value:.1%}" for value in values]
+        if name in ("estimate", "se", "lower", "upper"):
+            return [number(value, se) or "-" * (name == "estimate") for value, se in zip(values, errors, strict=True)]
+        if (values.dropna() % 1 == 0).all():
+            return ["" if math.isnan(value) else f"{value:z,.0f}" for value in values]
+        return [number(value, values[values.abs() < math.inf].abs().max(), 3) for value in values]
+
+    columns = [*([str(cell) for cell in frame[name].fillna("")] for name in words), *map(column, numeric)]
+    header = tuple({"pvalue": "p", "term": ""}.get(name, name) for name in (*words, *numeric))
+    return Table(header, tuple(zip(*columns, strict=True)), len(words), title=supplement.title, notes=supplement.notes)
+
+
 def _diagnostics(record: Summary) -> Iterator[Item]:
     if selection := record.selection:
         for block, terms in selection.selected.items():
@@ -169,6 +195,7 @@ def _checks(record: Summary) -> Items:
 def summary_blocks(record: Summary, bootstrap: BootstrapResults | None = None) -> list[Block]:
     """The summary as a document, for any format."""
     blocks: list[Block] = [_description(record), *_parameters(record, bootstrap)]
+    blocks += [supplement_table(each) for each in record.supplements if each.shown]
     if diagnostics := tuple(_diagnostics(record)):
         blocks.append(Items(diagnostics))
     if record.checks:

@@ -11,6 +11,7 @@ from modelspec.estimation.records import Selection
 from modelspec.inference.criteria import Criteria
 from modelspec.inference.distributions import Test, wald_columns
 from modelspec.results.estimates import Estimates, Rows
+from modelspec.results.supplements import Supplement, Supplemented
 from modelspec.results.uncertainty import Uncertainty
 
 _BINS = 40
@@ -111,6 +112,7 @@ class Summary:
     selection: Selection | None
     weighting: WeightHistograms | None
     roots: pd.DataFrame | None  # term, then one column per root; the last row is the effective sample size
+    supplements: tuple[Supplement, ...] = ()
 
     @property
     def regression(self) -> pd.DataFrame:
@@ -174,4 +176,5 @@ def summarize(fit: Uncertainty, level: float = 0.95) -> Summary:
         selection=fit.selection,
         weighting=WeightHistograms.of(fit),
         roots=_roots(fit),
+        supplements=tuple(fit._supplements(level)) if isinstance(fit, Supplemented) else (),
     )
