@@ -47,8 +47,9 @@ def bind(spec: Spec, data: object, vocabulary: Vocabulary) -> Design:
     sampled = np.where(np.isnan(counts), 1.0, counts)
     units = sampled * wanted_rows
     missingness = Missingness.of(table)
-    incomplete = ~missingness.observed(table.keys() - spec.outcome_columns)
-    dropped = {name: number for name, number in missingness.counted(units).items() if name not in spec.outcome_columns}
+    needed = table.keys() - spec.outcome_columns - set(spec.visit_columns)
+    incomplete = ~missingness.observed(needed)
+    dropped = {name: number for name, number in missingness.counted(units).items() if name in needed}
     kept = np.flatnonzero(wanted_rows & ~incomplete)
     lacking = listing(f"{name} ({number:,})" for name, number in dropped.items())
     if not len(kept):

@@ -14,7 +14,7 @@ from modelspec.errors import DataError
 from modelspec.grammar.mistakes import listing
 from modelspec.spec import Nuisance, Regression, Spec, Vocabulary
 from modelspec.spec.defaults import with_weighting
-from modelspec.spec.rules import implied_method
+from modelspec.spec.rules import implied_method, methods_for
 
 
 def cells_are_well_filled(design: Design) -> bool:
@@ -85,7 +85,7 @@ def _with_families(design: Design, vocabulary: Vocabulary) -> Spec:
 
 def _method_for_shadow(design: Design, spec: Spec) -> str:
     saturable = spec.outcome.family == "binomial" and spec.outcome.terms.columns.issuperset(spec.shadows)
-    return "pseudo" if saturable and cells_are_well_filled(design) else "et"
+    return "pseudo" if saturable and spec.outcome.trials is None and cells_are_well_filled(design) else "et"
 
 
 def _with_binary_outcome(design: Design) -> Design:
@@ -107,12 +107,19 @@ def _with_binary_outcome(design: Design) -> Design:
 
 def _check_method(design: Design, vocabulary: Vocabulary) -> None:
     spec, table = design.spec, design.table
-    if vocabulary.rule(spec.method).joint and spec.outcome.family == "poisson":
+    rule, family = vocabulary.rule(spec.method), spec.outcome.family
+    if family and not rule.fits(vocabulary.support(family)):
+        values = "counts with a log offset" if family == "poisson" else "two values"
         raise DataError(
-            f"`{spec.outcome.response.label}` holds counts with a log offset, so its family is poisson, which the "
-            f"{spec.method} method cannot fit. Use method pseudo or et, or write family(gaussian)."
+            f"`{spec.outcome.response.label}` holds {values}, so its family is {family}, which the {spec.method} "
+            f"method cannot fit. Write family(gaussian), or use one of: {listing(methods_for(family, vocabulary))}."
         )
-    if spec.propensity and design.observed.all():
+    if spec.dropout and spec.dropout.strategy != "at_random" and family and vocabulary.support(family) != "real":
+        raise DataError(
+            f"{spec.dropout.strategy} needs a gaussian outcome, and the family of `{spec.outcome.response.label}` is "
+            f"{family}. Use dropout(at_random), and vary it with fit.tipping()."
+        )
+    if "propensity" in rule.clauses and design.observed.all():
         raise DataError(
             f"`{min(spec.outcome_columns)}` is never missing, so the {spec.method} method cannot model who "
             "responds. Declare its code for missing, if it has one; otherwise fit the regression alone."

@@ -6,7 +6,7 @@ from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array, chunks
 from modelspec.backends.kernels.rows import Linear
 from modelspec.backends.kernels.slots import Slot
-from modelspec.design import Design, Table
+from modelspec.design import Design, Encoder, Table
 from modelspec.design.columns import require_magnitude
 from modelspec.errors import DataError
 from modelspec.estimation.layout import Coefficient, Group, Layout
@@ -89,6 +89,12 @@ def _group(term: Term | None) -> Group | None:
     return Group(term.label, frozenset(factor.label for factor in term.factors), frozenset(term.columns))
 
 
+def coefficients_of(encoder: Encoder, block: str, prefix: str = "") -> tuple[Coefficient, ...]:
+    """One coefficient for each of the encoder's columns, grouped by term."""
+    pairs = zip(encoder.labels, encoder.terms, strict=True)
+    return tuple(Coefficient(block, prefix + label, _group(term)) for label, term in pairs)
+
+
 class Columns:
     """The columns of some terms, whitened on some rows. They are whitened from left to right, or in `order`."""
 
@@ -133,10 +139,7 @@ class Columns:
 
     def layout(self, block: str, prefix: str = "", centre: float = 0.0) -> Layout:
         """Their coefficients. `centre` is added to the intercept."""
-        coefficients = tuple(
-            Coefficient(block, prefix + label, _group(term))
-            for label, term in zip(self.encoder.labels, self.encoder.terms, strict=True)
-        )
+        coefficients = coefficients_of(self.encoder, block, prefix)
         return Layout(coefficients, self.basis, centre * np.eye(1, len(coefficients))[0])
 
     def linear(self, start: int, table: Table | None = None) -> Linear:

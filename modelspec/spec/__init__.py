@@ -2,22 +2,26 @@
 
 from modelspec.spec.clauses import expand, parse
 from modelspec.spec.hypothesis import Hypothesis, parse_hypothesis
-from modelspec.spec.records import Nuisance, PenaltySpec, Regression, Spec
+from modelspec.spec.records import Dropout, Incomplete, Nuisance, PenaltySpec, Regression, ReplicateSpec, Spec, Visits
 from modelspec.spec.terms import Factor, Term, Terms
 from modelspec.spec.vocabulary import METHODS, FamilyRule, MethodRule, Vocabulary
 
 __all__ = [
     "METHODS",
+    "Dropout",
     "Factor",
     "FamilyRule",
     "Hypothesis",
+    "Incomplete",
     "MethodRule",
     "Nuisance",
     "PenaltySpec",
     "Regression",
+    "ReplicateSpec",
     "Spec",
     "Term",
     "Terms",
+    "Visits",
     "Vocabulary",
     "expand",
     "parse",

@@ -9,19 +9,20 @@ from modelspec.grammar.mistakes import Mistake, pointing_into, suggest
 from modelspec.grammar.parser import parse_text
 from modelspec.grammar.tree import Call, Chain, Name, Node, Number
 from modelspec.spec.algebra import Algebra
-from modelspec.spec.arguments import arguments_of, choice, flag, level
+from modelspec.spec.arguments import arguments_of, choice, flag, level, whole_number
 from modelspec.spec.functions import basis_of
 from modelspec.spec.limits import MAX_TERMS
 from modelspec.spec.nuisance import arrange_links
+from modelspec.spec.options import read_dropout, read_incomplete, read_replicates, read_sampling, read_visits
 from modelspec.spec.records import Nuisance, PenaltySpec, Regression, Spec
 from modelspec.spec.rules import check_columns, check_method
 from modelspec.spec.terms import Factor, Terms
 from modelspec.spec.vocabulary import MULTINOMIAL, Vocabulary
 
-_SAMPLING = ("weights", "counts", "cluster", "strata")
 _CLAUSES = (
     *("family", "shadow", "nuisance", "propensity", "calibrate", "instruments", "auxiliary", "penalty", "method"),
-    *_SAMPLING,
+    *("weights", "counts", "cluster", "strata", "fpc", "replicates", "subset"),
+    *("trials", "visits", "dropout", "incomplete"),
 )
 
 
@@ -80,15 +81,11 @@ class _Reader:
         calls, algebra = self.calls, self.algebra
         responses = self._responses()
         outcomes = {name for response in responses for name in response.columns}
-        fields: dict[str, Any] = {
-            name: algebra.column(arguments_of(calls[name], f"{name}(column)").values[0])
-            for name in _SAMPLING
-            if name in calls
-        }
-        reserved = {*outcomes, *fields.values(), *self._proxy()}
+        trials = algebra.column(arguments_of(calls["trials"], "trials(n)").values[0]) if "trials" in calls else None
+        fields, reserved = self._data_clauses({*outcomes, *self._proxy(), *([] if trials is None else [trials])})
         shadows = self._shadows()
         terms = self._terms(self.sides[1], offsets=True, leaving=reserved)
-        outcome = self._with_family(Regression(responses[0], terms))
+        outcome = self._with_family(Regression(responses[0], terms, trials=trials))
         if "propensity" in calls:
             given = arguments_of(calls["propensity"], "propensity(a + b, link=logit)", ("link",))
             fields["propensity"] = self._terms(given.values[0], leaving={*reserved, *shadows})
@@ -107,6 +104,23 @@ class _Reader:
         check_method(spec, self.vocabulary, places)
         check_columns(spec, self.vocabulary, places)
         return spec
+
+    def _data_clauses(self, reserved: set[str]) -> tuple[dict[str, Any], set[str]]:
+        """Their fields of the Spec, and the columns that have a job by now, which a . leaves out."""
+        calls, algebra = self.calls, self.algebra
+        fields = read_sampling(calls, algebra)
+        reserved |= {column for clause, column in fields.items() if clause not in ("lonely", "subset")}
+        if "visits" in calls:
+            visits = fields["visits"] = read_visits(calls["visits"], algebra)
+            reserved |= {*visits.columns, *visits.keys}
+        if "replicates" in calls:
+            replicates = fields["replicates"] = read_replicates(calls["replicates"], algebra, reserved)
+            reserved |= set(replicates.columns)
+        if "dropout" in calls:
+            fields["dropout"] = read_dropout(calls["dropout"], algebra)
+        if "incomplete" in calls:
+            fields["incomplete"] = read_incomplete(calls["incomplete"], algebra, reserved)
+        return fields, reserved
 
     def _responses(self) -> tuple[Factor, ...]:
         left = self.sides[0]
@@ -181,7 +195,8 @@ class _Reader:
         if response in model.terms.columns:
             raise Mistake(right, f"`{response}` is on both sides of the ~.", "Remove it from the right.")
         extra = [MULTINOMIAL] if call.function == "nuisance" else []
-        return self._distribution(model, given.options, [*self.vocabulary.families, *extra])
+        families = [name for name, rule in self.vocabulary.families.items() if rule.support != "ordinal"]
+        return self._distribution(model, given.options, [*families, *extra])
 
     def _nuisance(self, outcome: Regression, shadows: tuple[str, ...]) -> Nuisance | None:
         for call in self.nuisances:
@@ -200,13 +215,17 @@ class _Reader:
         return arrange_links(links, outcome, shadows)
 
     def _method(self, call: Call) -> dict[str, Any]:
-        given = arguments_of(call, "method(pseudo)", ("pairs",))
+        given = arguments_of(call, "method(pseudo)", ("pairs", "steps"))
         method = choice(given.values[0], self.vocabulary.methods, "method", "methods")
-        if "pairs" not in given.options:
-            return {"method": method}
-        if method != "conditional":
-            raise Mistake(given.options["pairs"], f"The {method} method uses no pairs.", "Remove pairs=.")
-        return {"method": method, "pairs": choice(given.options["pairs"], ("all",), "setting", "settings")}
+        fields: dict[str, Any] = {"method": method}
+        for option, node in given.options.items():
+            if method != {"pairs": "conditional", "steps": "heckman"}[option]:
+                raise Mistake(node, f"The {method} method uses no {option}.", f"Remove {option}=.")
+            if option == "pairs":
+                fields["pairs"] = choice(node, ("all",), "setting", "settings")
+            elif whole_number(node, "a number of steps", 1, 2) == 2:
+                fields["steps"] = 2
+        return fields
 
     def _penalty(self, call: Call, spec: Spec, reserved: set[str]) -> PenaltySpec:
         given = arguments_of(call, "penalty(scad, tune=bic)", ("tune", "outcome", "propensity", "keep", "refit"))

@@ -16,14 +16,15 @@ def with_weighting(spec: Spec, vocabulary: Vocabulary, constant: Collection[str]
     `constant` names the columns that have one value, such as an exposure that all share. No term is added for those.
     """
     clauses = vocabulary.rule(spec.method).clauses
-    if "propensity" not in clauses:
+    builds_its_own = spec.method == "ipw" and spec.shadows and not spec.propensity
+    if "propensity" not in clauses or builds_its_own:
         return spec
     propensity = spec.propensity or _propensity(spec, vocabulary, constant)
     calibrate = (spec.calibrate or default_calibration(spec, propensity, constant)) if "calibrate" in clauses else None
     for clause, terms in (("propensity", propensity), ("calibrate", calibrate)):
         if terms and len(terms.terms) > MAX_TERMS:
             raise FormulaError(f"The default {clause}() has more than {MAX_TERMS:,} terms. Write a shorter one.")
-    link = spec.propensity_link or vocabulary.links("binomial")[0]
+    link = spec.propensity_link or ("probit" if spec.method == "heckman" else vocabulary.links("binomial")[0])
     return replace(spec, propensity=propensity, propensity_link=link, calibrate=calibrate)
 
 

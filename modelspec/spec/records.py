@@ -1,5 +1,6 @@
 """The frozen description of a model. Its text parses back to an equal description."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -16,6 +17,7 @@ class Regression:
     family: str | None = None
     link: str | None = None
     event: str | None = None
+    trials: str | None = None  # the column of trials, of which a binomial response counts the successes
 
     @property
     def columns(self) -> frozenset[str]:
@@ -49,6 +51,57 @@ class PenaltySpec:
 
 
 @dataclass(frozen=True)
+class Visits:
+    """The outcome's earlier measurements: `columns` in time order or, in long form, the rows of one `id` by `time`."""
+
+    columns: tuple[str, ...] = ()
+    time: str | None = None
+    id: str | None = None
+    at: str | None = None  # the value of `time` to analyse; None for the last
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The columns that tell the rows of the long form apart; none in wide form."""
+        return tuple(name for name in (self.time, self.id) if name is not None)
+
+
+@dataclass(frozen=True)
+class Dropout:
+    """What happens after a subject leaves. `reference` is a value of the column `arm`."""
+
+    strategy: str = "at_random"
+    arm: str | None = None
+    reference: str | None = None
+
+
+@dataclass(frozen=True)
+class Incomplete:
+    """What to do with rows that lack a covariate. `using` holds plain columns, the further predictors."""
+
+    kind: Literal["impute", "drop"]
+    using: Terms = field(default_factory=Terms)
+    m: int = 20
+    seed: int = 1
+
+
+@dataclass(frozen=True)
+class ReplicateSpec:
+    """The columns of replicate weights, with the options of R's svrepdesign. Those not written follow from `type`."""
+
+    terms: Terms
+    type: str
+    scale: float | None = None
+    rscales: tuple[float, ...] = ()
+    rho: float | None = None
+    mse: bool | None = None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """One for each replicate, in order."""
+        return tuple(term.label for term in self.terms.terms)
+
+
+@dataclass(frozen=True)
 class Spec:
     """A whole model. None stands for a clause or option that is not written."""
 
@@ -68,6 +121,14 @@ class Spec:
     counts: str | None = None
     cluster: str | None = None
     strata: str | None = None
+    lonely: str | None = None
+    fpc: str | None = None
+    replicates: ReplicateSpec | None = None
+    subset: Factor | None = None
+    visits: Visits | None = None
+    dropout: Dropout | None = None
+    incomplete: Incomplete | None = None
+    steps: Literal[2] | None = None
     source: str = field(default="", compare=False, repr=False)  # as the user wrote it, for errors to point into
     removed: frozenset[str] = field(default=frozenset(), compare=False, repr=False)  # named only after a minus
 
@@ -78,12 +139,24 @@ class Spec:
 
     @property
     def outcome_columns(self) -> frozenset[str]:
-        """The columns that may be missing."""
+        """The columns that the outcomes read."""
         return frozenset().union(*[response.columns for response in self.responses])
 
     @property
+    def visit_columns(self) -> tuple[str, ...]:
+        """The outcome's earlier measurements. Like it, they may be missing in a row that is kept."""
+        return self.visits.columns if self.visits else ()
+
+    @property
+    def imputes(self) -> bool:
+        """Whether incomplete covariates are imputed."""
+        return self.incomplete is not None and self.incomplete.kind == "impute"
+
+    @property
     def ignorable(self) -> bool:
-        """False if the propensity holds an outcome or, with no propensity, there is a shadow."""
+        """False if the propensity holds an outcome or, with no propensity, there is a shadow; and for Heckman."""
+        if self.method == "heckman":
+            return False
         return self.outcome_columns.isdisjoint(self.propensity.columns) if self.propensity else not self.shadows
 
     @property
@@ -101,18 +174,21 @@ class Spec:
     def sampling(self) -> dict[str, str]:
         """The column of each sampling clause that is present."""
         clauses = {"weights": self.weights, "counts": self.counts, "cluster": self.cluster, "strata": self.strata}
+        clauses["fpc"] = self.fpc
         return {clause: column for clause, column in clauses.items() if column is not None}
 
     @property
     def is_survey(self) -> bool:
-        """Whether it has weights, clusters or strata, so that its units are not independent and alike."""
-        return bool(self.sampling.keys() - {"counts"})
+        """Whether it has a survey design, so that its units are not independent and alike."""
+        return bool(self.sampling.keys() - {"counts"} or self.replicates)
 
     @property
     def variables(self) -> frozenset[str]:
         """The columns that are modelled or modelled on."""
         return self.outcome_columns.union(
             self.shadows,
+            self.visit_columns,
+            [] if self.outcome.trials is None else [self.outcome.trials],
             *[terms.columns for terms in self.term_lists],
             *[model.response.columns for model in self.submodels],
         )
@@ -120,12 +196,22 @@ class Spec:
     @property
     def columns(self) -> frozenset[str]:
         """Every column that the model reads; before binding, those that a . or cols() will add are left out."""
-        return self.variables.union(self.sampling.values())
+        return self.variables.union(
+            self.sampling.values(),
+            self.subset.columns if self.subset else (),
+            self.visits.keys if self.visits else (),
+            *[terms.columns for terms in self._column_lists],
+        )
+
+    @property
+    def _column_lists(self) -> list[Terms]:
+        lists = (self.replicates and self.replicates.terms, self.incomplete and self.incomplete.using)
+        return [terms for terms in lists if terms is not None]
 
     @property
     def has_patterns(self) -> bool:
         """Whether a . or cols() is still to be expanded."""
-        lists = (*self.term_lists, *([self.penalty.kept] if self.penalty else ()))
+        lists = (*self.term_lists, *self._column_lists, *([self.penalty.kept] if self.penalty else ()))
         return any(terms.pattern is not None for terms in lists)
 
     def __str__(self) -> str:
@@ -133,6 +219,8 @@ class Spec:
         parts = [f"{' + '.join(response.text for response in self.responses)} ~ {outcome.terms}"]
         if outcome.family or outcome.link or outcome.event is not None:
             parts.append(_call("family", _name(outcome.family), link=_name(outcome.link), event=_level(outcome.event)))
+        if outcome.trials is not None:
+            parts.append(_call("trials", show_name(outcome.trials)))
         if self.shadows:
             parts.append(_call("shadow", *map(show_name, self.shadows)))
         if self.nuisance:
@@ -148,10 +236,28 @@ class Spec:
             parts.append(_submodel("auxiliary", self.auxiliary))
         if self.penalty:
             parts.append(_penalty(self.penalty))
-        parts += [_call(clause, show_name(column)) for clause, column in self.sampling.items()]
+        parts += self._data_clauses()
         if self.method:
-            parts.append(_call("method", self.method, pairs=self.pairs))
+            parts.append(_call("method", self.method, pairs=self.pairs, steps=_number(self.steps)))
         return " | ".join(parts)
+
+    def _data_clauses(self) -> Iterator[str]:
+        if visits := self.visits:
+            names = map(show_name, visits.columns)
+            yield _call("visits", *names, time=_name(visits.time), id=_name(visits.id), at=_level(visits.at))
+        if dropout := self.dropout:
+            yield _call("dropout", dropout.strategy, arm=_name(dropout.arm), reference=_level(dropout.reference))
+        if (incomplete := self.incomplete) and self.imputes:
+            using = None if incomplete.using == Terms() else str(incomplete.using)
+            yield _call("incomplete", "impute", using=using, m=str(incomplete.m), seed=str(incomplete.seed))
+        elif incomplete:
+            yield _call("incomplete", "drop")
+        if self.subset:
+            yield _call("subset", self.subset.text)
+        for clause, column in self.sampling.items():
+            yield _call(clause, show_name(column), lonely=self.lonely if clause == "strata" else None)
+        if self.replicates:
+            yield _replicates(self.replicates)
 
 
 def _call(clause: str, *values: str | None, **options: str | None) -> str:
@@ -161,6 +267,27 @@ def _call(clause: str, *values: str | None, **options: str | None) -> str:
 
 def _name(name: str | None) -> str | None:
     return None if name is None else show_name(name)
+
+
+def _number(number: float | None) -> str | None:
+    return None if number is None else show_number(number)
+
+
+def _flag(flag: bool | None) -> str | None:
+    return None if flag is None else str(flag).lower()
+
+
+def _replicates(given: ReplicateSpec) -> str:
+    factors = ", ".join(map(show_number, given.rscales))
+    return _call(
+        "replicates",
+        str(given.terms),
+        type=given.type,
+        scale=_number(given.scale),
+        rscales=f"c({factors})" if len(given.rscales) > 1 else factors or None,
+        rho=_number(given.rho),
+        mse=_flag(given.mse),
+    )
 
 
 def _level(level: str | None) -> str | None:
@@ -179,8 +306,8 @@ def _penalty(penalty: PenaltySpec) -> str:
         "penalty",
         show_name(penalty.name),
         tune=penalty.tune,
-        outcome=None if penalty.outcome is None else show_number(penalty.outcome),
-        propensity=None if penalty.propensity is None else show_number(penalty.propensity),
+        outcome=_number(penalty.outcome),
+        propensity=_number(penalty.propensity),
         keep=None if penalty.kept == Terms() else str(penalty.kept),
-        refit=None if penalty.refit is None else str(penalty.refit).lower(),
+        refit=_flag(penalty.refit),
     )

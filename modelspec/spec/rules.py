@@ -8,7 +8,16 @@ from modelspec.grammar.tree import Name, Node
 from modelspec.spec.records import Spec
 from modelspec.spec.vocabulary import MethodRule, Vocabulary
 
-_EXAMPLES = {"shadow": "z", "auxiliary": "proxy ~ y + u"}
+_EXAMPLES = {"shadow": "z", "auxiliary": "proxy ~ y + u", "visits": "y1, y2"}
+_APART = (  # pairs of clauses that have no meaning together, the reason, and the way out
+    *(
+        (clause, "replicates", "Replicate weights already hold the whole design.", f"Remove {clause}().")
+        for clause in ("cluster", "strata", "fpc")
+    ),
+    ("visits", "shadow", "Dropout is modelled from the earlier visits, and not from a shadow.", "Keep one of them."),
+    ("visits", "trials", "The trials of the earlier visits are not known.", "Model the proportion as gaussian."),
+    ("visits", "penalty", "Terms are not selected over visits.", "Name the terms, and remove penalty()."),
+)
 
 Places = Mapping[str, Node]  # where each clause, the "response" and the "regression" were written
 
@@ -19,6 +28,8 @@ def implied_method(spec: Spec, vocabulary: Vocabulary) -> str | None:
         return spec.method
     if spec.nuisance:
         return "pseudo"
+    if spec.visits and not vocabulary.custom_moments:
+        return "ipw" if spec.propensity else "conditional_mean"
     if spec.propensity or vocabulary.custom_moments:
         return "et"
     if spec.auxiliary:
@@ -39,6 +50,7 @@ def check_method(spec: Spec, vocabulary: Vocabulary, places: Places) -> None:
     if spec.nuisance and spec.propensity:
         advice = "Keep nuisance() for pseudo or conditional, or propensity() for et, el, gmm or selection."
         raise Mistake(places["propensity"], "nuisance() and propensity() belong to different methods.", advice)
+    _check_combinations(spec, vocabulary, places)
     method = implied_method(spec, vocabulary)
     if method is None:
         return
@@ -56,8 +68,43 @@ def check_method(spec: Spec, vocabulary: Vocabulary, places: Places) -> None:
         raise Mistake(place, f"The {method} method needs {rule.needs}().", advice)
     if spec.penalty and spec.penalty.propensity is not None and "propensity" not in rule.clauses:
         raise Mistake(places["penalty"], f"The {method} method has no propensity to penalize.", "Remove propensity=.")
-    if rule.joint:
-        _check_joint(spec, method, vocabulary, places)
+    _check_outcome(spec, method, vocabulary, places)
+    _check_particulars(spec, method, places)
+
+
+def _check_combinations(spec: Spec, vocabulary: Vocabulary, places: Places) -> None:
+    for one, other, reason, advice in _APART:
+        if one in places and other in places:
+            raise Mistake(places[other], f"{one}() and {other}() do not go together. {reason}", advice)
+    if spec.penalty and spec.imputes:
+        advice = "Select the terms with incomplete(drop), and then impute with those terms and no penalty()."
+        raise Mistake(places["penalty"], "Imputations would select different terms, which cannot be pooled.", advice)
+    if spec.dropout and not spec.visits:
+        raise Mistake(places["dropout"], "dropout() needs visits().", "Name the earlier measurements: visits(y1, y2).")
+    family, event = spec.outcome.family, spec.outcome.event
+    if spec.outcome.trials is not None and (family not in (None, "binomial") or event is not None):
+        advice = "Write family(binomial) with no event, or remove trials()."
+        raise Mistake(places["family"], "With trials(), the outcome is a binomial count of successes.", advice)
+    if spec.dropout and spec.dropout.strategy != "at_random" and family and vocabulary.support(family) != "real":
+        problem = f"{spec.dropout.strategy} needs a gaussian outcome, and this one is {family}."
+        raise Mistake(places["dropout"], problem, "Use dropout(at_random), and vary it with fit.tipping().")
+    if spec.visits and family and vocabulary.support(family) == "ordinal":
+        advice = "Model its score as gaussian, or one cut of it as binomial."
+        raise Mistake(places["family"], "visits() cannot model an ordinal outcome.", advice)
+
+
+def _check_particulars(spec: Spec, method: str, places: Places) -> None:
+    if spec.dropout and spec.dropout.strategy != "at_random" and method != "conditional_mean":
+        problem = f"The {method} method assumes dropout at random, and cannot use {spec.dropout.strategy}."
+        raise Mistake(places["dropout"], problem, "Remove method() and propensity(), or dropout().")
+    if method in ("ipw", "aipw") and spec.penalty and spec.penalty.propensity is not None:
+        advice = "Remove propensity=, or use method(et)."
+        raise Mistake(places["penalty"], f"Under {method}, a penalty acts on the regression alone.", advice)
+    if method == "heckman" and spec.propensity_link not in (None, "probit"):
+        raise Mistake(places["propensity"], "Heckman's selection equation is a probit.", "Remove link=.")
+    if method == "heckman" and spec.penalty:
+        advice = "Remove penalty(), or use method(selection)."
+        raise Mistake(places["penalty"], "The heckman method cannot use penalty().", advice)
 
 
 def _check_custom_moments(method: str, vocabulary: Vocabulary, places: Places) -> None:
@@ -69,14 +116,19 @@ def _check_custom_moments(method: str, vocabulary: Vocabulary, places: Places) -
             raise Mistake(places[clause], f"Custom moments take the place of {clause}().", "Remove this clause.")
 
 
-def _check_joint(spec: Spec, method: str, vocabulary: Vocabulary, places: Places) -> None:
-    if spec.outcome.response.column is None:
+def _check_outcome(spec: Spec, method: str, vocabulary: Vocabulary, places: Places) -> None:
+    rule, family = vocabulary.rule(method), spec.outcome.family
+    if (rule.joint or spec.visit_columns) and spec.outcome.response.column is None:
         advice = "Compute the transformed outcome as a column of the data."
         raise Mistake(places["response"], f"The {method} method needs a plain column as its outcome.", advice)
-    family = spec.outcome.family
-    if family and vocabulary.support(family) not in ("binary", "real"):
-        advice = "It takes a binary or gaussian outcome; pseudo and et take any family."
+    if family and not rule.fits(vocabulary.support(family)):
+        advice = f"These can: {listing(methods_for(family, vocabulary))}."
         raise Mistake(places["family"], f"The {method} method cannot fit the {family} family.", advice)
+
+
+def methods_for(family: str, vocabulary: Vocabulary) -> list[str]:
+    """The methods that fit a family."""
+    return [name for name, rule in vocabulary.methods.items() if rule.fits(vocabulary.support(family))]
 
 
 def check_columns(spec: Spec, vocabulary: Vocabulary, places: Places) -> None:
@@ -89,7 +141,11 @@ def check_columns(spec: Spec, vocabulary: Vocabulary, places: Places) -> None:
         "instruments": spec.instruments.columns if spec.instruments else (),
         "auxiliary": spec.auxiliary.response.columns if spec.auxiliary else (),
         **{clause: (column,) for clause, column in spec.sampling.items()},
+        "replicates": spec.replicates.columns if spec.replicates else (),
+        "subset": spec.subset.columns if spec.subset else (),
+        "trials": () if spec.outcome.trials is None else (spec.outcome.trials,),
     }
+    _check_visits(spec, observed_only, places)
     for clause, columns in observed_only.items():
         if name := _first(outcomes, columns):
             advice = "Only columns that are always observed can stand here."
@@ -102,10 +158,31 @@ def check_columns(spec: Spec, vocabulary: Vocabulary, places: Places) -> None:
             if name not in spec.outcome.terms.columns:
                 problem = f"The {method} method needs the shadow `{name}` in the regression."
                 raise Mistake(mention(places["shadow"], name), problem, "Add it there, or use method(et).")
+    if spec.incomplete and (name := _first(outcomes, spec.incomplete.using.columns)):
+        advice = "It always predicts the respondents' covariates, so remove it from using=."
+        raise Mistake(mention(places["incomplete"], name), f"`{name}` is the outcome.", advice)
     _check_propensity(spec, vocabulary.rule(method), places)
     _check_auxiliary(spec, places)
     if not vocabulary.custom_moments:
         _check_kept(spec, places)
+
+
+def _check_visits(spec: Spec, observed_only: Mapping[str, Collection[str]], places: Places) -> None:
+    if spec.visits is None:
+        return
+    if name := _first(spec.outcome_columns, (*spec.visits.columns, *spec.visits.keys)):
+        advice = "The outcome is the last visit; list only those before it."
+        raise Mistake(mention(places["visits"], name), f"`{name}` is the outcome.", advice)
+    for clause, columns in {**observed_only, "propensity": spec.propensity.columns if spec.propensity else ()}.items():
+        if name := _first(spec.visit_columns, columns):
+            advice = "Earlier visits are used without being named here. Remove it, or take a baseline out of visits()."
+            raise Mistake(mention(places[clause], name), f"`{name}` is a visit, which may be missed.", advice)
+        if name := _first(spec.visits.keys[:1], columns):
+            advice = "Each visit has its own coefficients already. Remove it; at= in visits() names the one to analyse."
+            raise Mistake(mention(places[clause], name), f"`{name}` is the time of the visits.", advice)
+    arm, terms = spec.dropout and spec.dropout.arm, spec.outcome.terms
+    if arm is not None and terms.pattern is None and arm not in terms.columns:
+        raise Mistake(mention(places["dropout"], arm), f"The arm `{arm}` is not in the regression.", "Add it there.")
 
 
 def _check_propensity(spec: Spec, rule: MethodRule, places: Places) -> None:
@@ -114,6 +191,13 @@ def _check_propensity(spec: Spec, rule: MethodRule, places: Places) -> None:
     if name := _first(spec.shadows, spec.propensity.columns):
         advice = "A shadow is assumed not to affect who responds. Remove it from the propensity."
         raise Mistake(mention(places["propensity"], name), f"The propensity holds the shadow `{name}`.", advice)
+    if (name := _first(spec.outcome_columns, spec.propensity.columns)) and spec.method in ("heckman", "aipw"):
+        problem = {
+            "heckman": "In Heckman's model, responding depends on the outcome through correlated errors.",
+            "aipw": "The aipw method assumes that responding does not depend on the outcome.",
+        }[spec.method]
+        advice = f"Remove `{name}` from the propensity, or use method(ipw) with a shadow()."
+        raise Mistake(mention(places["propensity"], name), problem, advice)
     identified = spec.shadows or rule.joint
     if (name := _first(spec.outcome_columns, spec.propensity.columns)) and not identified:
         problem = f"The propensity holds the outcome `{name}`, and nothing identifies its effect."
@@ -125,7 +209,7 @@ def _check_propensity(spec: Spec, rule: MethodRule, places: Places) -> None:
         if further or spec.propensity_link == "probit":
             outcome = show_name(min(spec.outcome_columns))
             problem = f"Without {outcome} in the propensity, this is the complete-case fit and corrects nothing."
-            advice = f"Add {outcome} to it if responding depends on the outcome, or weight by it with method(et)."
+            advice = f"Add {outcome} to it if responding depends on the outcome, or use method(heckman) or method(ipw)."
             raise Mistake(places["propensity"], problem, advice)
 
 

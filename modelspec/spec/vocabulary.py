@@ -10,7 +10,7 @@ class FamilyRule:
     """A family's links, of which the first is the default, and the values its response takes."""
 
     links: tuple[str, ...]
-    support: Literal["binary", "real", "count", "positive"]
+    support: Literal["binary", "real", "count", "positive", "ordinal"]
 
 
 @dataclass(frozen=True)
@@ -23,19 +23,29 @@ class MethodRule:
     clauses: tuple[str, ...] = ()  # those that it uses, beyond the ones that every method does
     needs: str | None = None  # the one that it cannot do without
     joint: bool = False  # whether it sums over the missing outcomes, which identifies their effect with no shadow
+    supports: tuple[str, ...] | None = None  # the kinds of outcome that it fits; None for all
+
+    def fits(self, support: str) -> bool:
+        """Whether it fits an outcome of this kind."""
+        return self.supports is None or support in self.supports
 
 
-_SHADOW = MethodRule(("shadow", "nuisance"), needs="shadow")
-_TILTING = MethodRule(("shadow", "propensity", "calibrate", "instruments"))
+_NUMERIC = ("binary", "real", "count", "positive")
+_SHADOW = MethodRule(("shadow", "nuisance"), needs="shadow", supports=_NUMERIC)
+_TILTING = MethodRule(("shadow", "propensity", "calibrate", "instruments", "trials"))
 METHODS: Mapping[str, MethodRule] = {
     "pseudo": _SHADOW,
     "conditional": _SHADOW,
     "et": _TILTING,
     "el": _TILTING,
     "gmm": _TILTING,
-    "selection": MethodRule(("shadow", "propensity"), joint=True),
-    "auxiliary": MethodRule(("auxiliary",), needs="auxiliary", joint=True),
-    "complete_case": MethodRule(),
+    "ipw": MethodRule(("shadow", "propensity", "visits", "dropout", "trials")),
+    "aipw": MethodRule(("propensity", "trials")),
+    "selection": MethodRule(("shadow", "propensity"), joint=True, supports=("binary", "real")),
+    "auxiliary": MethodRule(("auxiliary",), needs="auxiliary", joint=True, supports=("binary", "real")),
+    "heckman": MethodRule(("propensity",), needs="propensity", supports=("real",)),
+    "conditional_mean": MethodRule(("visits", "dropout"), needs="visits", supports=_NUMERIC),
+    "complete_case": MethodRule(("trials",)),
 }
 MULTINOMIAL = "multinomial"
 

@@ -11,6 +11,7 @@ VOCABULARY = Vocabulary(
         "gaussian": FamilyRule(("identity",), "real"),
         "poisson": FamilyRule(("log",), "count"),
         "gamma": FamilyRule(("log",), "positive"),
+        "ordinal": FamilyRule(("logit", "probit"), "ordinal"),
     },
     ("lasso", "scad"),
 )

@@ -171,6 +171,30 @@ def test_a_printed_formula_parses_back(terms, more, ending, clause, extra):
     assert str(parse(str(spec), VOCABULARY)) == str(spec)
 
 
+@pytest.mark.parametrize(
+    "clauses",
+    [
+        "trials(n) | shadow(z) | method(ipw)",
+        "family(ordinal, link=probit) | propensity(u) | method(aipw)",
+        "propensity(u + v) | method(heckman, steps=2)",
+        'visits(y1, `y 2`) | dropout(copy_reference, arm=u, reference="no drug")',
+        'visits(time=t, id=i, at="7") | dropout(at_random) | incomplete(drop) | method(ipw)',
+        'incomplete(impute, using=a + cols("b*"), m=5, seed=3)',
+        'subset(I(g == "a")) | weights(w) | cluster(i) | strata(s, lonely=adjust) | fpc(N)',
+        'replicates(cols("w*"), type=fay, rho=0.3, mse=true)',
+        "replicates(a + b, type=jkn, scale=2, rscales=c(0.5, 0.75))",
+    ],
+)
+def test_a_clause_prints_as_it_was_written(clauses):
+    assert str(parse(f"y ~ u | {clauses}", VOCABULARY)) == f"y ~ u | {clauses}"
+
+
+def test_dot_leaves_out_visits_trials_and_replicate_weights():
+    columns = ["y", "y1", "u", "w", "w1", "w2"]
+    assert labels('y ~ . | visits(y1) | weights(w) | replicates(cols("w*"), type=jk1)', columns) == ["u"]
+    assert labels("y ~ . | trials(n)", ["y", "n", "u"]) == ["u"]
+
+
 @quick
 @given(st.text('yxI01.~|+-*:^(),=`"# ', max_size=20))
 def test_any_text_gives_a_spec_or_a_formula_error(text):
