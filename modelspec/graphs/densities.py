@@ -92,3 +92,18 @@ def link_summand(link: Link) -> Summand:
     """The predictor. Input: the mean."""
     mean = pt.dscalar("mu")
     return Summand(link.function(mean), [mean])
+
+
+@built_once
+def category_summand(link: Link) -> Summand:
+    """log(F(u) - F(l)), the log-probability of an ordered category, where F is the inverse link.
+
+    Inputs: u and l, its upper and lower cut point less the predictor, and then whether it has each of them. It is
+    written as F(u) S(l) - F(l) S(u), with S = 1 - F, which keeps its digits in both tails.
+    """
+    upper, lower, has_upper, has_lower = pt.dscalars("upper", "lower", "has_upper", "has_lower")
+    below, above = Mean(link, upper), Mean(link, lower)
+    odds_ratio = above.log - above.log_complement - below.log + below.log_complement
+    gap = pt.switch(has_upper * has_lower > 0, lower - upper if link.name == "logit" else odds_ratio, -1.0)
+    value = has_upper * below.log + has_lower * above.log_complement + has_upper * has_lower * pt.log(-pt.expm1(gap))
+    return Summand(value, [upper, lower], [has_upper, has_lower])
