@@ -69,7 +69,7 @@ class Study(ABC):
     @property
     def regression(self) -> str:
         """The full regression as formula text, with no clauses."""
-        return f"y ~ {self._terms('outcome')}"
+        return f"{self.outcomes[0]} ~ {self._terms('outcome')}"
 
     def __call__(self, rng: np.random.Generator) -> pd.DataFrame:
         """Draw one sample."""
@@ -320,6 +320,108 @@ class FactorExperiment(Study):
         return Population(frame, special.expit(_predictor(propensity, u)))
 
 
+@dataclass(frozen=True, kw_only=True)
+class HealthSurvey(Study):
+    """A survey in which heavier people more often decline to give their `weight_kg`.
+
+    Everyone has `waist_cm` measured. It predicts weight, and given weight has no part in declining, so it is a shadow.
+    `age` is in years, and `smoker` is 0 or 1.
+    """
+
+    @property
+    def outcomes(self) -> list[str]:
+        """The column that goes missing."""
+        return ["weight_kg"]
+
+    @property
+    def truth(self) -> Truth:
+        """The regression's coefficients."""
+        return _block("outcome", {"Intercept": 5.0, "age": -0.1, "smoker": -2.0, "waist_cm": 0.85})
+
+    def population(self, rng: np.random.Generator) -> Population:
+        """Draw the rows with every outcome."""
+        age, smoker = rng.integers(20, 80, self.rows).astype(np.float64), _bernoulli(rng, np.full(self.rows, 0.25))
+        waist = np.round(82.5 + 0.15 * age + 11 * rng.standard_normal(self.rows), 1)
+        columns = {"age": age, "smoker": smoker, "waist_cm": waist}
+        weight = np.round(_predictor(coefficients_of(self), columns) + 8 * rng.standard_normal(self.rows), 1)
+        chance = special.expit(1.0 - 0.08 * (weight - 76) - 0.6 * smoker)
+        return Population(pd.DataFrame({"weight_kg": weight, **columns}), chance)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial(Study):
+    """A trial of `rows` patients in long form: `patient`, `arm` (placebo or drug), `baseline`, `week` and `score`.
+
+    Visits are two weeks apart, and a lower score is better. The drug's `effect` grows evenly to the last visit. Before
+    each visit a patient may leave, and more likely so after a high score, which is dropout at random. `gaps` is the
+    chance of missing a visit and coming back. A binomial `score` is a Markov chain of 0 and 1, in which the last score
+    and the arm act on the log odds. A missed visit has a row with no score.
+    """
+
+    rows: int = 300
+    visits: int = 4
+    effect: float = -3.0
+    gaps: float = 0.0
+    family: Literal["gaussian", "binomial"] = "gaussian"
+
+    @property
+    def regression(self) -> str:
+        """The analysis at the last visit."""
+        return f"score ~ arm{' + baseline' * (self.family == 'gaussian')} | visits(time=week, id=patient)"
+
+    @property
+    def truth(self) -> Truth:
+        """The regression's coefficients."""
+        if self.family == "gaussian":
+            return _block("outcome", {"Intercept": 4.0, "arm[T.drug]": self.effect, "baseline": 0.6})
+        risks = np.full(2, 0.5)
+        for _ in range(self.visits):
+            risks = risks * self._risk(np.arange(2.0), 1.0) + (1 - risks) * self._risk(np.arange(2.0), 0.0)
+        placebo, drug = special.logit(risks)
+        return _block("outcome", {"Intercept": placebo, "arm[T.drug]": drug - placebo})
+
+    def _risk(self, drug: Floats, last: Floats | float) -> Floats:
+        return np.asarray(special.expit(-1 + 2 * last + self.effect / 6 * drug))
+
+    def _scores(self, rng: np.random.Generator, drug: Floats, baseline: Floats) -> Floats:
+        """(rows, visits). Normal errors have a standard deviation that grows to 6, and correlations 0.75 ** lag."""
+        if self.family == "binomial":
+            scores = [baseline]
+            for _ in range(self.visits):
+                scores.append(_bernoulli(rng, self._risk(drug, scores[-1])))
+            return np.column_stack(scores[1:])
+        times = np.arange(1, self.visits + 1)
+        root = np.linalg.cholesky(0.75 ** abs(times[:, None] - times))
+        errors = rng.standard_normal((self.rows, self.visits)) @ root.T
+        last, share = 4 + self.effect * drug + 0.6 * baseline, times / self.visits
+        return np.round(baseline[:, None] + np.outer(last - baseline, share) + (4 + 2 * share) * errors, 1)
+
+    def population(self, rng: np.random.Generator) -> Population:
+        """Draw every visit. The chance of keeping each is 0 or 1, since leaving is drawn here."""
+        drug, binary = (np.arange(self.rows) % 2).astype(np.float64), self.family == "binomial"
+        baseline = _bernoulli(rng, np.full(self.rows, 0.5)) if binary else np.round(rng.normal(24, 4, self.rows))
+        scores = self._scores(rng, drug, baseline)
+        last = np.column_stack([np.full(self.rows, 0.5) if binary else baseline, scores[:, :-1]])
+        risk = special.expit(-1.0 - np.log(self.visits) + (1.5 * (last - 0.5) if binary else 0.18 * (last - 22)))
+        stays = np.cumprod(rng.random(scores.shape) >= risk, axis=1)
+        kept = stays * ((rng.random(scores.shape) >= self.gaps) | (np.diff(stays, append=0) < 0))
+        patient, visit = np.indices(scores.shape).reshape(2, -1)
+        arm = pd.Categorical.from_codes(patient % 2, pd.Index(["placebo", "drug"]))
+        columns = {
+            "patient": patient + 1,
+            "arm": arm,
+            "baseline": baseline[patient],
+            "week": 2 * visit + 2,
+            "score": scores.ravel(),
+        }
+        return Population(pd.DataFrame(columns), kept.ravel().astype(np.float64))
+
+    @property
+    def outcomes(self) -> list[str]:
+        """The column that goes missing."""
+        return ["score"]
+
+
 def coefficients_of(study: Study, block: str = "outcome") -> dict[str, float]:
     """Return the true coefficients of one block, by term."""
     return {term: value for (owner, term), value in study.truth.items() if owner == block}
@@ -330,11 +432,13 @@ EXAMPLES: Mapping[str, Study] = {
     "shadow_simple": ShadowTable3(),
     "continuous": ContinuousShadow(),
     "tilting": TiltingExperiment(rows=1000, columns=9),
+    "health": HealthSurvey(rows=3000),
+    "trial": Trial(gaps=0.03),
 }
 
 
 def example_data(name: str = "shadow") -> pd.DataFrame:
-    """Return a fixed simulated sample: "shadow", "shadow_simple", "continuous" or "tilting"."""
+    """Return a fixed simulated sample: "health", "trial", "shadow", "shadow_simple", "continuous" or "tilting"."""
     if not isinstance(name, str) or name not in EXAMPLES:
         raise UsageError(f"There is no example data called {name!r}. Choose from: {', '.join(EXAMPLES)}.")
     return EXAMPLES[name](np.random.default_rng(1))

@@ -86,7 +86,8 @@ def test_refusals():
     with pytest.raises(UsageError) as error:
         example_data("shadows")
     assert str(error.value) == (
-        "There is no example data called 'shadows'. Choose from: shadow, shadow_simple, continuous, tilting."
+        "There is no example data called 'shadows'. Choose from: shadow, shadow_simple, continuous, tilting, "
+        "health, trial."
     )
     with pytest.raises(UsageError) as error:
         TiltingExperiment(columns=6)

@@ -1,0 +1,113 @@
+"""The response of each subject at each visit, when each left, and the refusals of visits that cannot be modelled."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from modelspec.design.columns import Column, Floats, Indices, Mask
+from modelspec.design.design import Design
+from modelspec.design.responses import other_and_event
+from modelspec.design.visits.schedule import Schedule
+from modelspec.errors import DataError, UsageError
+from modelspec.grammar.mistakes import listing, suggest
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """`values` (n, T) is the response, coded as the regression's is, with NaN at a missed visit."""
+
+    design: Design
+    schedule: Schedule
+    values: Floats
+
+    @classmethod
+    def of(cls, design: Design) -> "Record":
+        """That of a design with a visits() clause."""
+        schedule, model = design.schedule, design.spec.outcome
+        if schedule is None:
+            raise UsageError("This needs a model of repeated measurements. Add a visits(...) clause to the formula.")
+        outcome = design.values_of(model.response)
+        columns = [design.table[name] for name in schedule.columns]
+        if model.event is not None:
+            names = tuple(map(outcome.name_of, other_and_event(model, outcome).values))
+            columns = [_binary(each, names, label) for each, label in zip(columns, schedule.labels, strict=True)]
+        return cls(design, schedule, np.column_stack([each.values for each in columns]))
+
+    @cached_property
+    def seen(self) -> Mask:
+        """Whether each subject has each visit, (n, T)."""
+        return np.asarray(~np.isnan(self.values))
+
+    @cached_property
+    def stay(self) -> Indices:
+        """How many visits passed before each subject left, which is the position of the first one after that, (n,)."""
+        return np.asarray((self.seen * np.arange(1, self.seen.shape[1] + 1)).max(axis=1))
+
+    @cached_property
+    def gaps(self) -> Mask:
+        """The missed visits that come before one that was seen, (n, T)."""
+        return np.asarray(~self.seen & (np.arange(self.seen.shape[1]) < self.stay[:, None]))
+
+    @cached_property
+    def arm(self) -> str | None:
+        """The column that dropout() names as the arm, or else the regression's first with categories or two values."""
+        spec, table = self.design.spec, self.design.table
+        if spec.dropout and spec.dropout.arm:
+            return spec.dropout.arm
+        for factor in spec.outcome.terms.factors:
+            name = factor.categorized or factor.column
+            if name and (factor.categorized or table[name].levels or len(table[name].distinct()) == 2):
+                return name
+        return None
+
+    @cached_property
+    def reference(self) -> float | None:
+        """The arm's value in the reference arm, if dropout() names one."""
+        dropout = self.design.spec.dropout
+        if dropout is None or dropout.reference is None:
+            return None
+        column = self.design.table[str(dropout.arm)]
+        if not column.discrete:
+            raise DataError(f"The arm `{dropout.arm}` has {len(column.distinct()):,} values. Name the column of arms.")
+        if (value := column.find(dropout.reference)) is None:
+            advice = suggest(dropout.reference, map(column.name_of, column.distinct()), "arms")
+            raise DataError(f"The reference {dropout.reference!r} is not an arm in `{dropout.arm}`. {advice}")
+        return value
+
+    def subject(self, faulty: Mask) -> tuple[str, int]:
+        """The first of some subjects in words, and its row."""
+        design, visits = self.design, self.design.spec.visits
+        position = int(np.argmax(faulty[design.source_rows] & (design.source_rows >= 0)))
+        label, others = design.source_index[position], int(design.counts @ faulty) - 1
+        who = f"whose `{visits.id}` is {label}" if visits and visits.id else f"in row {position + 1} (index {label})"
+        return f"the subject {who}" + (f" (and {others:,} more)" if others else ""), int(design.source_rows[position])
+
+
+def _binary(column: Column, names: tuple[str, ...], label: str) -> Column:
+    """0 and 1, for the other value and the event."""
+    values = column.distinct()
+    if others := [name for name in map(column.name_of, values) if name not in names]:
+        raise DataError(
+            f"The outcome has the two values {listing(names)}, but at visit {label} it is also {others[0]}. Code every "
+            "visit in the same way, or write family(gaussian)."
+        )
+    codes = np.array([*(names.index(column.name_of(value)) for value in values), np.nan])
+    return replace(column, values=codes[np.searchsorted(values, column.values)])
+
+
+def check_visits(design: Design) -> None:
+    """Refuse an unknown reference arm, and a visit that no one in some arm has."""
+    record = Record.of(design)
+    _ = record.reference
+    if design.spec.method == "complete_case":
+        return
+    groups = [("", np.ones(len(record.seen), dtype=bool))]
+    if record.arm is not None and (arm := design.table[record.arm]).discrete:
+        groups += [(f" whose `{record.arm}` is {arm.name_of(each)}", arm.values == each) for each in arm.distinct()]
+    for who, members in groups:
+        if not (reached := record.seen[members].any(axis=0)).all():
+            raise DataError(
+                f"No subject{who} has an outcome at visit {record.schedule.labels[np.argmin(reached)]}, so the mean "
+                "there cannot be estimated. Leave that visit out" + (", or those subjects." if who else ".")
+            )
