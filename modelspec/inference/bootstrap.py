@@ -1,8 +1,9 @@
 """The bootstrap: refits under resampled weights, in batches whose seeds do not depend on who runs them."""
 
 import secrets
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,10 @@ from modelspec.backends.lowering import dispatch
 from modelspec.backends.runtime.parallel import run_tasks
 from modelspec.backends.solvers.newton import Solution
 from modelspec.design import Design
+from modelspec.design.sampling import Sampling
 from modelspec.errors import ModelspecError, require_choice, require_whole, warn
+from modelspec.estimation.protocol import Estimator
+from modelspec.estimation.resampling import Perturbed
 from modelspec.inference.distributions import check_level, critical_value
 from modelspec.inference.estimate import Estimate
 from modelspec.inference.table import Parameters
@@ -23,6 +27,9 @@ from modelspec.inference.table import Parameters
 MAX_REPLICATES = 1_000_000
 _SMALLEST_TASK = 8
 _WORTH_COMPILING = 20_000_000  # terms in all replicates
+
+# From factors (B, n) and a stream of random numbers to arrays with a row for each replicate. It must pickle.
+Refitter = Callable[[Array, np.random.Generator], tuple[Array, ...]]
 
 
 def _quantiles(draws: Array, shares: Array) -> Array:
@@ -41,7 +48,7 @@ class Replicates:
 
     A resample with no root, no convergence or no row of some level is an extreme one, on an unknown side. So each
     summary takes the worst case for it. A coefficient that a single row or cluster sets has no draws at all, and no
-    `acceleration`.
+    `acceleration`. `points` (B, P) is each replicate's θ, NaN if it has none, where all replicates fit one model.
     """
 
     draws: pd.DataFrame
@@ -52,6 +59,8 @@ class Replicates:
     reselected: bool = False
     kept: "pd.Series[float] | None" = None
     degrees_of_freedom: float = np.inf
+    points: Array | None = field(default=None, repr=False)
+    ranges: Array | None = field(default=None, repr=False)  # (columns, 2) the least and greatest possible values
 
     def reaches(self, level: float) -> bool:
         """Whether there can be limits. Draws stay within the range of the clusters, which all err one way too often."""
@@ -63,7 +72,8 @@ class Replicates:
         require_choice(kind, "kind", ("percentile", "bca"))
         tail = special.ndtr(-critical_value(level, self.degrees_of_freedom)) if self.reaches(level) else np.nan
         limits = {"lower": -self._upper_limits(-1.0, tail, kind), "upper": self._upper_limits(1.0, tail, kind)}
-        return pd.DataFrame({name: each + 0.0 for name, each in limits.items()}, index=self.draws.columns)
+        frame = pd.DataFrame({name: each + 0.0 for name, each in limits.items()}, index=self.draws.columns)
+        return frame if self.ranges is None else frame.clip(self.ranges[:, :1], self.ranges[:, 1:])
 
     def _upper_limits(self, sign: float, tail: float, kind: str) -> Array:
         """For the parameters times `sign`. A missing draw ranks as +inf, and in BCa's bias as below the estimate."""
@@ -95,11 +105,51 @@ class Replicates:
 
 
 @dataclass(frozen=True)
-class _Job:
-    parameters: Parameters
+class Resamples:
+    """The resamples of one bootstrap. Each task of `size` has its own stream, from which it draws `batch` at a time."""
+
+    sampling: Sampling
+    replicates: int
     seed: int
-    compiled: bool
-    reselect: Callable[[Design], Estimate] | None
+    size: int = 1
+    batch: int = 1
+
+    @staticmethod
+    def checked(sampling: Sampling, replicates: int, seed: int | None) -> "Resamples":
+        """From a user's arguments. With no seed, one is drawn."""
+        replicates = require_whole(replicates, "The number of replicates", 2, MAX_REPLICATES)
+        seed = secrets.randbelow(10**9) if seed is None else require_whole(seed, "The seed", 0, 2**63 - 1)
+        return Resamples(sampling, replicates, seed)
+
+    def batched(self, estimator: Estimator, *, together: bool = True) -> "Resamples":
+        """In the tasks and batches that suit an estimator, which solves a batch `together` or one by one."""
+        size = max(estimator.batch if together else 1, _SMALLEST_TASK if estimator.cost < 100_000 else 1)
+        return replace(self, size=size, batch=estimator.batch)
+
+    @property
+    def tasks(self) -> list[tuple[int, int]]:
+        """Each task's number, and how many replicates it holds."""
+        return list(enumerate(part.stop - part.start for part in chunks(self.replicates, self.size)))
+
+    def batches(self, task: tuple[int, int]) -> Iterator[tuple[Array, np.random.Generator]]:
+        """A task's factors on the rows' counts (B, n), with a second stream for whatever else its replicates draw."""
+        generator, other = (np.random.default_rng([self.seed, task[0], *stream]) for stream in ((), (1,)))
+        for part in chunks(task[1], self.batch):
+            yield self.sampling.resample(generator, part.stop - part.start), other
+
+    def run(self, refit: Refitter, *, workers: Any, progress: bool | None, compiled: bool = False) -> list[Array]:
+        """Each array that `refit` returns, for all replicates."""
+        tasks = self.tasks
+        sizes, job = [count for _, count in tasks], (self, refit, compiled)
+        results = run_tasks(_run, job, tasks, workers=workers, label="Bootstrap", sizes=sizes, progress=progress)
+        return [np.concatenate(each) for each in zip(*results, strict=True)]
+
+
+def _run(job: tuple[Resamples, Refitter, bool], task: tuple[int, int]) -> list[Array]:
+    resamples, refit, compiled = job
+    with dispatch.pinned(compiled=compiled):
+        results = [refit(factors, generator) for factors, generator in resamples.batches(task)]
+    return [np.concatenate(each) for each in zip(*results, strict=True)]
 
 
 def _draws(part: Estimate, solution: Solution) -> Array:
@@ -114,56 +164,55 @@ def _draws(part: Estimate, solution: Solution) -> Array:
 
 
 @np.errstate(all="ignore")
-def _refitted(parameters: Parameters, weights: Array, start: Array) -> tuple[Array, Array]:
-    """The draws, and which replicates converged."""
-    main = parameters.main
-    refit = main.estimator.refit(weights, np.tile(start, (len(weights), 1)))
+def _refitted(parameters: Parameters, weights: Array, start: Array, noise: Array) -> tuple[Array, Array, Array]:
+    """The draws, which replicates converged, and their θ."""
+    estimator, starts = parameters.main.estimator, np.tile(start, (len(weights), 1))
+    if isinstance(estimator, Perturbed):
+        refit = estimator.refit_perturbed(weights, starts, noise)
+    else:
+        refit = estimator.refit(weights, starts)
     solutions = [refit.main, *(refit.first_stages or [part.solution for part in parameters.parts[1:]])]
     draws = [_draws(part, solution) for part, solution in zip(parameters.parts, solutions, strict=True)]
-    draws.append(parameters.derived(main.estimator.layout.values(refit.main.point)))
+    draws.append(parameters.derived(estimator.layout.values(refit.main.point)))
     joined = np.column_stack([np.broadcast_to(each, (len(weights), each.shape[1])) for each in draws])
-    return np.where(refit.main.converged[:, None], joined, np.nan), refit.main.converged
+    return np.where(refit.main.converged[:, None], joined, np.nan), refit.main.converged, refit.main.point
 
 
-def _held(parameters: Parameters, factors: Array) -> tuple[Array, Array]:
+def _held(parameters: Parameters, factors: Array, generator: np.random.Generator) -> tuple[Array, ...]:
     """Refit the same model. A replicate that fails from the estimate gets a second try from the method's own start."""
-    estimator = parameters.main.estimator
+    estimator, count = parameters.main.estimator, len(factors)
     weights = factors * estimator.design.weights
     weights /= weights.sum(axis=1, keepdims=True)
-    draws, converged = _refitted(parameters, weights, parameters.main.point)
+    noise = estimator.perturbations(generator, count) if isinstance(estimator, Perturbed) else np.empty((count, 0))
+    draws, converged, points = _refitted(parameters, weights, parameters.main.point, noise)
     if not converged.all() and (estimator.start != parameters.main.point).any():
         failed = ~converged
-        draws[failed], converged[failed] = _refitted(parameters, weights[failed], estimator.start)
-    return draws, converged
+        again = _refitted(parameters, weights[failed], estimator.start, noise[failed])
+        draws[failed], converged[failed], points[failed] = again
+    return draws, converged, points
 
 
-def _reselected(job: _Job, factors: Array) -> tuple[Array, Array]:
+def draws_of(estimate: Estimate, labels: Any) -> Array:
+    """A fit from scratch as one replicate of the parameters with these (block, term) labels."""
+    found = Parameters(estimate).frame()
+    values = found["estimate"].copy()
+    runaway = np.flatnonzero(found["status"].to_numpy()[: len(estimate.values)] == "unbounded")
+    values.iloc[runaway] = np.copysign(np.inf, estimate.values[runaway])
+    return values.reindex(labels).to_numpy()
+
+
+def _reselected(
+    parameters: Parameters, reselect: Callable[[Design], Estimate], factors: Array, _: np.random.Generator
+) -> tuple[Array, ...]:
     """Select afresh in each replicate. A term that is left out has the draw 0."""
-    assert job.reselect is not None
-    draws, converged = np.full((len(factors), len(job.parameters.labels)), np.nan), np.zeros(len(factors), dtype=bool)
+    draws, converged = np.full((len(factors), len(parameters.labels)), np.nan), np.zeros(len(factors), dtype=bool)
     for index, each in enumerate(factors):
         try:
-            estimate = job.reselect(job.parameters.main.estimator.design.reweighted(each))
+            estimate = reselect(parameters.main.estimator.design.reweighted(each))
         except ModelspecError:
             continue
-        found = Parameters(estimate).frame()
-        values = found["estimate"].copy()
-        runaway = np.flatnonzero(found["status"].to_numpy()[: len(estimate.values)] == "unbounded")
-        values.iloc[runaway] = np.copysign(np.inf, estimate.values[runaway])
-        draws[index], converged[index] = values.reindex(job.parameters.labels), True
+        draws[index], converged[index] = draws_of(estimate, parameters.labels), True
     return draws, converged
-
-
-def _run(job: _Job, task: tuple[int, int]) -> tuple[Array, Array]:
-    number, count = task
-    estimate = job.parameters.main
-    generator = np.random.default_rng([job.seed, number])
-    results = []
-    with dispatch.pinned(compiled=job.compiled):
-        for part in chunks(count, estimate.estimator.batch):
-            factors = estimate.sampling.resample(generator, part.stop - part.start)
-            results.append(_reselected(job, factors) if job.reselect else _held(job.parameters, factors))
-    return np.concatenate([each[0] for each in results]), np.concatenate([each[1] for each in results])
 
 
 def _kept(parameters: Parameters, draws: Array) -> "pd.Series[float]":
@@ -173,6 +222,37 @@ def _kept(parameters: Parameters, draws: Array) -> "pd.Series[float]":
             columns.setdefault((each.block, each.group.label), []).append(index)
     shares = {key: (draws[:, each] != 0).any(axis=1).mean() if len(draws) else np.nan for key, each in columns.items()}
     return pd.Series(shares).rename_axis(["block", "term"])
+
+
+def _ranges(parameters: Parameters) -> Array:
+    """The least and greatest value of each parameter, which its transform sets, (k, 2)."""
+    layouts, whole = [part.estimator.layout for part in parameters.parts], np.array([[-np.inf], [np.inf]])
+    ends = [layout.untransformed(whole.repeat(len(layout.shift), 1)) for layout in layouts]
+    joined = np.column_stack([*ends, whole.repeat(len(parameters.ratios), 1)])
+    return np.asarray(np.where(np.isnan(joined), whole, joined).T)
+
+
+def gathered(
+    parameters: Parameters, estimate: "pd.Series[float]", resamples: Resamples, draws: Array, converged: Array
+) -> Replicates:
+    """The `draws` (B, k) of these parameters around their `estimate`, with a status each and a warning of failures."""
+    acceleration = pd.Series(parameters.acceleration(), estimate.index)
+    shown = (estimate.notna() & acceleration.notna()).to_numpy()
+    draws = np.where(shown, draws, np.nan)
+    judged = draws[:, shown & estimate.index.isin(["outcome", "derived"], level=0)]
+    faults = [~converged, np.isinf(judged).any(axis=1), np.isnan(judged).any(axis=1)]
+    reasons = [parameters.main.estimator.traits.failure, "unbounded", "not identified"]
+    status = pd.Series(np.select(faults, reasons, "ok"), name="status")
+    if np.any(faults):
+        tally = ", ".join(f"{count:,} {reason}" for reason, count in status[status != "ok"].value_counts().items())
+        warn(
+            f"Of {len(draws):,} bootstrap replicates, some have no finite estimate: {tally}. Intervals rank each "
+            "as beyond all other draws, so a limit may be infinite. See boot.status."
+        )
+    return Replicates(
+        pd.DataFrame(draws, columns=estimate.index), status, estimate, acceleration, resamples.seed,
+        degrees_of_freedom=resamples.sampling.degrees_of_freedom, ranges=_ranges(parameters),
+    )  # fmt: skip
 
 
 def bootstrap(
@@ -185,29 +265,14 @@ def bootstrap(
     reselect: Callable[[Design], Estimate] | None = None,
 ) -> Replicates:
     """Refit on resamples. With `reselect`, that function fits each one from scratch."""
-    replicates = require_whole(replicates, "The number of replicates", 2, MAX_REPLICATES)
-    seed = secrets.randbelow(10**9) if seed is None else require_whole(seed, "The seed", 0, 2**63 - 1)
-    estimator, table = parameters.main.estimator, parameters.frame()
-    size = max(estimator.batch if reselect is None else 1, _SMALLEST_TASK if estimator.cost < 100_000 else 1)
-    tasks = list(enumerate(part.stop - part.start for part in chunks(replicates, size)))
-    job = _Job(parameters, seed, estimator.cost * replicates > _WORTH_COMPILING, reselect)
-    sizes = [count for _, count in tasks]
-    results = run_tasks(_run, job, tasks, workers=workers, label="Bootstrap", sizes=sizes, progress=progress)
-    draws, converged = (np.concatenate(each) for each in zip(*results, strict=True))
-    kept = None if reselect is None else _kept(parameters, draws[converged])
-    acceleration = pd.Series(parameters.acceleration(), table.index)
-    shown = (table["estimate"].notna() & acceleration.notna()).to_numpy()
-    draws[:, ~shown] = np.nan
-    judged = draws[:, shown & table.index.isin(["outcome", "derived"], level=0)]
-    faults = [~converged, np.isinf(judged).any(axis=1), np.isnan(judged).any(axis=1)]
-    status = pd.Series(
-        np.select(faults, [estimator.traits.failure, "unbounded", "not identified"], "ok"), name="status"
-    )
-    if np.any(faults):
-        tally = ", ".join(f"{count:,} {reason}" for reason, count in status[status != "ok"].value_counts().items())
-        warn(
-            f"Of {replicates:,} bootstrap replicates, some have no finite estimate: {tally}. Intervals rank each "
-            "as beyond all other draws, so a limit may be infinite. See boot.status."
-        )
-    frame, freedom = pd.DataFrame(draws, columns=table.index), parameters.main.sampling.degrees_of_freedom
-    return Replicates(frame, status, table["estimate"], acceleration, seed, reselect is not None, kept, freedom)
+    estimator = parameters.main.estimator
+    resamples = Resamples.checked(parameters.main.sampling, replicates, seed).batched(estimator, together=not reselect)
+    refit = partial(_reselected, parameters, reselect) if reselect else partial(_held, parameters)
+    compiled = estimator.cost * resamples.replicates > _WORTH_COMPILING
+    draws, converged, *points = resamples.run(refit, workers=workers, progress=progress, compiled=compiled)
+    found = gathered(parameters, parameters.frame()["estimate"], resamples, draws, converged)
+    if reselect:
+        return replace(found, reselected=True, kept=_kept(parameters, draws[converged]))
+    # Where the regression is free to move along a ridge, so is whatever is computed from θ.
+    lost = ~converged | (found.status == "not identified").to_numpy()
+    return replace(found, points=np.where(lost[:, None], np.nan, points[0]))
