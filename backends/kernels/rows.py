@@ -8,6 +8,7 @@ import numpy as np
 import pytensor.tensor as pt
 
 from modelspec.backends.arrays import CHUNK, Array, chunks
+from modelspec.backends.kernels.leverages import Leverages, RowTerms, lookup
 from modelspec.backends.kernels.objectives import Derivatives
 from modelspec.backends.lowering.summand import Summand, Tensor
 
@@ -82,6 +83,30 @@ class RowSum:
         for linear, slope in zip(self.predictors, slopes, strict=True):
             scores[:, linear.span] += linear.columns(rows) * slope.reshape(-1, 1)
         return scores
+
+    def leverages(self, point: Array, weights: Array, rows: Array) -> Leverages:
+        """Each row's part of the Hessian at (P,). The sum is over these `rows` of data that have `weights` (n,)."""
+        whole, count, everyone = (
+            self.derivatives(point[None], weights[None, rows]),
+            len(self.predictors),
+            slice(0, len(rows)),
+        )
+        orders = (*((index,) for index in range(count)), *combinations_with_replacement(range(count), 2))
+        found = (np.broadcast_to(each, (1, len(rows)))[0] for each in self._at(orders, point[None], everyone))
+        derivatives, positions = dict(zip(orders, found, strict=True)), lookup(rows, len(weights))
+        matrices = [linear.columns(everyone) for linear in self.predictors]
+
+        def terms(chosen: Array) -> RowTerms:
+            inside = np.flatnonzero(positions[chosen] >= 0)
+            local, right = positions[chosen[inside]], np.zeros((len(chosen), count, len(point)))
+            slopes, curves = np.zeros((len(chosen), 1, count)), np.zeros((len(chosen), count, count))
+            for one, (linear, matrix) in enumerate(zip(self.predictors, matrices, strict=True)):
+                right[inside, one, linear.span], slopes[inside, 0, one] = matrix[local], derivatives[(one,)][local]
+                for other in range(one, count):
+                    curves[inside, one, other] = curves[inside, other, one] = derivatives[one, other][local]
+            return RowTerms((slopes @ right)[:, 0], curves @ right, right)
+
+        return Leverages(whole.hessian[0], whole.gradient[0], terms, np.eye(len(point)), np.eye(len(point)))
 
     def graph(self, point: Tensor, weights: Array) -> Any:
         """The same sum in pytensor."""

@@ -1,7 +1,7 @@
 """The assembler of stacked estimating equations, G_i(θ) = (f_1(η_i) z_1i, f_2(η_i) z_2i, ...).
 
 Each block is a scalar summand f of a few linear predictors η, times some columns z. pytensor differentiates the
-summands, and the product rule here turns those scalars into the Jacobian and the curvature of any stack.
+summands, and the product rule here turns those scalars into the Jacobian, curvature and leverages of any stack.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,6 +14,7 @@ import numpy as np
 import pytensor.tensor as pt
 
 from modelspec.backends.arrays import Array, apply, gram
+from modelspec.backends.kernels.leverages import Leverages, RowTerms, lookup
 from modelspec.backends.kernels.rows import Linear
 from modelspec.backends.kernels.vectors import RowVector, RowVectorAt
 from modelspec.backends.lowering.summand import Summand, Tensor
@@ -179,3 +180,71 @@ class StackAt:
                 for span, matrix, slope in predictors:
                     half[:, inside, span] += gram(slopes, shares * slope, matrix)
         return np.asarray(half + half.mT)
+
+    def leverages(self, weights: Array, equations: Array) -> Leverages:
+        """At one point, those of the P equations E Σ_i c_i G_i = 0, where E is `equations` (P, m)."""
+        jacobian, rows = equations @ self.jacobian(weights)[0], StackRows(self)
+        return Leverages(jacobian, self.mean(weights)[0], rows.terms, equations, np.eye(self.parameters))
+
+
+class StackRows:
+    """A stack at one point, row by row. A row depends on θ through K predictors, which the blocks share.
+
+    Each parameter that a block's columns depend on counts as one more predictor.
+    """
+
+    def __init__(self, at: StackAt, multipliers: Array | None = None) -> None:
+        self.at, keys = at, dict[tuple[int, int], int]()
+        self.positions = [lookup(part.place, len(at.stack.order))[at.stack.positions] for part in at.parts]
+        self.indices: list[list[int]] = []  # of each block's predictors, among the K
+        for part in at.parts:
+            own = [(id(linear), 0) for linear in part.block.predictors]
+            own += [(id(part), each) for each in range(len(part.vector.vector.units))] if part.vector else []
+            self.indices.append([keys.setdefault(key, len(keys)) for key in own])
+        self.count = len(keys)
+        self._curves = [] if multipliers is None else [_second_derivatives(part, multipliers) for part in at.parts]
+
+    def _parts(self, rows: Array) -> Iterator[tuple[_BlockAt, list[int], Array, Array]]:
+        """Each block with its predictors' indices, which of `rows` it holds, and their positions in it."""
+        for part, indices, positions in zip(self.at.parts, self.indices, self.positions, strict=True):
+            inside = np.flatnonzero(positions[rows] >= 0)
+            yield part, indices, inside, positions[rows[inside]]
+
+    def terms(self, rows: Array) -> RowTerms:
+        """For these rows of the data: G, its slope in each predictor, and that predictor's derivative in θ."""
+        values, shape = np.zeros((len(rows), self.at.stack.size)), (len(rows), self.count)
+        left, right = np.zeros((*shape, self.at.stack.size)), np.zeros((*shape, self.at.parameters))
+        for part, indices, inside, local in self._parts(rows):
+            columns, value = (part.columns[0] if part.vector else part.columns)[local], part.value[0, local, None]
+            values[inside, part.span] += value * columns
+            for index, (span, matrix, slope) in zip(indices, part.predictors(), strict=False):
+                left[inside, index, part.span] += slope[0, local, None] * columns
+                right[inside, index, span] = matrix[local]
+            if part.vector:
+                slopes = np.broadcast_to(part.vector.slopes[0], (part.shape[1], *part.vector.slopes.shape[2:]))[local]
+                for each, index in enumerate(indices[len(part.slopes) :]):
+                    left[inside, index, part.span] += value * slopes[..., each]
+                    right[inside, index, part.vector.vector.span.start + each] = 1.0
+        return RowTerms(values, left, right)
+
+    def curves(self, rows: Array) -> Array:
+        """The second derivatives of λᵀG_i in the predictors, (r, K, K)."""
+        curves = np.zeros((len(rows), self.count, self.count))
+        for (_, indices, inside, local), own in zip(self._parts(rows), self._curves, strict=True):
+            curves[np.ix_(inside, indices, indices)] += own[local]
+        return curves
+
+
+def _second_derivatives(part: _BlockAt, multipliers: Array) -> Array:
+    """Those of one block's part of λᵀG_i in its predictors, and then in its columns' parameters, (n, k, k)."""
+    own, count = multipliers[:, part.span], len(part.slopes)
+    size = count + (len(part.vector.vector.units) if part.vector else 0)
+    curves, combined = np.zeros((part.shape[1], size, size)), apply(part.columns, own)[0]
+    pairs = list(combinations_with_replacement(range(count), 2))
+    for (one, other), curve in zip(pairs, part.derivatives(pairs) if pairs else (), strict=True):
+        curves[:, one, other] = curves[:, other, one] = combined * curve[0]
+    if part.vector:
+        curves[:, count:, count:] = part.value[0, :, None, None] * part.vector.hessians(own)[0]
+        for one, slope in enumerate(part.slopes):
+            curves[:, one, count:] = curves[:, count:, one] = slope[0, :, None] * part.vector.directional(own)[0]
+    return curves

@@ -52,24 +52,27 @@ class RowVectorAt:
         return np.broadcast_to(self._each("values") / self.vector.scales, (len(self.point), *self.vector.shape))
 
     @cached_property
-    def _slopes(self) -> Array:
+    def slopes(self) -> Array:
+        """∂z_i/∂θ, (B, n, m, p), or (B, 1, m, p) where all rows agree."""
         return np.asarray(self._each("jacobian") * (self.vector.units / self.vector.scales[:, None]))
 
     def jacobian(self, weights: Array) -> Array:
         """Σ_i c_i ∂z_i/∂θ, (B, m, p)."""
-        return _row_sum(weights, self._slopes)
+        return _row_sum(weights, self.slopes)
 
     def directional(self, multipliers: Array) -> Array:
         """∂(λᵀz_i)/∂θ, (B, n, p)."""
-        slopes = (multipliers[:, None, None] @ self._slopes)[:, :, 0]
+        slopes = (multipliers[:, None, None] @ self.slopes)[:, :, 0]
         return np.broadcast_to(slopes, (len(slopes), self.vector.shape[0], slopes.shape[2]))
+
+    def hessians(self, multipliers: Array) -> Array:
+        """∂²(λᵀz_i)/∂θ², (B, n, p, p), or (B, 1, p, p) where all rows agree."""
+        units = self.vector.units
+        return np.asarray(self._each("hessian", multipliers / self.vector.scales) * np.outer(units, units))
 
     def curvature(self, multipliers: Array, weights: Array) -> Array:
         """Σ_i c_i ∂²(λᵀz_i)/∂θ², (B, p, p)."""
-        units = self.vector.units
-        return np.asarray(
-            _row_sum(weights, self._each("hessian", multipliers / self.vector.scales)) * np.outer(units, units)
-        )
+        return _row_sum(weights, self.hessians(multipliers))
 
 
 def _row_sum(weights: Array, terms: Array) -> Array:

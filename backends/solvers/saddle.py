@@ -2,16 +2,17 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 
 from modelspec.backends import tolerances
-from modelspec.backends.arrays import Array, apply, dot, gram, symmetric_inverse
+from modelspec.backends.arrays import Array, apply, block_diagonal, dot, gram, symmetric_inverse
+from modelspec.backends.kernels.leverages import Leverages, RowTerms
 from modelspec.backends.kernels.objectives import Derivatives, Objective
-from modelspec.backends.kernels.stack import Stack, StackAt
+from modelspec.backends.kernels.stack import Stack, StackAt, StackRows
 from modelspec.backends.lowering.summand import Summand, Tensor
 
 _MAX_STEPS = 60
@@ -115,6 +116,47 @@ class MomentObjective(Objective):
     def sensitivities(self, at: StackAt) -> tuple[Array, Array]:
         """For one replicate: the Hessian (P, P), and the gradient's derivative in the weight of each stacked row."""
 
+    @abstractmethod
+    def leverages(self, at: StackAt) -> Leverages:
+        """For one replicate: those of the equations that a saddle point in (θ, λ) solves."""
+
+    def _saddle(self, at: StackAt, multipliers: Array, first: Array, second: Array, spread: Array | None) -> Leverages:
+        """Those of Σ_i w_i ρ(λᵀG_i), where `first` and `second` (n,) are ρ's derivatives at each stacked row.
+
+        With a `spread` (n, m), the sum of w_i (λᵀ spread_i)² / 2 is added, whose rows do not depend on θ.
+        """
+        rows, size, weights = StackRows(at, multipliers), at.parameters, self.weights[0]
+        positions, inward = self.stack.positions, np.zeros((len(weights), size + self.stack.size))
+        if spread is None:
+            inward[self.stack.varying, :size], inward[:, size:] = at.directional(multipliers)[0], at.values[0]
+        else:
+            inward[:, size:] = spread
+        pull = first if spread is None else spread @ multipliers[0]
+        cross, curvature = (
+            at.jacobian((weights * first)[None])[0],
+            at.curvature(multipliers, (weights * first)[None])[0],
+        )
+        jacobian = gram(inward, weights * second, inward)
+        jacobian += np.block([[curvature, cross.T], [cross, np.zeros((len(cross),) * 2)]])
+        total = (weights * pull) @ inward
+        if spread is not None:
+            total += np.concatenate([multipliers[0] @ cross, at.mean(self.weights)[0]])
+
+        def terms(chosen: Array) -> RowTerms:
+            own, here, count = rows.terms(chosen), positions[chosen], rows.count
+            left, right = np.zeros((2, len(chosen), 2 * count + 1, len(jacobian)))
+            right[:, :count, :size], right[:, count:-1, size:], right[:, -1] = own.right, own.left, inward[here]
+            left[:, :count, :size], left[:, :count, size:] = rows.curves(chosen) @ own.right, own.left
+            left[:, count:-1, :size] = own.right
+            left *= first[here, None, None]
+            left[:, -1], values = second[here, None] * inward[here], pull[here, None] * inward[here]
+            if spread is not None:
+                values[:, :size] += apply(own.right.mT, own.left @ multipliers[0])
+                values[:, size:] += own.values
+            return RowTerms(values, left, right)
+
+        return Leverages(jacobian, total, terms, np.eye(len(total)), np.eye(len(total)))
+
 
 class Tilted(MomentObjective):
     """A criterion as an objective in θ. Each replicate's λ begins at `start`, and then where it last ended.
@@ -146,6 +188,12 @@ class Tilted(MomentObjective):
             scores -= derivatives.gradient[0]
         scores *= (inner.first[0] / self.weights[0] / (inner.total[0] if logged else 1.0))[:, None]
         return derivatives.hessian[0], scores
+
+    def leverages(self, at: StackAt) -> Leverages:
+        """A row moves λ as well as θ, which counts for much where the moments are many."""
+        inner = self.criterion.inner(at.values, self.weights, self.multipliers)
+        scale = self.weights[0] * (inner.total[0] if self.criterion.logged else 1.0)
+        return self._saddle(at, inner.multipliers, inner.first[0] / scale, inner.second[0] / scale, None)
 
     def graph(self, point: Tensor) -> Any:
         """Before the minimum over λ is taken."""
@@ -189,6 +237,13 @@ class Quadratic(MomentObjective):
         scores[self.stack.varying] += at.directional(multipliers)[0]
         return self._at(at, np.zeros(1, int), exact=True).hessian[0], scores
 
+    def leverages(self, at: StackAt) -> Leverages:
+        """The objective is the minimum of λᵀḠ + ½ ‖ν‖² over λ = Rᵀν."""
+        root, ones = self.root.reshape(self.root.shape[-2:]), np.ones(len(self.stack.order))
+        system = self._saddle(at, self._response(at)[0], ones, ones, np.zeros((len(ones), self.stack.size)))
+        system = system.along(block_diagonal([np.eye(at.parameters), root.T]))
+        return replace(system, jacobian=system.jacobian + np.diag(np.arange(len(system.jacobian)) >= at.parameters))
+
     def graph(self, point: Tensor) -> Any:
         """With A as a constant."""
         root = self.root if self.root.ndim == 2 else self.root[0]
@@ -216,3 +271,8 @@ class SecondStep(Quadratic):
         centred *= tilts[:, None]
         scores -= centred @ response
         return hessian, scores
+
+    def leverages(self, at: StackAt) -> Leverages:
+        """The objective is the minimum of λᵀḠ + ½ λᵀSλ, and a row that is left out leaves S too."""
+        first, ones = self.stack(self.point), np.ones(len(self.stack.order))
+        return self._saddle(at, self._response(at)[0], ones, ones, first.values[0] - first.mean(self.weights))

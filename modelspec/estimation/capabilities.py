@@ -39,6 +39,14 @@ class Overidentified(ABC):
         """Each row's part in the test of the k overidentifying restrictions, with unit covariance, (n, k)."""
 
 
+class Jackknifed(ABC):
+    """An estimator with a jackknife of its own, in place of one from `leverages`."""
+
+    @abstractmethod
+    def left_out(self, point: Array) -> Array:
+        """An influence (n, P) whose `Sampling.covariance` is the jackknife's, as `refitted_influence` gives."""
+
+
 class Reweighting(ABC):
     """An estimator that weights the observed rows to stand for all."""
 

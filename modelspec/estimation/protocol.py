@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from modelspec.backends.arrays import Array, gram
+from modelspec.backends.kernels.leverages import Leverages
 from modelspec.backends.kernels.objectives import Objective
 from modelspec.backends.solvers.newton import Solution, maximize
 from modelspec.design import Design
@@ -30,6 +31,7 @@ class Traits:
     regression: "Estimator | None" = None  # the complete-case regression, if it builds on that
     first_stages: tuple["Estimator", ...] = ()  # models that are fitted first, and reported beside it
     protected: frozenset[tuple[str, str]] = frozenset()  # (block, term) pairs that identify it: no penalty removes them
+    vcov: Literal["robust", "jackknife"] = "robust"  # the covariance that it has by default
 
     @property
     def failure(self) -> str:
@@ -41,12 +43,15 @@ class Traits:
 class Linearization:
     """The derivatives of the estimating function: its `jacobian` in θ (P, P), and `scores` in each row's weight (n, P).
 
-    `information` is the inverse of N times the model-based covariance, where the method has one.
+    `information` is the inverse of N times the model-based covariance, where the method has one. `shocks` (K, P)
+    is uncertainty that no row carries, such as that of a ridge's centre: each of its rows, times an independent
+    standard normal, is added to the estimating function Σ_i w_i scores_i.
     """
 
     jacobian: Array
     scores: Array
     information: Array | None = None
+    shocks: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -93,6 +98,10 @@ class Estimator(ABC):
     @abstractmethod
     def linearize(self, point: Array) -> Linearization:
         """The derivatives of the objective's gradient on the data itself, counting any first stage."""
+
+    def leverages(self, point: Array) -> Leverages | None:  # noqa: ARG002
+        """Each row's part of the Jacobian, for the jackknife, if the estimating function is a sum over rows."""
+        return None
 
     def prepare(self, weights: Array) -> tuple[Objective, tuple[Solution, ...], Array | bool]:
         """The objective, the solutions of the reported first stages, and whether every first stage converged."""

@@ -1,29 +1,77 @@
-"""The influence function of a solution, and its covariance."""
+"""The influence function of a solution, and its covariance of each kind."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal, get_args
 
 import numpy as np
 
 from modelspec.backends import tolerances
-from modelspec.backends.arrays import Array
+from modelspec.backends.arrays import Array, chunks
 from modelspec.backends.solvers.newton import Solution
-from modelspec.errors import UsageError
+from modelspec.design import Design
+from modelspec.errors import FitError, UsageError, require_choice
+from modelspec.estimation.capabilities import Jackknifed
+from modelspec.estimation.jackknife import leverage_correction
 from modelspec.estimation.protocol import Estimator
+from modelspec.grammar.mistakes import listing
+
+Kind = Literal["robust", "model", "jackknife", "replicates"]
+KINDS: tuple[str, ...] = get_args(Kind)
+DESCRIPTIONS = {
+    "robust": "robust (sandwich)",
+    "model": "from the model's information",
+    "jackknife": "jackknife (each unit left out in turn)",
+    "replicates": "from the replicate weights",
+}
+
+
+def require_kind(vcov: str | None, design: Design) -> None:
+    """Refuse a kind of covariance that has no meaning for this sampling design. None is the default."""
+    if vcov is None:
+        return
+    require_choice(vcov, "vcov", KINDS)
+    replicated = design.spec.replicates is not None
+    if vcov == "model" and design.spec.is_survey:
+        raise UsageError('vcov="model" ignores weights, clusters and strata. Leave vcov out, for the default.')
+    if vcov == "jackknife" and replicated:
+        raise UsageError('vcov="jackknife" needs the clusters that replicates(...) stands for. Leave vcov out.')
+    if vcov == "replicates" and not replicated:
+        raise UsageError('vcov="replicates" needs replicate weights. Name them in a replicates(...) clause.')
+
+
+def default_kind(estimator: Estimator) -> str:
+    """Replicate weights where the design has them, and otherwise what the method declares."""
+    return "replicates" if estimator.design.spec.replicates else estimator.traits.vcov
 
 
 @dataclass(frozen=True)
 class Covariance:
-    """`bread` (P, P) inverts minus the Jacobian. `influence` (n, P) is θ's derivative in each row's weight, centred."""
+    """The covariance `matrix` (P, P) of θ, and what it is made of.
+
+    `bread` (P, P) inverts minus the Jacobian. `influence` (n, P) is θ's derivative in each row's weight, centred, and
+    `moves` is the same with the jackknife's correction, if that is the kind. `shocks` (K, P) are the independent moves
+    of θ that no row causes. `replicates` (R, P) is θ under each set of replicate weights, if that is the kind.
+    """
 
     bread: Array
     influence: Array
+    moves: Array
+    shocks: Array
     matrix: Array
+    replicates: Array | None = None
+
+
+def replicate_weights(design: Design, part: slice) -> Array:
+    """The rows' weights in some of the replicates, each summing to 1, (B, n)."""
+    assert design.sampling.replicates is not None
+    weights = design.sampling.replicates.factors[part] * design.weights
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
 
 @dataclass(frozen=True, eq=False)
 class Sandwich:
-    """A solution, with its covariance of one `kind`: "robust" or "model". Directions where it is flat are left out."""
+    """A solution, with its covariance of one of the `KINDS`. Directions where it is flat are left out."""
 
     estimator: Estimator
     solution: Solution
@@ -32,20 +80,58 @@ class Sandwich:
     @cached_property
     def covariance(self) -> Covariance:
         """J⁻¹ S J⁻ᵀ, where the sampling design gives S, and the Jacobian J need not be symmetric."""
-        linear, sampling = self.estimator.linearize(self.solution.point[0]), self.estimator.design.sampling
-        sizes, axes = np.linalg.eigh(self.solution.flat[0])
+        point, sampling = self.solution.point[0], self.estimator.design.sampling
+        linear, (sizes, axes) = self.estimator.linearize(point), np.linalg.eigh(self.solution.flat[0])
         live = axes[:, sizes < 0.5]
 
         def inverse(matrix: Array) -> Array:
             return np.asarray(live @ np.linalg.pinv(live.T @ matrix @ live, tolerances.SINGULAR_JACOBIAN) @ live.T)
 
-        bread = inverse(-linear.jacobian)
-        influence = sampling.centred(linear.scores @ bread.T)
-        if self.kind == "robust":
-            return Covariance(bread, influence, sampling.covariance(influence))
-        if linear.information is None:
-            raise UsageError(
-                f'method({self.estimator.design.spec.method}) is no true likelihood, so it has no vcov="model". '
-                'Use the default, vcov="robust".'
+        bread, points = inverse(-linear.jacobian), None
+        moves = influence = sampling.centred(linear.scores @ bread.T)
+        shocks = np.zeros((0, len(point))) if linear.shocks is None else linear.shocks @ bread.T
+        if self.kind == "model":
+            if linear.information is None:
+                raise self._refusal("is no true likelihood")
+            matrix = inverse(linear.information) / sampling.counts.sum()
+        elif self.kind == "replicates":
+            assert sampling.replicates is not None
+            points = self._refitted(len(sampling.replicates.factors), live)
+            matrix = sampling.replicates.covariance(points, point)
+        else:
+            moves = self._left_out(influence, live) if self.kind == "jackknife" else influence
+            matrix = sampling.covariance(moves)
+        return Covariance(bread, influence, moves, shocks, matrix + shocks.T @ shocks, points)
+
+    def _refusal(self, reason: str) -> UsageError:
+        method = self.estimator.design.spec.method
+        return UsageError(
+            f'method({method}) {reason}, so it has no vcov="{self.kind}". Leave vcov out, for its default.'
+        )
+
+    def _left_out(self, influence: Array, live: Array) -> Array:
+        estimator, point = self.estimator, self.solution.point[0]
+        if isinstance(estimator, Jackknifed):
+            return estimator.left_out(point)
+        if (system := estimator.leverages(point)) is None:
+            raise self._refusal("gives no leverage for each unit")
+        return influence + leverage_correction(system.along(live), estimator.design.sampling, live.shape[1]) @ live.T
+
+    def _refitted(self, count: int, live: Array) -> Array:
+        """θ under each set of replicate weights, with every stage fitted again. None may fail, or determine less."""
+        estimator, start, points, failed = self.estimator, self.solution.point, [], []
+        for part in chunks(count, estimator.batch):
+            weights = replicate_weights(estimator.design, part)
+            found = estimator.refit(weights, np.repeat(start, len(weights), axis=0)).main
+            lost = np.trace(found.flat, axis1=1, axis2=2) > np.trace(self.solution.flat[0]) + 0.5
+            failed += (part.start + np.flatnonzero(lost | ~found.converged)).tolist()
+            points.append(start + (found.point - start) @ live @ live.T)
+        if failed:
+            assert estimator.design.sampling.replicates is not None
+            names = estimator.design.sampling.replicates.names
+            raise FitError(
+                f"The model has no unique, finite estimate under the replicate weights {listing(names[each] for each in failed)}, "
+                "and leaving them out would understate the variance. Merge rare levels or use fewer terms, "
+                'or pass vcov="robust", which applies the replicates to the linearized estimate.'
             )
-        return Covariance(bread, influence, inverse(linear.information) / sampling.counts.sum())
+        return np.concatenate(points)

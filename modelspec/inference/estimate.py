@@ -1,19 +1,20 @@
 """An estimate, with a verdict on each coefficient: whether the data determine it, and whether its interval holds."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from modelspec import thresholds
-from modelspec.backends.arrays import Array, symmetric_inverse
+from modelspec.backends.arrays import Array, chunks, symmetric_inverse
 from modelspec.backends.solvers.newton import Solution
 from modelspec.design.sampling import Sampling
 from modelspec.estimation.capabilities import weighting_of
 from modelspec.estimation.levels import unobserved_levels
 from modelspec.estimation.protocol import Estimator
 from modelspec.estimation.records import Weighting
-from modelspec.inference.covariance import Sandwich
+from modelspec.inference.covariance import Sandwich, replicate_weights
 from modelspec.inference.identification import Directions, runs_off, structural_null
 from modelspec.inference.leverage import Leverage, events_behind
 from modelspec.submodels.propensity import unexplained_separation
@@ -26,7 +27,7 @@ REASONS = {
     "saturated": ("not identified", "the objective is so level that its peak lies at absurd values"),
     "zeroed": ("zeroed", "the penalty set it to 0"),
     "leverage one": ("weak", "a single observed row or cluster sets the value, which leaves no robust standard error"),
-    "high leverage": ("weak", "so few observed rows or clusters set the value that the standard error is too small"),
+    "high leverage": ("weak", "so few observed rows or clusters set the value that the standard error is unreliable"),
     "rare": ("weak", "there are under 10 events, or for a propensity missing outcomes, so Wald intervals mislead"),
     "rivals": ("weak", "another fit is nearly as good and differs here"),
     "wide": ("weak", "the data are nearly silent here, so a Wald interval may mislead"),
@@ -94,6 +95,41 @@ class Estimate:
     def covariance(self) -> Array:
         """The covariance of θ, (P, P)."""
         return self.sandwich.covariance.matrix
+
+    @property
+    def replicates(self) -> Array | None:
+        """θ under each set of replicate weights (R, P), if the covariance is from those."""
+        return self.sandwich.covariance.replicates
+
+    def covariance_of(
+        self, along: Array, by_row: Array | None = None, exact: Callable[[Array, Array], Array] | None = None
+    ) -> Array:
+        """The covariance (k, k) of functions of θ and of the rows' weights, under this estimate's kind.
+
+        `along` (k, P) is their derivative in θ, and `by_row` (n, k) that in each row's weight at fixed θ, centred.
+        Replicate weights use the functions themselves if they are given: `exact` takes θ (B, P) and weights (B, n)
+        that sum to 1, and gives (B, k).
+        """
+        parts, sampling, design = self.sandwich.covariance, self.sampling, self.estimator.design
+        shocks = parts.shocks @ along.T
+        if parts.replicates is not None:
+            assert sampling.replicates is not None
+
+            def linear(points: Array, weights: Array) -> Array:
+                return np.asarray(points @ along.T + (0.0 if by_row is None else weights @ by_row))
+
+            function, batches = exact or linear, chunks(len(parts.replicates), self.estimator.batch)
+            values = np.concatenate(
+                [function(parts.replicates[each], replicate_weights(design, each)) for each in batches]
+            )
+            centre = function(self.point[None], design.weights[None])[0]
+            return np.asarray(sampling.replicates.covariance(values, centre) + shocks.T @ shocks)
+        own = along @ parts.matrix @ along.T
+        if by_row is None:
+            return np.asarray(own)
+        count = len(along)
+        joint = sampling.covariance(np.column_stack([parts.moves @ along.T, by_row]))
+        return np.asarray(own + joint[:count, count:] + joint[count:, :count] + joint[count:, count:])
 
     @property
     def sample_size(self) -> float:
@@ -185,8 +221,11 @@ class Estimate:
         return events_behind(self.estimator)
 
     def retained(self, gradients: Array) -> Array:
-        """The share of their variance that the sandwich is expected to show, for functions with these gradients."""
-        return self._leverage.retained(gradients)
+        """The share of their variance that the covariance is expected to show, for functions with these gradients.
+
+        Only the plain sandwich falls short where leverages are high.
+        """
+        return self._leverage.retained(gradients) if self.vcov_kind == "robust" else np.ones(len(gradients))
 
     def visible(self, gradients: Array) -> Array:
         """Whether a sandwich or a resample can show the variance of functions with these gradients, (k, p) -> (k,).
@@ -198,11 +237,12 @@ class Estimate:
             each.block for each, here in zip(layout.coefficients, layout.present, strict=True) if here and each.group
         }
         lone = (self._events <= 1) & [each.block in sloped for each in layout.coefficients]
-        return np.asarray((self.retained(gradients) > thresholds.NO_VARIANCE) & ~gradients[:, lone].any(axis=1))
+        shown = self._leverage.retained(gradients) > thresholds.NO_VARIANCE
+        return np.asarray(shown & ~gradients[:, lone].any(axis=1))
 
     def measurable(self, gradients: Array) -> Array:
         """Whether functions of the coefficients with these gradients have a standard error, (k, p) -> (k,)."""
-        return self.visible(gradients) if self.vcov_kind == "robust" else np.ones(len(gradients), dtype=bool)
+        return self.visible(gradients) if self.vcov_kind != "model" else np.ones(len(gradients), dtype=bool)
 
     @cached_property
     def wide(self) -> Array:
@@ -228,8 +268,8 @@ class Estimate:
             "rivals": ~np.all(
                 [layout.present, *(self._agree(each, rival, thresholds.RIVALS_CLOSE) for rival in self.rivals)], axis=0
             ),
-            "high leverage": self.retained(each) < thresholds.LOW_VARIANCE
-            if self.vcov_kind == "robust"
+            "high leverage": self._leverage.retained(each) < thresholds.LOW_VARIANCE
+            if self.vcov_kind != "model"
             else np.zeros(len(each), dtype=bool),
             "rare": self._events <= thresholds.FEW_EVENTS,
             "wide": self.wide,

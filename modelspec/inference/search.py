@@ -11,7 +11,7 @@ from modelspec.backends.kernels.objectives import OnSubspace
 from modelspec.backends.solvers.multistart import scattered
 from modelspec.backends.solvers.newton import Solution, maximize
 from modelspec.estimation.protocol import Estimator, Solutions
-from modelspec.inference.covariance import Sandwich
+from modelspec.inference.covariance import Sandwich, default_kind
 from modelspec.inference.estimate import Estimate
 
 _WAY_BACK = (0.5, 0.25, 0.1, 0.05)  # shares of the distance run
@@ -70,9 +70,12 @@ def _multistart(estimate: Estimate) -> Estimate:
     return replace(estimate, rivals=tuple(rivals))
 
 
-def infer(solutions: Solutions, vcov: str = "robust", *, multistart: bool = True) -> Estimate:
-    """The estimate from a method's solutions, with every rival that it or a `multistart` finds."""
+def infer(solutions: Solutions, vcov: str | None = "robust", *, multistart: bool = True) -> Estimate:
+    """The estimate from a method's solutions, with every rival that it or a `multistart` finds.
+
+    A `vcov` of None is the default for the method and the sampling design.
+    """
     estimator = solutions.estimator
-    sandwich = Sandwich(estimator, _polished(estimator, solutions.solution), vcov)
+    sandwich = Sandwich(estimator, _polished(estimator, solutions.solution), vcov or default_kind(estimator))
     estimate = Estimate(sandwich, solutions.doubt, solutions.others)
     return _multistart(estimate) if multistart and estimator.traits.maxima != "one" else estimate

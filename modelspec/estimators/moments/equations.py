@@ -7,6 +7,7 @@ import numpy as np
 
 from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array, whitening
+from modelspec.backends.kernels.leverages import Leverages
 from modelspec.backends.kernels.rows import Linear
 from modelspec.backends.kernels.stack import Block, Stack
 from modelspec.backends.solvers.newton import Solution, maximize
@@ -67,6 +68,13 @@ class Equations(Estimator, Overidentified):
         hessian, scores = self.objective(self.design.weights[None]).sensitivities(at)
         half = inverse_root(at.covariance(self._own)[0]) @ at.jacobian(self._own)[0]
         return Linearization(hessian, self.stack.restored(scores), half.T @ half)
+
+    def leverages(self, point: Array) -> Leverages:
+        """At a root the multipliers are zero with any unit left out, so the stack's own leverages are enough."""
+        at = self.stack(point[None])
+        if self.traits.restrictions or np.sum((self.root @ at.mean(self._own)[0]) ** 2) / 2 > tolerances.ROOT:
+            return self.objective(self.design.weights[None]).leverages(at)
+        return at.leverages(self._own, -(self.root @ at.jacobian(self._own)[0]).T @ self.root)
 
     def residual_moments(self, point: Array) -> Array:
         """The whitened moments that the parameters cannot absorb."""

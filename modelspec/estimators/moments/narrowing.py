@@ -8,24 +8,7 @@ import numpy as np
 from modelspec.backends.arrays import Array
 from modelspec.design import Design
 from modelspec.estimation.protocol import Estimator
-from modelspec.spec import Spec, Terms
-from modelspec.spec.defaults import default_calibration
-
-
-def shortened(spec: Spec, kept: set[tuple[str, str]]) -> Spec:
-    """The spec with only these (block, term) pairs. A calibration of the user's own stays as it is."""
-
-    def cut(block: str, terms: Terms) -> Terms:
-        return replace(terms, terms=tuple(term for term in terms.terms if (block, term.label) in kept))
-
-    assert spec.propensity is not None
-    propensity = cut("propensity", spec.propensity)
-    short = replace(
-        spec, outcome=replace(spec.outcome, terms=cut("outcome", spec.outcome.terms)), propensity=propensity
-    )
-    if spec.calibrate != default_calibration(spec, spec.propensity):
-        return short
-    return replace(short, calibrate=default_calibration(short, propensity))
+from modelspec.estimation.shortening import shortened
 
 
 def narrow(estimator: Estimator, present: Array, build: Callable[[Design], Estimator]) -> Estimator | None:

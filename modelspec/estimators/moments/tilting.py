@@ -195,6 +195,7 @@ def tilting(design: Design, registry: Registry) -> Tilting:
         - score.rank
         - int(propensity.columns.live.sum()),
         maxima="one",
+        vcov="jackknife",
         needs_shadow=not spec.ignorable,
         regression=outcome,
         # The outcome's place in the propensity is the assumption itself.

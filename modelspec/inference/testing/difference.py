@@ -9,9 +9,12 @@ from modelspec.inference.estimate import Estimate
 
 
 def row_influence(estimate: Estimate, along: Array) -> Array:
-    """For linear functions of θ (k, P), the influence function at each kept row of the input, (rows, k)."""
-    rows = estimate.estimator.design.source_rows
-    parts = estimate.influence @ along.T * (estimate.sample_size * estimate.sampling.shares)[:, None]
+    """For linear functions of θ (k, P), the influence at each kept row of the input, (rows, k).
+
+    Under the jackknife it has the correction for leverage.
+    """
+    rows, moves = estimate.estimator.design.source_rows, estimate.sandwich.covariance.moves
+    parts = moves @ along.T * (estimate.sample_size * estimate.sampling.shares)[:, None]
     return np.asarray(parts[rows[rows >= 0]])
 
 
@@ -42,4 +45,13 @@ def difference_covariance(one: Estimate, along_one: Array, other: Estimate, alon
     sampling = one.estimator.design.source_sampling
     if not sampling.same_units(other.estimator.design.source_sampling):
         raise UsageError("The two fits have different counts, clusters or strata, so their difference has no variance.")
-    return sampling.covariance(row_influence(one, along_one) - row_influence(other, along_other))
+    # The two fits' shocks are taken as independent, since they need not be of the same parameters.
+    shocks = np.concatenate(
+        [each.sandwich.covariance.shocks @ along.T for each, along in ((one, along_one), (other, along_other))]
+    )
+    if one.replicates is not None and other.replicates is not None and one.sampling.replicates is not None:
+        gaps = one.replicates @ along_one.T - other.replicates @ along_other.T
+        spread = one.sampling.replicates.covariance(gaps, along_one @ one.point - along_other @ other.point)
+    else:
+        spread = sampling.covariance(row_influence(one, along_one) - row_influence(other, along_other))
+    return np.asarray(spread + shocks.T @ shocks)

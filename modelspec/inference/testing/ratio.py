@@ -49,7 +49,7 @@ class ProfileRatio:
     @property
     def factors(self) -> Array:
         """The ratio statistic is a sum of chi-squares with these factors, which are 1 for a true likelihood."""
-        return self._geometry[2] if self.estimate.vcov_kind == "robust" else np.ones(len(self.along))
+        return self._geometry[2] if self.estimate.vcov_kind != "model" else np.ones(len(self.along))
 
     def solve(self, shifts: Array, starts: Array) -> tuple[Array, Array]:
         """The plain ratio statistics (B,) at these shifts (B, k), infinite where there is no solution, and θ (B, P)."""
