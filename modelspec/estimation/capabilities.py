@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+import numpy as np
+
 from modelspec.backends.arrays import Array
 from modelspec.backends.solvers.newton import Solution
 from modelspec.errors import UsageError
@@ -53,6 +55,10 @@ class Reweighting(ABC):
     @abstractmethod
     def weighting(self, point: Array) -> Weighting | None:
         """The weights at θ."""
+
+    def inverse_propensities(self, points: Array) -> Array:
+        """1/π on the observed rows at each θ, (B, P) -> (B, n')."""
+        return np.array([1 / found.propensities for point in points if (found := self.weighting(point))])
 
 
 class Screened(ABC):

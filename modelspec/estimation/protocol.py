@@ -99,7 +99,7 @@ class Estimator(ABC):
     def linearize(self, point: Array) -> Linearization:
         """The derivatives of the objective's gradient on the data itself, counting any first stage."""
 
-    def leverages(self, point: Array) -> Leverages | None:  # noqa: ARG002
+    def leverages(self, point: Array) -> Leverages | None:
         """Each row's part of the Jacobian, for the jackknife, if the estimating function is a sum over rows."""
         return None
 

@@ -130,8 +130,9 @@ class Sandwich:
             assert estimator.design.sampling.replicates is not None
             names = estimator.design.sampling.replicates.names
             raise FitError(
-                f"The model has no unique, finite estimate under the replicate weights {listing(names[each] for each in failed)}, "
-                "and leaving them out would understate the variance. Merge rare levels or use fewer terms, "
+                "The model has no unique, finite estimate under the replicate weights "
+                f"{listing([names[each] for each in failed])}, and leaving them out would understate the variance. "
+                "Merge rare levels or use fewer terms, "
                 'or pass vcov="robust", which applies the replicates to the linearized estimate.'
             )
         return np.concatenate(points)

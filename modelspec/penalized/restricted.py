@@ -7,6 +7,7 @@ import numpy as np
 
 from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array, symmetric_inverse
+from modelspec.backends.kernels.leverages import Leverages
 from modelspec.backends.kernels.objectives import Objective, OnSubspace
 from modelspec.backends.solvers.newton import Solution
 from modelspec.backends.solvers.proximal import GroupPenalty, SmoothedPenalty
@@ -69,7 +70,13 @@ class Restricted(Estimator, Sensitive, Overidentified, Reweighting):
         """By the chain rule."""
         full, along = self.inner.linearize(self.directions @ point), self.directions
         information = None if full.information is None else along.T @ full.information @ along
-        return Linearization(along.T @ full.jacobian @ along, full.scores @ along, information)
+        shocks = None if full.shocks is None else full.shocks @ along
+        return Linearization(along.T @ full.jacobian @ along, full.scores @ along, information, shocks)
+
+    def leverages(self, point: Array) -> Leverages | None:
+        """The inner estimator's, on the subspace."""
+        full = self.inner.leverages(self.directions @ point)
+        return full and full.along(self.directions)
 
     def residual_moments(self, point: Array) -> Array:
         """The inner estimator's, and the scores of the removed coefficients that the others cannot absorb."""
@@ -127,4 +134,9 @@ class Penalized(Restricted, Shrunk):
         information = plain.information
         if information is not None:
             information = (information - bend) @ symmetric_inverse(information) @ (information - bend)
-        return Linearization(plain.jacobian + bend, plain.scores, information)
+        return replace(plain, jacobian=plain.jacobian + bend, information=information)
+
+    def leverages(self, point: Array) -> Leverages | None:
+        """The penalty stays when a unit is left out."""
+        plain = super().leverages(point)
+        return plain and plain.bent(self.smoothed(point[None], np.zeros(1, int)).hessian[0])

@@ -117,6 +117,10 @@ class Tilting(Equations, Sensitive, Reweighting, Screened):
         """The balance and the weights at θ."""
         return weighting(self.calibration, self.propensity.inverse(point[None, self.score.layout.size :])[0])
 
+    def inverse_propensities(self, points: Array) -> Array:
+        """1/π on the observed rows at each θ."""
+        return self.propensity.inverse(points[:, self.score.layout.size :])
+
     def narrowed(self, present: Array) -> Estimator | None:
         """The same method on the shorter formula. A user's own moments all stay."""
         registry = self.propensity.registry
