@@ -10,7 +10,7 @@ from modelspec.graphs.registry import Registry
 from modelspec.penalized.stepwise import Stepwise
 from modelspec.spec import PenaltySpec, Term, Terms
 
-_EBIC = 0.7  # γ of the extended BIC, which is consistent for up to n^(1 / (2 - 2γ)) candidates
+_EBIC = 0.65  # γ of the extended BIC, which is consistent for up to n^(1 / (2 - 2γ)) candidates
 
 
 def term_lists(design: Design) -> dict[str, Terms]:

@@ -6,8 +6,8 @@ import numpy as np
 
 from modelspec.design import Design
 from modelspec.errors import FitError
-from modelspec.estimation.columns import _group
-from modelspec.estimation.layout import Coefficient, Layout
+from modelspec.estimation.columns import coefficients_of
+from modelspec.estimation.layout import Layout
 from modelspec.estimation.protocol import Estimator
 from modelspec.estimation.shortening import shortened
 from modelspec.penalized.restricted import Restricted
@@ -43,11 +43,6 @@ def within_reach(design: Design, rules: Rules) -> Design:
     return replace(design, spec=shortened(design.spec, kept))
 
 
-def _coefficients(design: Design, terms: Terms, block: str) -> list[Coefficient]:
-    encoder = design.encoder(terms)
-    return [Coefficient(block, label, _group(term)) for label, term in zip(encoder.labels, encoder.terms, strict=True)]
-
-
 def widened(estimator: Estimator, design: Design) -> Estimator:
     """The estimator of the candidates as one of the whole design, with every other coefficient at zero."""
     own, lists = estimator.layout, term_lists(design)
@@ -56,7 +51,7 @@ def widened(estimator: Estimator, design: Design) -> Estimator:
         coefficient
         for block in blocks
         for coefficient in (
-            _coefficients(design, lists[block], block)
+            coefficients_of(design.encoder(lists[block]), block)
             if block in lists
             else [each for each in own.coefficients if each.block == block]
         )
