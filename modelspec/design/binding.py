@@ -1,24 +1,26 @@
 """From a spec and a frame to a Design: converting columns, dropping rows and collapsing equal ones."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from modelspec.design.cells import cell_codes, representatives
-from modelspec.design.columns import Column, Floats, Indices, Mask, Table, require_magnitude
-from modelspec.design.conversion import first_row, table_for
+from modelspec.design.columns import Column, Floats, Mask, Table, require_magnitude
+from modelspec.design.conversion import in_subset, table_for
 from modelspec.design.design import Design
 from modelspec.design.labels import label_columns
 from modelspec.design.missingness import Missingness
+from modelspec.design.replicates import Replicates
 from modelspec.design.resolving import resolve
+from modelspec.design.survey import replicate_weights, sizes_of, stratum_sizes
 from modelspec.errors import DataError, warn
 from modelspec.grammar.mistakes import listing
 from modelspec.readers.header import header_of
 from modelspec.readers.reading import read_table
 from modelspec.spec import Spec, Vocabulary, expand
-
-_MAX_COUNT = 1e12
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +41,14 @@ def bind(spec: Spec, data: object, vocabulary: Vocabulary) -> Design:
     if not len(frame):
         raise DataError("The data has no rows.")
     table = table_for(spec, vocabulary, frame, header)
-    counts = _sizes(table, spec.counts, "counts", frame.index)
-    weights = _sizes(table, spec.weights, "weights", frame.index)
+    counts = sizes_of(table, spec.counts, "counts", frame.index)
+    weights = sizes_of(table, spec.weights, "weights", frame.index)
     if not chosen.any():
         raise DataError("No rows are left to fit. The models have none in common, so fit them one at a time.")
-    wanted_rows = chosen & (counts != 0) & (weights != 0)
+    wanted_rows = chosen & (in_subset(spec, table) != 0) & (counts != 0) & (weights != 0)
     sampled = np.where(np.isnan(counts), 1.0, counts)
     units = sampled * wanted_rows
+    replicated = {name: table.pop(name) for name in (spec.replicates.columns if spec.replicates else ())}
     missingness = Missingness.of(table)
     needed = table.keys() - spec.outcome_columns - set(spec.visit_columns)
     incomplete = ~missingness.observed(needed)
@@ -58,7 +61,13 @@ def bind(spec: Spec, data: object, vocabulary: Vocabulary) -> Design:
     if spec.counts is not None and spec.counts not in spec.variables | {spec.cluster, spec.strata}:
         del table[spec.counts]
     nesting = [name for name in (spec.strata, spec.cluster) if name is not None]
-    stratum_sizes = _stratum_sizes(table, spec, sampled * missingness.observed(nesting), kept)
+    sizes, fractions = stratum_sizes(table, spec, sampled * missingness.observed(nesting), kept)
+    replicates = spec.replicates and Replicates.of(
+        spec.replicates,
+        replicate_weights(replicated, spec.replicates.columns, frame.index, kept),
+        weights[kept],
+        missingness.observed(spec.outcome_columns)[kept],
+    )
     if len(kept) < len(frame):
         table = {name: column.take(kept) for name, column in table.items()}
     table = _with_whole_outcomes(table, spec, units[kept])
@@ -69,21 +78,28 @@ def bind(spec: Spec, data: object, vocabulary: Vocabulary) -> Design:
         require_magnitude(name, table[name].values)
     source_rows = np.full(len(frame), -1, dtype=np.intp)
     source_rows[kept] = cells
+    strata = cell_codes(table, [] if spec.strata is None else [spec.strata])
+    unweighted = np.ones(len(rows)) if fractions is None else 1 / fractions[strata]
+    value_labels = _file_labels(frame, header, table, "value_labels")
     design = Design(
         spec=spec,
         table=table,
         counts=np.bincount(cells, units[kept]).astype(float),
-        unit_weights=np.ones(len(rows)) if spec.weights is None else table[spec.weights].values,
+        unit_weights=unweighted if spec.weights is None else table[spec.weights].values,
         clusters=None if spec.cluster is None else cell_codes(table, nesting),
-        strata=None if spec.strata is None else cell_codes(table, [spec.strata]),
-        stratum_sizes=stratum_sizes,
+        strata=None if spec.strata is None else strata,
+        stratum_sizes=sizes,
         missingness=Missingness.of(table),
         source_rows=source_rows,
         source_counts=np.where(np.isnan(counts), 0.0, counts),
         source_index=frame.index.copy(),
         dropped=dropped,
         dropped_total=int(units @ incomplete),
-        zeroed=tuple(name for name, sizes in ((spec.counts, counts), (spec.weights, weights)) if name and 0 in sizes),
+        zeroed=tuple(name for name, each in ((spec.counts, counts), (spec.weights, weights)) if name and 0 in each),
+        fractions=fractions,
+        source_replicates=replicates,
+        variable_labels={name: str(label) for name, label in _file_labels(frame, header, table, "labels").items()},
+        value_labels={name: labels for name, labels in value_labels.items() if isinstance(labels, Mapping)},
     )
     if dropped:
         message = f"Dropped {design.dropped_total:,} of {int(units.sum()):,} rows for missing values in {lacking}."
@@ -91,35 +107,11 @@ def bind(spec: Spec, data: object, vocabulary: Vocabulary) -> Design:
     return resolve(design, vocabulary)
 
 
-def _stratum_sizes(table: Table, spec: Spec, sampled: Floats, kept: Indices) -> Floats:
-    """The clusters, or else the units, sampled in each stratum that has a kept row. `sampled` is each row's units."""
-    outer = [] if spec.strata is None else [spec.strata]
-    strata = cell_codes(table, outer)
-    if spec.cluster is None:
-        sizes = np.bincount(strata, sampled)
-    else:
-        clusters = cell_codes(table, [*outer, spec.cluster])
-        sizes = np.bincount(strata[representatives(clusters)], np.bincount(clusters, sampled) > 0)
-    return sizes[np.bincount(strata[kept], minlength=len(sizes)) > 0].astype(float)
-
-
-def _sizes(table: Table, name: str | None, clause: str, index: pd.Index) -> Floats:
-    """The counts or the weights of the input's rows, checked."""
-    if name is None:
-        return np.ones(len(index))
-    column = table[name]
-    if column.levels is not None:
-        raise DataError(f"{clause}() needs numbers, but `{name}` holds categories: {listing(column.levels[:3])}.")
-    values = column.values
-    faults = [(values < 0, "cannot be negative", "Correct it, or make it missing.")]
-    if clause == "counts":
-        faults.append((values % 1 > 0, "must be whole numbers", "For sampling weights, use weights()."))
-        faults.append((values > _MAX_COUNT, f"go up to {_MAX_COUNT:g}", "For sampling weights, use weights()."))
-    for faulty, rule, advice in faults:
-        if faulty.any():
-            value = column.name_of(values[faulty][0])
-            raise DataError(f"The {clause} {rule}, but `{name}` is {value} in {first_row(index, faulty)}. {advice}")
-    return values
+def _file_labels(frame: pd.DataFrame, header: list[str], table: Table, key: str) -> dict[str, Any]:
+    """What the frame's attrs hold under `key` for each column of the table."""
+    given = frame.attrs.get(key)
+    pairs = zip(header, frame.columns, strict=True) if isinstance(given, Mapping) else ()
+    return {name: frame.attrs[key][own] for name, own in pairs if name in table and frame.attrs[key].get(own)}
 
 
 def _with_whole_outcomes(table: Table, spec: Spec, units: Floats) -> Table:

@@ -40,7 +40,7 @@ class Uses:
     def of(cls, spec: Spec, vocabulary: Vocabulary) -> "Uses":
         """Read them off an expanded spec."""
         uses, models = cls(), (spec.outcome, *spec.submodels)
-        uses.numbers.update(name for name in (spec.weights, spec.counts) if name)
+        uses.numbers.update(name for name in (spec.weights, spec.counts, spec.fpc, spec.outcome.trials) if name)
         for model in models:
             numeric = model.family and vocabulary.support(model.family) not in ("binary", "categorical")
             if numeric and model.response.column:
@@ -49,7 +49,7 @@ class Uses:
         offsets = {offset for terms in spec.term_lists for offset in terms.offsets}
         uses.numbers.update(offset.column for offset in offsets if offset.column)
         uses.categories.update(factor.column for factor in set(spec.outcome.terms.factors) - offsets if factor.column)
-        for factor in factors.union(spec.responses, (model.response for model in models)):
+        for factor in factors.union(spec.responses, (model.response for model in models), filter(None, [spec.subset])):
             if not factor.column and not factor.categorized:
                 uses._read(factor.expression)
         return uses

@@ -11,7 +11,8 @@ import pandas as pd
 
 from modelspec import thresholds
 from modelspec.design.codes import Uses, ValueLabels, by_codes
-from modelspec.design.columns import MAX_MAGNITUDE, Column, Floats, Indices, Mask, Table
+from modelspec.design.columns import MAX_MAGNITUDE, Column, Floats, Indices, Mask, Table, length_of
+from modelspec.design.encoding.arithmetic import Expression
 from modelspec.design.labels import (
     check_spellings,
     label_columns,
@@ -21,7 +22,8 @@ from modelspec.design.labels import (
     valued_columns,
 )
 from modelspec.errors import DataError
-from modelspec.grammar.printer import show_name
+from modelspec.grammar.mistakes import listing
+from modelspec.grammar.printer import show_name, show_text
 from modelspec.readers.arrow import from_dictionary
 from modelspec.readers.values import EXACT_INTEGERS, NUMERAL, UNCOMPUTED, value_name
 from modelspec.spec import Spec, Vocabulary
@@ -48,13 +50,34 @@ def table_for(spec: Spec, vocabulary: Vocabulary, frame: pd.DataFrame, header: l
     # How often each row counts: not at all if it is left out, and once if its count is missing.
     sizes = {clause: np.nan_to_num(table[name].values, nan=1.0) for clause, name in spec.sampling.items()}
     counts = sizes.get("counts", np.ones(len(frame))) * (sizes.get("weights", 1.0) != 0)
-    for name in sorted(spec.variables & valued | set(spec.shadows) - labels):
+    inside = counts * (in_subset(spec, table) == 1)
+    deciding = spec.subset.columns if spec.subset else frozenset()
+    for name in sorted((spec.variables | deciding) & valued | set(spec.shadows) - labels):
         if table[name].levels is None:
             series, value_labels = given[name]
             scale = bool(value_labels) and series.dtype == "category"
-            uses.refuse_codes(name, table[name].values, counts, value_labels, scale)
+            uses.refuse_codes(name, table[name].values, counts if name in deciding else inside, value_labels, scale)
             _refuse_last_sum(name, table[name].values)
     return table
+
+
+def in_subset(spec: Spec, table: Table) -> Floats:
+    """For each row, 1 inside the spec's subpopulation, 0 outside it, and NaN where that is not known."""
+    everyone = np.ones(length_of(table))
+    if spec.subset is None:
+        return everyone
+    column = Expression.learn(spec.subset, spec.subset.expression, table, everyone).column(table)
+    values = column.distinct()
+    if column.levels is not None or not np.isin(values, (0, 1)).all():
+        example = f"{show_name(min(spec.subset.columns))} == "
+        example += show_text(column.levels[0]) if column.levels else column.name_of(values[-1])
+        raise DataError(
+            f"subset() needs a condition, but {spec.subset.text} holds {listing(map(column.name_of, values[:4]))}. "
+            f"Write it as in subset({example})."
+        )
+    if 1 not in values:
+        raise DataError(f"No rows are left to fit. {spec.subset.text} holds in none of them.")
+    return column.values
 
 
 def convert_frame(frame: pd.DataFrame, header: list[str], names: Iterable[str], labels: Collection[str]) -> Table:

@@ -13,10 +13,12 @@ from modelspec.design.encoding.arithmetic import Expression
 from modelspec.design.encoding.bases import Basis, learn_basis, unseen_level
 from modelspec.design.encoding.encoder import Encoder, build_encoder
 from modelspec.design.missingness import Missingness
+from modelspec.design.replicates import Replicates
 from modelspec.design.responses import Response, code_response
 from modelspec.design.sampling import Sampling
 from modelspec.errors import DataError
 from modelspec.grammar.mistakes import suggest
+from modelspec.grammar.printer import show_name
 from modelspec.readers.header import header_of
 from modelspec.readers.reading import read_table
 from modelspec.readers.values import NUMERAL
@@ -46,6 +48,10 @@ class Design:
     dropped_total: int
     zeroed: tuple[str, ...]  # the columns of counts or weights in which a 0 left out a row
     outcome_values: Column | None = None
+    fractions: Floats | None = None  # by stratum code, the share of the population's clusters (or units) sampled
+    source_replicates: Replicates | None = None  # over the kept rows of the input
+    variable_labels: Mapping[str, str] = field(default_factory=dict)  # from a Stata, SPSS or SAS file, by column
+    value_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # by column, then by code as text
     _bases: dict[Factor, Basis] = field(default_factory=dict, repr=False)
     _encoders: dict[Terms, Encoder] = field(default_factory=dict, repr=False)
 
@@ -67,9 +73,17 @@ class Design:
             None if codes is None else np.unique(codes, return_inverse=True)[1]
             for codes in (self.clusters, self.strata)
         )
-        sizes = self.stratum_sizes.sum()[None] if self.strata is None else self.stratum_sizes[np.unique(self.strata)]
+        present = [0] if self.strata is None else np.unique(self.strata)
+        sizes = self.stratum_sizes.sum()[None] if self.strata is None else self.stratum_sizes[present]
+        kept, replicates = self.source_rows >= 0, self.source_replicates
         shares = self.unit_weights / (self.counts @ self.unit_weights)
         sampling = Sampling(self.counts, shares, clusters, strata, np.zeros(len(sizes)), self.observed)
+        sampling = replace(
+            sampling,
+            fractions=None if self.fractions is None else self.fractions[present],
+            lonely=self.spec.lonely or "fail",
+            replicates=replicates and replicates.merged(self.source_rows[kept], self.source_counts[kept]),
+        )
         if sampling.designed:
             sampling = sampling.within(sizes)
             self._require_variance(sampling)
@@ -85,7 +99,8 @@ class Design:
         rows, counts = self.source_rows[kept], self.source_counts[kept]
         clusters, strata = (None if codes is None else codes[rows] for codes in (sampling.clusters, sampling.strata))
         shares = np.full(len(rows), 1 / counts.sum())
-        return Sampling(counts, shares, clusters, strata, sampling.empty, self.observed[rows])
+        whole = Sampling(counts, shares, clusters, strata, sampling.empty, self.observed[rows])
+        return replace(whole, fractions=sampling.fractions, lonely=sampling.lonely, replicates=self.source_replicates)
 
     @property
     def kept_index(self) -> pd.Index:
@@ -99,6 +114,9 @@ class Design:
         columns = {name: to_series(self._as_given(name).take(self.source_rows[kept])) for name in self.table}
         if self.spec.counts is not None:
             columns[self.spec.counts] = self.source_counts[kept]
+        if self.spec.replicates and self.source_replicates:
+            weights = self.source_replicates.factors * self.unit_weights[self.source_rows[kept]]
+            columns |= dict(zip(self.spec.replicates.columns, weights, strict=True))
         return pd.DataFrame(columns)
 
     def values_of(self, factor: Factor) -> Column:
@@ -126,6 +144,7 @@ class Design:
         """A resample or subsample: each row's count times its factor (n,), with the terms encoded as they are here.
 
         The strata keep their sizes, so a cluster with the factor 0 counts as one outside a subpopulation does.
+        It has no replicate weights of its own.
         """
         rows = np.flatnonzero(factors)
         return replace(
@@ -136,6 +155,7 @@ class Design:
             clusters=None if self.clusters is None else self.clusters[rows],
             strata=None if self.strata is None else self.strata[rows],
             missingness=self.missingness.take(rows),
+            source_replicates=None,
             source_rows=np.arange(len(rows)),
             source_counts=(self.counts * factors)[rows],
             source_index=pd.RangeIndex(len(rows)),
@@ -160,14 +180,17 @@ class Design:
     def _require_variance(self, sampling: Sampling) -> None:
         spec, strata = self.spec, sampling.strata
         unit = "row" if sampling.clusters is None else f"cluster of `{spec.cluster}`"
-        whole = "If the data are a subpopulation, give the whole sample, with weight 0 in the rows outside it."
-        if strata is not None and (lonely := sampling.sizes[strata].round() < 2).any():
+        whole = "If the data are a subpopulation, give the whole sample, and name the subpopulation in subset()."
+        if strata is not None and sampling.lonely == "fail" and (lonely := sampling.lonely_strata[strata]).any():
             column = self.table[str(spec.strata)]
             raise DataError(
                 f"The stratum {column.name_of(column.values[np.argmax(lonely)])} of `{spec.strata}` has only one "
                 f"{unit}, so its variance cannot be estimated. {whole} If only one was sampled, merge it with a "
-                "similar stratum."
+                f"similar stratum, or write strata({show_name(str(spec.strata))}, lonely=adjust); the other rules are "
+                "certainty and average."
             )
+        if sampling.replicates and sampling.degrees_of_freedom < 1:
+            raise DataError("The replicate weights are all alike, so they give no variance. Check their columns.")
         if sampling.degrees_of_freedom < 1:
             raise DataError(
                 f"The outcome is observed in only one {unit}{'' if strata is None else ' in each stratum'}, so no "

@@ -26,12 +26,14 @@ def label_columns(spec: Spec) -> set[str]:
 
 def valued_columns(spec: Spec) -> set[str]:
     """The columns that are used for their values, in a term or as sizes."""
-    sizes = {name for name in (spec.weights, spec.counts) if name is not None}
+    sizes = {name for name in (spec.weights, spec.counts, spec.outcome.trials) if name is not None}
+    sizes.update(spec.visit_columns)
     return sizes.union(*(factor.columns for factor in _factors(spec) if factor.categorized is None))
 
 
 def _factors(spec: Spec) -> list[Factor]:
-    return [*spec.responses, *(factor for terms in spec.term_lists for factor in terms.factors)]
+    terms = (factor for terms in spec.term_lists for factor in terms.factors)
+    return [*spec.responses, *terms, *([spec.subset] if spec.subset else ())]
 
 
 def refuse_merged(name: str, given: pd.Series) -> None:

@@ -1,6 +1,7 @@
 """Which clauses each method uses, and which columns each clause may hold."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from modelspec.grammar.mistakes import Mistake, listing, suggest
 from modelspec.grammar.printer import show_name
@@ -79,6 +80,9 @@ def _check_combinations(spec: Spec, vocabulary: Vocabulary, places: Places) -> N
     if spec.penalty and spec.imputes:
         advice = "Select the terms with incomplete(drop), and then impute with those terms and no penalty()."
         raise Mistake(places["penalty"], "Imputations would select different terms, which cannot be pooled.", advice)
+    if spec.replicates and spec.weights is None:
+        advice = "Add the weights of the whole sample, as in weights(w)."
+        raise Mistake(places["replicates"], "replicates() needs weights().", advice)
     if spec.dropout and not spec.visits:
         raise Mistake(places["dropout"], "dropout() needs visits().", "Name the earlier measurements: visits(y1, y2).")
     family, event = spec.outcome.family, spec.outcome.event
@@ -150,6 +154,9 @@ def check_columns(spec: Spec, vocabulary: Vocabulary, places: Places) -> None:
         if name := _first(outcomes, columns):
             advice = "Only columns that are always observed can stand here."
             raise Mistake(mention(places[clause], name), f"`{name}` is the outcome.", advice)
+    if spec.replicates and (name := _first(spec.replicates.columns, replace(spec, replicates=None).columns)):
+        problem = f"`{name}` is a replicate weight, and has another job too."
+        raise Mistake(mention(places["replicates"], name), problem, "Leave it out of one of them.")
     if spec.weights is not None and spec.weights == spec.counts:
         advice = "Use counts() for repeated rows, or weights() for sampling weights."
         raise Mistake(places["counts"], f"`{spec.counts}` is both the weights and the counts.", advice)

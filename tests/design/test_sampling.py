@@ -30,7 +30,7 @@ def test_common_rows_are_a_subpopulation():
 def test_a_subpopulation_may_have_one_row_in_a_stratum():
     inside = (DATA.s > 0) | (DATA.row == DATA.y.first_valid_index())
     assert ms.fit("y ~ 1 | weights(w) | strata(s)", DATA.assign(w=1.0 * inside)).se.iloc[0] > 0
-    with pytest.raises(ms.DataError, match="give the whole sample, with weight 0"):
+    with pytest.raises(ms.DataError, match="give the whole sample, and name the subpopulation"):
         ms.fit("y ~ 1 | strata(s)", DATA[inside])
 
 

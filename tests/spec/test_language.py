@@ -181,8 +181,8 @@ def test_a_printed_formula_parses_back(terms, more, ending, clause, extra):
         'visits(time=t, id=i, at="7") | dropout(at_random) | incomplete(drop) | method(ipw)',
         'incomplete(impute, using=a + cols("b*"), m=5, seed=3)',
         'subset(I(g == "a")) | weights(w) | cluster(i) | strata(s, lonely=adjust) | fpc(N)',
-        'replicates(cols("w*"), type=fay, rho=0.3, mse=true)',
-        "replicates(a + b, type=jkn, scale=2, rscales=c(0.5, 0.75))",
+        'weights(w) | replicates(cols("w*"), type=fay, rho=0.3, mse=true)',
+        "weights(w) | replicates(a + b, type=jkn, scale=2, rscales=c(0.5, 0.75))",
     ],
 )
 def test_a_clause_prints_as_it_was_written(clauses):
