@@ -1,7 +1,7 @@
 """From a spec and a frame to a Design: converting columns, dropping rows and collapsing equal ones."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,10 @@ from modelspec.design.labels import label_columns
 from modelspec.design.missingness import Missingness
 from modelspec.design.replicates import Replicates
 from modelspec.design.resolving import resolve
+from modelspec.design.source import Source
 from modelspec.design.survey import replicate_weights, sizes_of, stratum_sizes
+from modelspec.design.visits.schedule import Schedule
+from modelspec.design.visits.subjects import by_subject
 from modelspec.errors import DataError, warn
 from modelspec.grammar.mistakes import listing
 from modelspec.readers.header import header_of
@@ -33,27 +36,47 @@ class Subset:
 
 def bind(spec: Spec, data: object, vocabulary: Vocabulary) -> Design:
     """Bind a spec to a pandas or polars frame, a file or a `Subset`."""
-    data, chosen = (data.frame, data.rows) if isinstance(data, Subset) else (data, np.array(True))
+    return resolve(gather(spec, data, vocabulary), vocabulary)
+
+
+def gather(spec: Spec, data: object, vocabulary: Vocabulary) -> Design:
+    """The distinct rows of the data, with no default resolved yet. The columns of `spec.imputed` may hold NaN."""
+    data, chosen = (data.frame, data.rows) if isinstance(data, Subset) else (data, None)
     wanted = sorted(spec.columns | spec.removed)
     frame = read_table(data, columns=wanted, labels=label_columns(spec))
     header = header_of(frame, wanted)
     spec = expand(spec, vocabulary, header)
     if not len(frame):
         raise DataError("The data has no rows.")
-    table = table_for(spec, vocabulary, frame, header)
-    counts = sizes_of(table, spec.counts, "counts", frame.index)
-    weights = sizes_of(table, spec.weights, "weights", frame.index)
-    if not chosen.any():
+    table, index, schedule, first = table_for(spec, vocabulary, frame, header), frame.index, None, None
+    if spec.visits:
+        subjects = by_subject(spec, table, frame)
+        table, index, schedule, first = subjects.table, subjects.index, subjects.schedule, subjects.rows
+        chosen = chosen if chosen is None or len(chosen) == len(index) else chosen[first]
+    if chosen is not None and not chosen.any():
         raise DataError("No rows are left to fit. The models have none in common, so fit them one at a time.")
-    wanted_rows = chosen & (in_subset(spec, table) != 0) & (counts != 0) & (weights != 0)
+    value_labels = _file_labels(frame, header, spec, "value_labels")
+    return replace(
+        _collapsed(spec, table, index, chosen, schedule),
+        source=Source(frame.copy(deep=False), first),
+        variable_labels={name: str(label) for name, label in _file_labels(frame, header, spec, "labels").items()},
+        value_labels={name: labels for name, labels in value_labels.items() if isinstance(labels, Mapping)},
+    )
+
+
+def _collapsed(spec: Spec, table: Table, index: pd.Index, chosen: Mask | None, schedule: Schedule | None) -> Design:
+    """Leave out the rows that cannot or are not to be fitted, and merge those that are equal."""
+    counts = sizes_of(table, spec.counts, "counts", index)
+    weights = sizes_of(table, spec.weights, "weights", index)
+    wanted = (chosen is None or chosen) & (in_subset(spec, table) != 0) & (counts != 0) & (weights != 0)
     sampled = np.where(np.isnan(counts), 1.0, counts)
-    units = sampled * wanted_rows
+    units = sampled * wanted
     replicated = {name: table.pop(name) for name in (spec.replicates.columns if spec.replicates else ())}
     missingness = Missingness.of(table)
-    needed = table.keys() - spec.outcome_columns - set(spec.visit_columns)
-    incomplete = ~missingness.observed(needed)
+    needed = table.keys() - spec.outcome_columns - spec.imputed - set(schedule.columns if schedule else ())
+    incomplete, observed = ~missingness.observed(needed), missingness.observed(spec.outcome_columns)
     dropped = {name: number for name, number in missingness.counted(units).items() if name in needed}
-    kept = np.flatnonzero(wanted_rows & ~incomplete)
+    kept = np.flatnonzero(wanted & ~incomplete)
     lacking = listing(f"{name} ({number:,})" for name, number in dropped.items())
     if not len(kept):
         cause = f"Values are missing in {lacking}." if dropped else "Every count or weight is 0."
@@ -63,25 +86,23 @@ def bind(spec: Spec, data: object, vocabulary: Vocabulary) -> Design:
     nesting = [name for name in (spec.strata, spec.cluster) if name is not None]
     sizes, fractions = stratum_sizes(table, spec, sampled * missingness.observed(nesting), kept)
     replicates = spec.replicates and Replicates.of(
-        spec.replicates,
-        replicate_weights(replicated, spec.replicates.columns, frame.index, kept),
-        weights[kept],
-        missingness.observed(spec.outcome_columns)[kept],
+        spec.replicates, replicate_weights(replicated, index, kept), weights[kept], observed[kept]
     )
-    if len(kept) < len(frame):
+    if len(kept) < len(index):
         table = {name: column.take(kept) for name, column in table.items()}
     table = _with_whole_outcomes(table, spec, units[kept])
     cells = cell_codes(table, table)
     rows = representatives(cells)
     table = {name: column.take(rows).settled() for name, column in table.items()}
-    for name in sorted(spec.variables):
+    for name in sorted(spec.variables & table.keys()):
         require_magnitude(name, table[name].values)
-    source_rows = np.full(len(frame), -1, dtype=np.intp)
+    source_rows = np.full(len(index), -1, dtype=np.intp)
     source_rows[kept] = cells
     strata = cell_codes(table, [] if spec.strata is None else [spec.strata])
     unweighted = np.ones(len(rows)) if fractions is None else 1 / fractions[strata]
-    value_labels = _file_labels(frame, header, table, "value_labels")
-    design = Design(
+    if dropped:
+        warn(f"Dropped {int(units @ incomplete):,} of {int(units.sum()):,} rows for missing values in {lacking}.")
+    return Design(
         spec=spec,
         table=table,
         counts=np.bincount(cells, units[kept]).astype(float),
@@ -92,26 +113,25 @@ def bind(spec: Spec, data: object, vocabulary: Vocabulary) -> Design:
         missingness=Missingness.of(table),
         source_rows=source_rows,
         source_counts=np.where(np.isnan(counts), 0.0, counts),
-        source_index=frame.index.copy(),
+        source_index=index.copy(),
         dropped=dropped,
         dropped_total=int(units @ incomplete),
+        dropped_missing=int(units @ (incomplete & ~observed)),
         zeroed=tuple(name for name, each in ((spec.counts, counts), (spec.weights, weights)) if name and 0 in each),
         fractions=fractions,
         source_replicates=replicates,
-        variable_labels={name: str(label) for name, label in _file_labels(frame, header, table, "labels").items()},
-        value_labels={name: labels for name, labels in value_labels.items() if isinstance(labels, Mapping)},
+        schedule=schedule,
     )
-    if dropped:
-        message = f"Dropped {design.dropped_total:,} of {int(units.sum()):,} rows for missing values in {lacking}."
-        warn(message)
-    return resolve(design, vocabulary)
 
 
-def _file_labels(frame: pd.DataFrame, header: list[str], table: Table, key: str) -> dict[str, Any]:
-    """What the frame's attrs hold under `key` for each column of the table."""
-    given = frame.attrs.get(key)
-    pairs = zip(header, frame.columns, strict=True) if isinstance(given, Mapping) else ()
-    return {name: frame.attrs[key][own] for name, own in pairs if name in table and frame.attrs[key].get(own)}
+def _file_labels(frame: pd.DataFrame, header: list[str], spec: Spec, key: str) -> dict[str, Any]:
+    """What the frame's attrs hold under `key` for each column of the model."""
+    given, used = frame.attrs.get(key), spec.columns
+    if not isinstance(given, Mapping):
+        return {}
+    return {
+        name: given[own] for name, own in zip(header, frame.columns, strict=True) if name in used and given.get(own)
+    }
 
 
 def _with_whole_outcomes(table: Table, spec: Spec, units: Floats) -> Table:

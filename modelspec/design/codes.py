@@ -42,8 +42,8 @@ class Uses:
         uses, models = cls(), (spec.outcome, *spec.submodels)
         uses.numbers.update(name for name in (spec.weights, spec.counts, spec.fpc, spec.outcome.trials) if name)
         for model in models:
-            numeric = model.family and vocabulary.support(model.family) not in ("binary", "categorical")
-            if numeric and model.response.column:
+            numeric = model.family and vocabulary.support(model.family) not in ("binary", "categorical", "ordinal")
+            if (numeric or model.trials) and model.response.column:
                 uses.numbers.add(model.response.column)
         factors = {factor for terms in spec.term_lists for factor in terms.factors}
         offsets = {offset for terms in spec.term_lists for offset in terms.offsets}
@@ -52,6 +52,8 @@ class Uses:
         for factor in factors.union(spec.responses, (model.response for model in models), filter(None, [spec.subset])):
             if not factor.column and not factor.categorized:
                 uses._read(factor.expression)
+        if spec.outcome.response.column in uses.numbers:
+            uses.numbers.update(spec.visit_columns)
         return uses
 
     def _read(self, node: Node) -> None:

@@ -27,6 +27,7 @@ from modelspec.grammar.printer import show_name, show_text
 from modelspec.readers.arrow import from_dictionary
 from modelspec.readers.values import EXACT_INTEGERS, NUMERAL, UNCOMPUTED, value_name
 from modelspec.spec import Spec, Vocabulary
+from modelspec.spec.vocabulary import ORDINAL
 
 _CLOCK = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m|z|utc|[-+]\d\d:?\d\d)?"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -52,13 +53,29 @@ def table_for(spec: Spec, vocabulary: Vocabulary, frame: pd.DataFrame, header: l
     counts = sizes.get("counts", np.ones(len(frame))) * (sizes.get("weights", 1.0) != 0)
     inside = counts * (in_subset(spec, table) == 1)
     deciding = spec.subset.columns if spec.subset else frozenset()
-    for name in sorted((spec.variables | deciding) & valued | set(spec.shadows) - labels):
+    for name in sorted((spec.variables | spec.imputed | deciding) & valued | set(spec.shadows) - labels):
         if table[name].levels is None:
             series, value_labels = given[name]
             scale = bool(value_labels) and series.dtype == "category"
             uses.refuse_codes(name, table[name].values, counts if name in deciding else inside, value_labels, scale)
             _refuse_last_sum(name, table[name].values)
+    if spec.outcome.family == ORDINAL and (outcome := spec.outcome.response.column) and table[outcome].levels:
+        _require_order(outcome, table[outcome], *given[outcome])
+        numbers = by_codes(table[outcome], given[outcome][1])
+        if numbers.levels is None:
+            uses.refuse_codes(outcome, numbers.values, inside, given[outcome][1], scale=True)
     return table
+
+
+def _require_order(name: str, column: Column, series: pd.Series, labels: ValueLabels) -> None:
+    """The alphabet, in which high comes before low, is no order. A labelled scale has that of its codes."""
+    levels, kind = list(column.levels or ()), series.dtype
+    arranged = isinstance(kind, pd.CategoricalDtype) and kind.ordered
+    if len(column.distinct()) > 2 and not (arranged or labels or all(map(NUMERAL.fullmatch, levels))):
+        raise DataError(
+            f"`{name}` holds text ({listing(levels[:5])}), whose order is not known. Code it as numbers, or make it "
+            "pd.Categorical(column, categories=[lowest, ..., highest], ordered=True)."
+        )
 
 
 def in_subset(spec: Spec, table: Table) -> Floats:

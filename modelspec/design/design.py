@@ -16,6 +16,8 @@ from modelspec.design.missingness import Missingness
 from modelspec.design.replicates import Replicates
 from modelspec.design.responses import Response, code_response
 from modelspec.design.sampling import Sampling
+from modelspec.design.source import Source
+from modelspec.design.visits.schedule import Schedule
 from modelspec.errors import DataError
 from modelspec.grammar.mistakes import suggest
 from modelspec.grammar.printer import show_name
@@ -31,6 +33,7 @@ class Design:
 
     A binary outcome that is a plain column is held in `table` as 0 and 1, whatever it was in the data, so that it
     enters a propensity alike under every coding. `outcome_values` then holds what 0 and 1 stand for.
+    Ordered categories are held as 0, 1, 2, ... in the same way.
     """
 
     spec: Spec
@@ -48,6 +51,9 @@ class Design:
     dropped_total: int
     zeroed: tuple[str, ...]  # the columns of counts or weights in which a 0 left out a row
     outcome_values: Column | None = None
+    dropped_missing: int = 0  # of dropped_total, the units that lack the outcome
+    schedule: Schedule | None = None  # under visits(), whose rows are the subjects
+    source: Source = field(default_factory=Source, repr=False)
     fractions: Floats | None = None  # by stratum code, the share of the population's clusters (or units) sampled
     source_replicates: Replicates | None = None  # over the kept rows of the input
     variable_labels: Mapping[str, str] = field(default_factory=dict)  # from a Stata, SPSS or SAS file, by column
@@ -119,6 +125,13 @@ class Design:
             columns |= dict(zip(self.spec.replicates.columns, weights, strict=True))
         return pd.DataFrame(columns)
 
+    def source_column(self, name: str) -> Column:
+        """Any column of the data as it was given, with an entry for each row of the input."""
+        if self.source.frame is not None or name not in self.table:
+            return self.source.column(name)
+        column = self._as_given(name).take(self.source_rows)
+        return replace(column, values=np.where(self.source_rows < 0, np.nan, column.values))
+
     def values_of(self, factor: Factor) -> Column:
         """A response as the data gave it, with NaN where it is missing."""
         if factor.column is not None:
@@ -127,7 +140,8 @@ class Design:
 
     def response(self, regression: Regression) -> Response:
         """The left-hand side of one of the spec's regressions."""
-        return code_response(regression, self.values_of(regression.response))
+        response = code_response(regression, self.values_of(regression.response))
+        return response if regression.trials is None else replace(response, trials=self.table[regression.trials].values)
 
     def responses(self) -> Floats:
         """(n, k) the outcomes of custom moments, NaN where missing."""
@@ -147,17 +161,22 @@ class Design:
         It has no replicate weights of its own.
         """
         rows = np.flatnonzero(factors)
+        return self.taken(rows, (self.counts * factors)[rows])
+
+    def taken(self, rows: Indices, counts: Floats) -> "Design":
+        """These rows, which may repeat, with these counts. They are then the input too."""
         return replace(
             self,
             table={name: column.take(rows) for name, column in self.table.items()},
-            counts=(self.counts * factors)[rows],
+            counts=counts,
             unit_weights=self.unit_weights[rows],
             clusters=None if self.clusters is None else self.clusters[rows],
             strata=None if self.strata is None else self.strata[rows],
             missingness=self.missingness.take(rows),
+            source=Source(),
             source_replicates=None,
             source_rows=np.arange(len(rows)),
-            source_counts=(self.counts * factors)[rows],
+            source_counts=counts,
             source_index=pd.RangeIndex(len(rows)),
         )
 
@@ -207,9 +226,8 @@ class Design:
         column = self.table[name]
         if self.outcome_values is None or name != self.spec.outcome.response.column:
             return column
-        other, event = self.outcome_values.values
-        values = np.where(np.isnan(column.values), np.nan, np.where(column.values == 1, event, other))
-        return replace(self.outcome_values, values=values)
+        codes = np.nan_to_num(column.values, nan=-1).astype(np.intp)
+        return replace(self.outcome_values, values=np.append(self.outcome_values.values, np.nan)[codes])
 
     def _coded(self, name: str, new: Column, index: pd.Index) -> Column:
         missing = np.isnan(new.values)

@@ -20,7 +20,8 @@ _WHOLE_WITH_POINT = re.compile(r"(-?[0-9]+)\.0*")
 
 def label_columns(spec: Spec) -> set[str]:
     """The columns that are used to tell rows apart."""
-    names = (spec.cluster, spec.strata, *(factor.categorized for factor in _factors(spec)))
+    keys = spec.visits.keys if spec.visits else ()
+    names = (spec.cluster, spec.strata, *keys, *(factor.categorized for factor in _factors(spec)))
     return {name for name in names if name is not None}
 
 
@@ -32,7 +33,8 @@ def valued_columns(spec: Spec) -> set[str]:
 
 
 def _factors(spec: Spec) -> list[Factor]:
-    terms = (factor for terms in spec.term_lists for factor in terms.factors)
+    lists = [*spec.term_lists, *([spec.incomplete.using] if spec.incomplete else ())]
+    terms = (factor for terms in lists for factor in terms.factors)
     return [*spec.responses, *terms, *([spec.subset] if spec.subset else ())]
 
 

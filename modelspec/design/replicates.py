@@ -16,6 +16,7 @@ _UNCOMBINED = 2.0  # how much more unequal the rows' mean factors may be than th
 class Replicates:
     """R replicates of n rows. The variance of an estimate θ is Σ_r scales[r] (θ_r - centre)²."""
 
+    names: tuple[str, ...]
     factors: Array  # (R, n) each replicate's weight over the sampling weight
     scales: Array  # (R,)
     mse: bool  # whether the centre is the estimate itself, and not the mean of the replicates
@@ -45,7 +46,7 @@ class Replicates:
         }[given.type]
         scales = (given.scale or scale) * np.broadcast_to(given.rscales or 1.0, count)
         rank = np.linalg.matrix_rank(seen @ seen.T, rtol=_RANK, hermitian=True)
-        return cls(columns / weights, scales, bool(given.mse), float(rank - 1))
+        return cls(given.columns, columns / weights, scales, bool(given.mse), float(rank - 1))
 
     def merged(self, cells: Array, counts: Array) -> "Replicates":
         """For rows of `counts` (n,) units that are merged into `cells` (n,): each cell has its units' mean factor."""

@@ -10,11 +10,14 @@ from modelspec.design.columns import MAX_DISCRETE, Column, Mask
 from modelspec.design.conversion import first_row
 from modelspec.design.design import Design
 from modelspec.design.responses import other_and_event, resolve_family
+from modelspec.design.visits.record import check_visits
 from modelspec.errors import DataError
 from modelspec.grammar.mistakes import listing
+from modelspec.grammar.printer import show_name
 from modelspec.spec import Nuisance, Regression, Spec, Vocabulary
 from modelspec.spec.defaults import with_weighting
-from modelspec.spec.rules import implied_method, methods_for
+from modelspec.spec.rules import implied_method, methods_for, refusal_of_link
+from modelspec.spec.vocabulary import ORDINAL
 
 
 def cells_are_well_filled(design: Design) -> bool:
@@ -35,16 +38,20 @@ def resolve(design: Design, vocabulary: Vocabulary) -> Design:
     """Write out every default, and learn every term, so that all faults of the data show now."""
     _check_outcomes(design, vocabulary)
     spec = _with_families(design, vocabulary)
+    _check_trials(design)
     method = implied_method(spec, vocabulary) or _method_for_shadow(design, spec)
     nuisance = spec.nuisance
     if "nuisance" in vocabulary.rule(method).clauses:
         nuisance = nuisance or default_nuisance(design)
-    constant = [name for name in spec.outcome.terms.columns if not np.ptp(design.table[name].values)]
+    covariates = spec.outcome.terms.columns.union(filter(None, [spec.outcome.trials]))
+    constant = [name for name in covariates if not np.ptp(design.table[name].values)]
     spec = with_weighting(replace(spec, method=method, nuisance=nuisance), vocabulary, constant)
-    design = _with_binary_outcome(replace(design, spec=spec))
+    design = _with_coded_outcome(replace(design, spec=spec))
     _check_method(design, vocabulary)
     for terms in spec.term_lists:
         design.encoder(terms)
+    if design.schedule:
+        check_visits(design)
     return design
 
 
@@ -59,6 +66,22 @@ def _check_outcomes(design: Design, vocabulary: Vocabulary) -> None:
             raise DataError(
                 f"Custom moments need numeric outcomes, but `{response.label}` holds categories. Recode it."
             )
+
+
+def _check_trials(design: Design) -> None:
+    outcome = design.spec.outcome
+    if outcome.trials is None:
+        return
+    column, successes = design.table[outcome.trials], design.values_of(outcome.response).values
+    trials = np.full(len(successes), 0.5) if column.levels else column.values
+    for faulty, problem, advice in (
+        (trials % 1 > 0, "is no whole number", "trials() names the number of trials in each row."),
+        (trials < 1, "is below 1", f"Leave such rows out with subset({show_name(outcome.trials)} > 0)."),
+        (successes > trials, f"is below `{outcome.response.label}`", "It counts successes and failures together."),
+    ):
+        if faulty.any():
+            rows = faulty[design.source_rows] & (design.source_rows >= 0)
+            raise DataError(f"`{outcome.trials}` {problem} in {first_row(design.source_index, rows)}. {advice}")
 
 
 def _with_families(design: Design, vocabulary: Vocabulary) -> Spec:
@@ -85,22 +108,23 @@ def _with_families(design: Design, vocabulary: Vocabulary) -> Spec:
 
 def _method_for_shadow(design: Design, spec: Spec) -> str:
     saturable = spec.outcome.family == "binomial" and spec.outcome.terms.columns.issuperset(spec.shadows)
-    return "pseudo" if saturable and spec.outcome.trials is None and cells_are_well_filled(design) else "et"
+    plain = spec.outcome.trials is None and spec.outcome.link != "log"
+    return "pseudo" if saturable and plain and cells_are_well_filled(design) else "et"
 
 
-def _with_binary_outcome(design: Design) -> Design:
+def _with_coded_outcome(design: Design) -> Design:
     outcome = design.spec.outcome
     name = outcome.response.column
-    if name is None or outcome.event is None:
+    if name is None or not (outcome.event is not None or (outcome.family == ORDINAL and design.table[name].levels)):
         return design
     column = design.table[name]
-    pair = other_and_event(outcome, column)
+    ordinal = outcome.event is None
+    pair = replace(column, values=column.distinct()) if ordinal else other_and_event(outcome, column)
     if pair.levels is not None or pair.values.tolist() != [0, 1]:
         for factor in (factor for terms in design.spec.term_lists for factor in terms.factors):
             if name in factor.columns and factor.column is None:
-                raise DataError(
-                    f"{factor.text} is a function of the binary outcome. Use `{name}` itself: 1 is the event."
-                )
+                kind, coding = ("ordinal", "its levels count from 0") if ordinal else ("binary", "1 is the event")
+                raise DataError(f"{factor.text} is a function of the {kind} outcome. Use `{name}` itself: {coding}.")
     coded = Column(design.response(outcome).values, discrete=True)
     return replace(design, table=design.table | {name: coded}, outcome_values=pair)
 
@@ -114,6 +138,8 @@ def _check_method(design: Design, vocabulary: Vocabulary) -> None:
             f"`{spec.outcome.response.label}` holds {values}, so its family is {family}, which the {spec.method} "
             f"method cannot fit. Write family(gaussian), or use one of: {listing(methods_for(family, vocabulary))}."
         )
+    if refusal := refusal_of_link(spec, vocabulary):
+        raise DataError(" ".join(refusal[1:]))
     if spec.dropout and spec.dropout.strategy != "at_random" and family and vocabulary.support(family) != "real":
         raise DataError(
             f"{spec.dropout.strategy} needs a gaussian outcome, and the family of `{spec.outcome.response.label}` is "

@@ -11,20 +11,27 @@ from modelspec.errors import DataError
 from modelspec.grammar.mistakes import listing, suggest
 from modelspec.grammar.tree import Call
 from modelspec.spec import Regression, Vocabulary
-from modelspec.spec.vocabulary import MULTINOMIAL
+from modelspec.spec.limits import MAX_LEVELS
+from modelspec.spec.vocabulary import MULTINOMIAL, ORDINAL
 
 
 @dataclass(frozen=True, eq=False)
 class Response:
-    """(n,) values, NaN where missing. For a binomial or multinomial, codes into `levels`, with the event last."""
+    """(n,) values, NaN where missing. For a binomial or multinomial, codes into `levels`, with the event last.
+
+    Ordered categories are codes too, from the lowest. With `trials` (n,), a binomial's values count the successes.
+    """
 
     values: Floats
     levels: tuple[str, ...] | None = None
+    trials: Floats | None = None
 
 
 def code_response(model: Regression, column: Column) -> Response:
     """Code a column as the model's family needs it."""
-    if model.family == MULTINOMIAL:
+    if model.trials is not None:
+        return Response(column.values)
+    if model.family in (MULTINOMIAL, ORDINAL):
         values = column.distinct()
         codes = np.searchsorted(values, column.values)
     elif model.family == "binomial" or model.event is not None:
@@ -58,6 +65,9 @@ def resolve_family(
     may be multinomial.
     """
     name, distinct = model.response.label, column.distinct()
+    if model.trials is not None:
+        _check_support(name, "binomial", "count", column, distinct, locate)
+        return _with_link(model, "binomial", vocabulary, f"`{name}` counts successes")
     if len(distinct) == 1:
         raise DataError(
             f"`{name}` is {column.name_of(distinct[0])} in every row where it is observed, so there is nothing to "
@@ -65,18 +75,23 @@ def resolve_family(
         )
     family = model.family or _default_family(model, distinct, categories)
     _check_support(name, family, vocabulary.support(family), column, distinct, locate)
-    links = vocabulary.links(family)
-    if model.link is not None and model.link not in links:
-        raise DataError(
-            f"`{name}` has {len(distinct):,} values, so its family is {family}, which has no {model.link} link. "
-            f"Name the family, or use one of: {listing(links)}."
-        )
+    linked = _with_link(model, family, vocabulary, f"`{name}` has {len(distinct):,} values")
     event = None
     if vocabulary.support(family) == "binary":
         event = column.name_of(other_and_event(model, column).values[1])
     elif model.event is not None:
         raise DataError(f"event= needs a response with two values, and `{name}` has {len(distinct):,}. Remove it.")
-    return Regression(model.response, model.terms, family, model.link or links[0], event)
+    return replace(linked, event=event)
+
+
+def _with_link(model: Regression, family: str, vocabulary: Vocabulary, reason: str) -> Regression:
+    links = vocabulary.links(family)
+    if model.link is not None and model.link not in links:
+        raise DataError(
+            f"{reason}, so its family is {family}, which has no {model.link} link. "
+            f"Name the family, or use one of: {listing(links)}."
+        )
+    return replace(model, family=family, link=model.link or links[0])
 
 
 def _default_family(model: Regression, distinct: Floats, categories: bool) -> str:
@@ -95,13 +110,20 @@ def _check_support(
 ) -> None:
     if support == "categorical":
         check_levels(f"`{name}`", len(distinct), np.inf)
+    elif support == "ordinal":
+        if len(distinct) > MAX_LEVELS:
+            raise DataError(
+                f"`{name}` has {len(distinct):,} values, and the {family} family takes up to {MAX_LEVELS}. Group them, "
+                "or use another family."
+            )
     elif (support == "binary" or column.levels is not None) and len(distinct) > 2:
         example = "> 0" if column.levels is None else f'== "{column.levels[-1]}"'
         need = f"the {family} family needs two" if support == "binary" else "a response is numeric or has two"
+        counts = "" if column.levels else ", and counts of successes trials(n)"
         raise DataError(
             f"`{name}` has {len(distinct):,} values ({listing(map(column.name_of, distinct[:5]))}"
             f"{', ...' if len(distinct) > 5 else ''}), and {need}. Declare any code for missing, or model one "
-            f"contrast, such as I({name} {example})."
+            f"contrast, such as I({name} {example}). Ordered categories take family(ordinal){counts}."
         )
     elif support != "binary" and column.levels is not None:
         raise DataError(f"`{name}` holds text, and the {family} family needs numbers. Use binomial, or recode it.")

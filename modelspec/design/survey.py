@@ -73,10 +73,10 @@ def _fractions(table: Table, spec: Spec, sizes: Floats, kept: Indices, strata: I
     return fractions
 
 
-def replicate_weights(table: Table, names: tuple[str, ...], index: pd.Index, kept: Indices) -> Floats:
-    """(R, kept) the replicate weights."""
-    columns = np.empty((len(names), len(kept)))
-    for row, name in zip(columns, names, strict=True):
+def replicate_weights(table: Table, index: pd.Index, kept: Indices) -> Floats:
+    """(R, kept) the replicate weights, which are all the columns of `table`."""
+    columns = np.empty((len(table), len(kept)))
+    for row, name in zip(columns, table, strict=True):
         row[:] = sizes_of(table, name, "replicates", index)[kept]
         if np.isnan(row).any():
             where = first_row(index, np.isin(np.arange(len(index)), kept[np.isnan(row)]))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from modelspec.errors import FormulaError
 from modelspec.spec.limits import MAX_TERMS
 from modelspec.spec.records import Spec
-from modelspec.spec.terms import Term, Terms, in_order
+from modelspec.spec.terms import Factor, Term, Terms, in_order
 from modelspec.spec.vocabulary import Vocabulary
 
 
@@ -36,10 +36,11 @@ def _propensity(spec: Spec, vocabulary: Vocabulary, constant: Collection[str]) -
 
 
 def _overlooked(spec: Spec, terms: list[Term], constant: Collection[str]) -> list[Term]:
-    """Main effects for the covariates that these terms lack: those found only in an offset, or beside a shadow."""
+    """Main effects for the covariates that these terms lack: those in an offset, beside a shadow or in trials()."""
     added: list[Term] = []
     covered = set(spec.shadows).union(constant, *[term.columns for term in terms])
-    for factor in spec.outcome.terms.factors:
+    trials = [] if spec.outcome.trials is None else [Factor.of(spec.outcome.trials)]
+    for factor in (*spec.outcome.terms.factors, *trials):
         if lacking := factor.columns - covered:
             whole = factor.columns.isdisjoint(spec.shadows)
             added += [Term((factor.as_term,))] if whole else Terms.of(sorted(lacking)).terms

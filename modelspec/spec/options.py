@@ -7,9 +7,9 @@ from modelspec.grammar.mistakes import Mistake
 from modelspec.grammar.tree import Call, Name, Node, Number
 from modelspec.spec.algebra import Algebra
 from modelspec.spec.arguments import arguments_of, choice, flag, level, whole_number
-from modelspec.spec.limits import MAX_IMPUTATIONS, MAX_TERMS, MAX_VISITS
+from modelspec.spec.limits import MAX_IMPUTATIONS, MAX_TERMS
 from modelspec.spec.records import Dropout, Incomplete, ReplicateSpec, Visits
-from modelspec.spec.terms import Factor, Terms
+from modelspec.spec.terms import Terms
 
 LONELY = ("fail", "certainty", "adjust", "average")
 REPLICATE_TYPES = ("jk1", "jkn", "brr", "fay", "bootstrap", "sdr")
@@ -75,12 +75,10 @@ def read_visits(call: Call, algebra: Algebra) -> Visits:
     options = given.options
     if (given.values and options) or not (given.values or options.keys() >= {"time", "id"}):
         raise Mistake(call, "visits() takes the earlier columns, or else both time= and id=.", f"Write it as {usage}.")
-    if len(given.values) >= MAX_VISITS:
-        raise Mistake(call, f"There are more than {MAX_VISITS} visits.", "Keep those that predict the last one best.")
     nodes = given.values or (options["time"], options["id"])
     names = tuple(map(algebra.column, nodes))
     for at, name in enumerate(names):
-        if name in names[:at]:
+        if names.index(name) < at:
             raise Mistake(nodes[at], f"`{name}` is given twice.", "Name each column once.")
     if given.values:
         return Visits(names)
@@ -108,15 +106,20 @@ def read_incomplete(call: Call, algebra: Algebra, reserved: Collection[str]) -> 
         for name, node in options.items():
             raise Mistake(node, f"incomplete(drop) takes no {name}=.", "Remove it, or write incomplete(impute).")
         return Incomplete("drop")
-    using = _plain_columns(options["using"], algebra, reserved, "using=a + b") if "using" in options else Terms()
+    using = (
+        _plain_columns(options["using"], algebra, reserved, "using=a + C(b)", True) if "using" in options else Terms()
+    )
     m = whole_number(options.get("m", Number(float(Incomplete.m))), "a number of imputations", 2, MAX_IMPUTATIONS)
     seed = whole_number(options.get("seed", Number(float(Incomplete.seed))), "a seed", 0, 2**32 - 1)
     return Incomplete("impute", using, m, seed)
 
 
-def _plain_columns(node: Node, algebra: Algebra, reserved: Collection[str], usage: str) -> Terms:
+def _plain_columns(
+    node: Node, algebra: Algebra, reserved: Collection[str], usage: str, categories: bool = False
+) -> Terms:
     terms = algebra.terms(node, leaving=reserved)
-    plain = all(term.factors == (Factor.of(min(term.columns)),) for term in terms.terms)
+    plain = all(len(term.factors) == 1 for term in terms.terms)
+    plain &= all(factor.column is not None or (categories and factor.categorized) for factor in terms.factors)
     if not plain or terms.offsets or not terms.intercept:
         raise Mistake(node, "Only plain columns can stand here.", f"Write it as {usage}.")
     return terms

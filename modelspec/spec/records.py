@@ -76,7 +76,7 @@ class Dropout:
 
 @dataclass(frozen=True)
 class Incomplete:
-    """What to do with rows that lack a covariate. `using` holds plain columns, the further predictors."""
+    """What to do with rows that lack a covariate. `using` holds columns, the further predictors."""
 
     kind: Literal["impute", "drop"]
     using: Terms = field(default_factory=Terms)
@@ -151,6 +151,16 @@ class Spec:
     def imputes(self) -> bool:
         """Whether incomplete covariates are imputed."""
         return self.incomplete is not None and self.incomplete.kind == "impute"
+
+    @property
+    def imputed(self) -> frozenset[str]:
+        """The columns whose missing values are imputed: the covariates, but none that the design rests on."""
+        if self.incomplete is None or not self.imputes:
+            return frozenset()
+        fixed = {*self.outcome_columns, *self.visit_columns, self.outcome.trials, *self.sampling.values()}
+        return (self.variables | self.incomplete.using.columns).difference(
+            fixed, self.subset.columns if self.subset else ()
+        )
 
     @property
     def ignorable(self) -> bool:

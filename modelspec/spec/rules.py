@@ -30,7 +30,7 @@ def implied_method(spec: Spec, vocabulary: Vocabulary) -> str | None:
     if spec.nuisance:
         return "pseudo"
     if spec.visits and not vocabulary.custom_moments:
-        return "ipw" if spec.propensity else "conditional_mean"
+        return "ipw" if spec.propensity else "visits"
     if spec.propensity or vocabulary.custom_moments:
         return "et"
     if spec.auxiliary:
@@ -77,14 +77,20 @@ def _check_combinations(spec: Spec, vocabulary: Vocabulary, places: Places) -> N
     for one, other, reason, advice in _APART:
         if one in places and other in places:
             raise Mistake(places[other], f"{one}() and {other}() do not go together. {reason}", advice)
-    if spec.penalty and spec.imputes:
-        advice = "Select the terms with incomplete(drop), and then impute with those terms and no penalty()."
-        raise Mistake(places["penalty"], "Imputations would select different terms, which cannot be pooled.", advice)
+    if spec.penalty and spec.penalty.refit is False and spec.imputes:
+        problem = "Shrunken coefficients have no variance to pool over imputations."
+        raise Mistake(places["penalty"], problem, "Remove refit=false.")
+    if refusal := refusal_of_link(spec, vocabulary):
+        raise Mistake(places[refusal[0]], *refusal[1:])
     if spec.replicates and spec.weights is None:
         advice = "Add the weights of the whole sample, as in weights(w)."
         raise Mistake(places["replicates"], "replicates() needs weights().", advice)
     if spec.dropout and not spec.visits:
         raise Mistake(places["dropout"], "dropout() needs visits().", "Name the earlier measurements: visits(y1, y2).")
+    _check_family(spec, vocabulary, places)
+
+
+def _check_family(spec: Spec, vocabulary: Vocabulary, places: Places) -> None:
     family, event = spec.outcome.family, spec.outcome.event
     if spec.outcome.trials is not None and (family not in (None, "binomial") or event is not None):
         advice = "Write family(binomial) with no event, or remove trials()."
@@ -92,13 +98,31 @@ def _check_combinations(spec: Spec, vocabulary: Vocabulary, places: Places) -> N
     if spec.dropout and spec.dropout.strategy != "at_random" and family and vocabulary.support(family) != "real":
         problem = f"{spec.dropout.strategy} needs a gaussian outcome, and this one is {family}."
         raise Mistake(places["dropout"], problem, "Use dropout(at_random), and vary it with fit.tipping().")
-    if spec.visits and family and vocabulary.support(family) == "ordinal":
-        advice = "Model its score as gaussian, or one cut of it as binomial."
-        raise Mistake(places["family"], "visits() cannot model an ordinal outcome.", advice)
+    if family and vocabulary.support(family) == "ordinal":
+        for clause in ("visits", "instruments"):
+            if clause in places:
+                advice = "Model its score as gaussian, or one cut of it as binomial."
+                raise Mistake(places["family"], f"{clause}() cannot be used with an ordinal outcome.", advice)
+        if not spec.outcome.terms.intercept:
+            advice = "Its cut points take the intercept's place, so remove the 0 or -1."
+            raise Mistake(places["regression"], "An ordinal regression has no intercept to remove.", advice)
+
+
+def refusal_of_link(spec: Spec, vocabulary: Vocabulary) -> tuple[str, str, str] | None:
+    """The clause, problem and advice where a binomial has the log link, and all chances must be below 1."""
+    method = implied_method(spec, vocabulary)
+    strict = [("auxiliary" if model is spec.auxiliary else "nuisance", model) for model in spec.submodels]
+    strict += [] if vocabulary.rule(method).supports is None else [("family", spec.outcome)]
+    clauses = [clause for clause, model in strict if (model.family, model.link) == ("binomial", "log")]
+    for clause in [*clauses, *["propensity"] * (spec.propensity_link == "log")]:
+        where = f"the {method} method" if clause == "family" else f"{clause}()"
+        advice = "Use the logit link" + (", or method(ipw) or method(et)." if clause == "family" else ".")
+        return clause, f"Under the log link a chance can pass 1, which {where} cannot allow.", advice
+    return None
 
 
 def _check_particulars(spec: Spec, method: str, places: Places) -> None:
-    if spec.dropout and spec.dropout.strategy != "at_random" and method != "conditional_mean":
+    if spec.dropout and spec.dropout.strategy != "at_random" and method != "visits":
         problem = f"The {method} method assumes dropout at random, and cannot use {spec.dropout.strategy}."
         raise Mistake(places["dropout"], problem, "Remove method() and propensity(), or dropout().")
     if method in ("ipw", "aipw") and spec.penalty and spec.penalty.propensity is not None:
@@ -122,7 +146,7 @@ def _check_custom_moments(method: str, vocabulary: Vocabulary, places: Places) -
 
 def _check_outcome(spec: Spec, method: str, vocabulary: Vocabulary, places: Places) -> None:
     rule, family = vocabulary.rule(method), spec.outcome.family
-    if (rule.joint or spec.visit_columns) and spec.outcome.response.column is None:
+    if rule.joint and spec.outcome.response.column is None:
         advice = "Compute the transformed outcome as a column of the data."
         raise Mistake(places["response"], f"The {method} method needs a plain column as its outcome.", advice)
     if family and not rule.fits(vocabulary.support(family)):
@@ -216,7 +240,10 @@ def _check_propensity(spec: Spec, rule: MethodRule, places: Places) -> None:
         if further or spec.propensity_link == "probit":
             outcome = show_name(min(spec.outcome_columns))
             problem = f"Without {outcome} in the propensity, this is the complete-case fit and corrects nothing."
-            advice = f"Add {outcome} to it if responding depends on the outcome, or use method(heckman) or method(ipw)."
+            advice = (
+                f"For Heckman's model use method(heckman). Or add {outcome} to it if responding depends on the "
+                "outcome, or weight by it with method(ipw)."
+            )
             raise Mistake(places["propensity"], problem, advice)
 
 

@@ -44,10 +44,10 @@ METHODS: Mapping[str, MethodRule] = {
     "selection": MethodRule(("shadow", "propensity"), joint=True, supports=("binary", "real")),
     "auxiliary": MethodRule(("auxiliary",), needs="auxiliary", joint=True, supports=("binary", "real")),
     "heckman": MethodRule(("propensity",), needs="propensity", supports=("real",)),
-    "conditional_mean": MethodRule(("visits", "dropout"), needs="visits", supports=_NUMERIC),
-    "complete_case": MethodRule(("trials",)),
+    "visits": MethodRule(("visits", "dropout"), needs="visits", supports=_NUMERIC),
+    "complete_case": MethodRule(("trials", "visits", "dropout")),
 }
-MULTINOMIAL = "multinomial"
+MULTINOMIAL, ORDINAL = "multinomial", "ordinal"
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from modelspec.spec import FamilyRule, Vocabulary, parse
 
 VOCABULARY = Vocabulary(
     {
-        "binomial": FamilyRule(("logit", "probit", "cloglog"), "binary"),
+        "binomial": FamilyRule(("logit", "probit", "cloglog", "log"), "binary"),
         "gaussian": FamilyRule(("identity",), "real"),
         "poisson": FamilyRule(("log",), "count"),
         "gamma": FamilyRule(("log",), "positive"),

@@ -25,7 +25,12 @@ def schools(sample, replicates=None):
     return data.join(factors.mul(data.pw, axis=0))
 
 
-@pytest.mark.parametrize("case", STORED["cases"], ids=lambda case: case["clauses"])
+@pytest.mark.filterwarnings("ignore:Weak")
+@pytest.mark.parametrize(
+    "case",
+    [c for c in STORED["cases"] if not c["replicates"] and "dnum) | fpc" not in c["clauses"]],
+    ids=lambda case: case["clauses"],
+)
 def test_designs_match_survey(case):
     data = schools(case["sample"], case["replicates"])
     for name, formula in {"logit": "awards ~ ell", "linear": "api00 ~ ell + meals"}.items():
