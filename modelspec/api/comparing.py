@@ -30,7 +30,8 @@ from modelspec.errors import (
 from modelspec.inference.bootstrap import MAX_REPLICATES
 from modelspec.inference.distributions import check_level
 from modelspec.report import tables
-from modelspec.results.comparison import ModelResult
+from modelspec.report.publication import Publication
+from modelspec.results.comparison import ModelResult, TableOptions
 from modelspec.results.provenance import Provenance, describe
 
 _DIFFERENCE_COLUMNS = ["model", "reference", "term", "estimate", "se", "statistic", "pvalue"]
@@ -46,6 +47,7 @@ class Plan:
     seed: int | None = None
     reselect: bool = False
     title: str = "Comparison of models"
+    table: TableOptions | None = None
 
 
 def _reference(name: str, fits: Mapping[str, Fit], chosen: str | None) -> str:
@@ -101,7 +103,13 @@ def carry_out(bound: Bound, plan: Plan, provenance: Provenance, workers: Any) ->
     if plan.replicates:
         provenance = dataclasses.replace(provenance, seed=seed, replicates=plan.replicates)
     level = plan.questions.level
-    return Comparison(plan.title, level, tuple(results), differences, tuple(notes), provenance, bootstraps, fits)
+    comparison = Comparison(plan.title, level, tuple(results), differences, tuple(notes), provenance, bootstraps, fits)
+    try:
+        if plan.table is not None:
+            Publication(comparison, plan.table)
+    except UsageError as error:  # as when its models have no fit, which must not lose the other results
+        return dataclasses.replace(comparison, notes=(*notes, f"There is no [table]. {error}"))
+    return dataclasses.replace(comparison, table_options=plan.table)
 
 
 def warn_about(comparison: Comparison) -> None:

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 
 from modelspec.api.bootstrap import Bootstrap
 from modelspec.api.fit import Fit
+from modelspec.api.table import Table, table_options
 from modelspec.errors import require_path
 from modelspec.report import tables
 from modelspec.report.render import render
 from modelspec.report.summary import summary_blocks
-from modelspec.results.comparison import ComparisonResults
+from modelspec.results.comparison import ComparisonResults, TableOptions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,6 +25,29 @@ class Comparison(ComparisonResults):
 
     bootstraps: Mapping[str, Bootstrap]
     fits: Mapping[str, Fit] = field(default_factory=dict)
+
+    def table(
+        self,
+        exponentiate: bool | None = None,
+        labels: Mapping[str, str] | None = None,
+        digits: int | None = None,
+        pvalues: bool | None = None,
+        caption: str | None = None,
+        *,
+        terms: str | Sequence[str] | None = None,
+        models: str | Sequence[str] | Mapping[str, str] | None = None,
+        intervals: str | None = None,
+    ) -> Table:
+        """The table for a paper. What is not given is as the model file's [table] has it, if there is one.
+
+        `exponentiate` gives odds, risk or rate ratios. `labels` renames a column, or a level as "sex[F]". `terms` and
+        `models` choose and order the rows and columns, and a mapping renames the models. `intervals` is "wald" or
+        "bootstrap". There are `pvalues` unless they are turned off.
+        """
+        base = self.table_options or TableOptions()
+        return Table(
+            self, table_options(base, exponentiate, labels, digits, pvalues, caption, terms, models, intervals)
+        )
 
     def to_text(self, table: str = "estimates") -> str:
         """One of the tables, for a terminal."""

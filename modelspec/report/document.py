@@ -1,7 +1,12 @@
 """The parts of a document, free of any format. Every string in them is plain text, which `render` escapes."""
 
 import math
+import re
 from dataclasses import dataclass
+
+LABEL_WIDTH = 28
+_LETTERS, _RAISED = "abcdefghijkmnprstuvwxyz,", "ᵃᵇᶜᵈᵉᶠᵍʰⁱʲᵏᵐⁿᵖʳˢᵗᵘᵛʷˣʸᶻ\N{THIN SPACE}"
+MARKS = re.compile(f"([{_RAISED[:-1]}]+(?:{_RAISED[-1]}[{_RAISED[:-1]}]+)*)")
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,10 @@ class Items:
 
 @dataclass(frozen=True)
 class Table:
-    """Cells already formatted. The first `labels` columns hold text and the rest numbers; `footer` follows a rule."""
+    """Cells already formatted. The first `labels` columns hold text and the rest numbers; `footer` follows a rule.
+
+    A table that `wraps` is one for a paper: a line break in a cell is kept, and long labels and headings are folded.
+    """
 
     header: tuple[str, ...]
     rows: tuple[tuple[str, ...], ...]
@@ -44,12 +52,24 @@ class Table:
     footer: tuple[tuple[str, ...], ...] = ()
     title: str = ""
     notes: tuple[str, ...] = ()
+    caption: str = ""  # in place of a title, to be numbered where the format does that
+    continued: bool = False  # it is a further part of the table before it
+    spanners: tuple[tuple[str, int], ...] = ()  # above the header of the numbers: a heading and the columns under it
+    indented: frozenset[int] = frozenset()  # positions in `rows`
+    wraps: bool = False
+
+    @property
+    def widths(self) -> list[int]:
+        """The characters across each column. A terminal pads headings by two."""
+        rows = ([heading + "  " * (not self.wraps) for heading in self.header], *self.rows, *self.footer)
+        columns = zip(*rows, strict=True)
+        widths = [max(len(line) for cell in column for line in cell.split("\n")) for column in columns]
+        return [min(widths[0] + 2, LABEL_WIDTH), *widths[1:]] if self.wraps else widths
 
     @property
     def width(self) -> int:
-        """Characters across a terminal, where columns are two apart and headings are padded by two more."""
-        rows = ([heading + "  " for heading in self.header], *self.rows, *self.footer)
-        return sum(max(map(len, column)) + 2 for column in zip(*rows, strict=True)) - 2
+        """Characters across a terminal, where columns are two apart."""
+        return sum(width + 2 for width in self.widths) - 2
 
 
 Block = Heading | Paragraph | Items | Table
@@ -79,6 +99,17 @@ def interval(lower: float, upper: float, scale: float = math.nan, decimals: int 
     if math.isnan(lower) and math.isnan(upper):
         return ""
     return f"({number(lower, scale, decimals) or '?'}, {number(upper, scale, decimals) or '?'})"
+
+
+def footnote_mark(position: int) -> str:
+    """Raised letters, which are plain text in any format: a to z, then aa, ab and so on."""
+    rest, last = divmod(position, len(_RAISED) - 1)
+    return (footnote_mark(rest - 1) if rest else "") + _RAISED[last]
+
+
+def mark_letters(marks: str) -> str:
+    """A match of `MARKS` in ordinary letters, for a format that raises them itself."""
+    return marks.translate(str.maketrans(_RAISED, _LETTERS))
 
 
 def percent(share: float) -> str:

@@ -9,12 +9,14 @@ from markupsafe import Markup
 
 from modelspec.report import tables
 from modelspec.report.document import Block, Item, Items
+from modelspec.report.publication import Publication
 from modelspec.report.render import render
 from modelspec.report.summary import summary_blocks
 from modelspec.results.comparison import ComparisonResults, ModelResult
 
 _DESCRIPTIONS = {
     "forest": "Estimates and intervals of each term under each model",
+    "table": "The table's estimates and intervals",
     "effects": "Average effects under each model",
     "sensitivity": "Estimates as the assumption about missingness fails",
     "convergence": "Bootstrap standard errors against the number of replicates",
@@ -54,7 +56,7 @@ def _cautions(comparison: ComparisonResults) -> Iterator[str]:
         ],
     }
     yield from (f"{what}: {', '.join(names)}." for what, names in groups.items() if names)
-    yield from (*tables.scales(comparison), *comparison.notes)
+    yield from (*tables.scales(comparison.records.values()), *comparison.notes)
 
 
 def _provenance(comparison: ComparisonResults) -> list[Block]:
@@ -74,10 +76,12 @@ def report(comparison: ComparisonResults, pictures: Mapping[str | None, Mapping[
     """The page. `pictures` holds SVG by model name (None for the plots across models) and then by kind."""
     text = resources.files("modelspec.report").joinpath("report.html.jinja").read_text(encoding="utf-8")
     template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True).from_string(text)
+    options = comparison.table_options
     return template.render(
         comparison=comparison,
         cautions=list(_cautions(comparison)),
         tables={name: _html(build(comparison, "html")) for name, build in tables.BUILDERS.items()},
+        publication=_html([*Publication(comparison, options).tables("html")] if options else []),
         assumptions=_html(tables.assumptions(comparison)),
         pictures={name: {kind: _picture(kind, svg) for kind, svg in own.items()} for name, own in pictures.items()},
         models=[(result.name, _html(_model(comparison, result))) for result in comparison.results],

@@ -11,10 +11,10 @@ from modelspec.report.render import WIDTH
 Cells = Mapping[str, Mapping[str, tuple[str, ...]]]  # by model and then quantity: a cell, which may take two lines
 
 # Characters across a page. LaTeX's is that of the article class in small type.
-_ROOM = {"text": WIDTH, "markdown": 120, "html": 125, "latex": 91}
+ROOM = {"text": WIDTH, "markdown": 120, "html": 125, "latex": 91, "word": 100}
 
 
-def _parts(items: Sequence[str], count: int) -> list[Sequence[str]]:
+def parts(items: Sequence[str], count: int) -> list[Sequence[str]]:
     """Consecutive parts of nearly equal lengths."""
     ends = [math.ceil(len(items) * part / count) for part in range(count + 1)]
     return [items[start:end] for start, end in itertools.pairwise(ends) if end > start]
@@ -69,11 +69,11 @@ class Grid:
         """Tables, each with the models whose notes go under it."""
         labels = _labels(self.cells, names)
         for count in range(1, len(names) + 1):
-            pages = [(part, self._across(part)) for part in _parts(names, count)]
+            pages = [(part, self._across(part)) for part in parts(names, count)]
             if all(table.width <= room for _, table in pages):
                 break
             # Models go down the side when they are the many; then the notes follow the last of their columns.
-            fitting = (next((t for t in self._down(names, p) if t.width <= room), None) for p in _parts(labels, count))
+            fitting = (next((t for t in self._down(names, p) if t.width <= room), None) for p in parts(labels, count))
             if (count == 1 or len(names) > len(labels)) and (down := list(fitting)) and all(down):
                 return [(names if table is down[-1] else (), table) for table in down if table]
         return pages
@@ -86,7 +86,7 @@ class Grid:
         last: Sequence[str] = (),
     ) -> list[Block]:
         """Each table has the `notes` of its own models under it, and the final one has `last` too."""
-        room, names = _ROOM[style], list(self.cells)
+        room, names = ROOM[style], list(self.cells)
         whole = self._across(names)
         pages: Sequence[tuple[Sequence[str], Table]] = (
             [(names, whole)] if whole.width <= room else [p for g in self._groups() for p in self._pages(g, room)]

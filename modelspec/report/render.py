@@ -4,16 +4,17 @@ import html
 import re
 import textwrap
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 from tabulate import tabulate
 
-from modelspec.report.document import Block, Heading, Item, Items, Paragraph, Table
+from modelspec.report.document import LABEL_WIDTH, MARKS, Block, Heading, Item, Items, Paragraph, Table, mark_letters
 
 WIDTH = 100
 _LATEX_WIDTH = 68  # what the article class holds at its normal size
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
-_NUMERIC = re.compile(r"[-+<()., \d]*(?:(?:e[-+]|inf)[-+()., \d]*)*")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+_NUMERIC = re.compile(r"[-+<()., \d∞?]*(?:(?:e[-+]|inf)[-+()., \d∞?]*)*")
 
 
 def one_line(text: str) -> str:
@@ -25,14 +26,41 @@ def _lines(text: str) -> list[str]:
     return [one_line(line) for line in text.split("\n")]
 
 
-def _cells(rows: Iterable[Iterable[str]], escape: Callable[[str], str]) -> list[list[str]]:
-    return [[escape(cell) for cell in row] for row in rows]
+def _spanned(table: Table, join: Callable[[str, str, int], str]) -> list[str]:
+    """The header, with each spanner joined to the first heading under it. `join` also takes that column's width."""
+    header, at = list(table.header), table.labels
+    for text, span in table.spanners:
+        header[at] = join(one_line(text), header[at], table.widths[at])
+        at += span
+    return header
 
 
-def _tabulate(table: Table, escape: Callable[[str], str], style: str) -> str:
-    header, *rows = _cells((table.header, *table.rows, *table.footer), escape)
-    align = ["left" if column < table.labels else "right" for column in range(len(header))]
-    return str(tabulate(rows, header, tablefmt=style, disable_numparse=True, colalign=align if rows else None))
+def _tabulate(table: Table, header: list[str], escape: Callable[[str], str], indent: str, style: str) -> str:
+    rows = [[escape(cell) for cell in row] for row in (*table.rows, *table.footer)]
+    for at in table.indented:
+        rows[at][0] = indent + rows[at][0]
+    align = ["left" if column < table.labels else "right" for column in range(len(header))] if rows else None
+    heads = list(map(escape, header))
+    return str(tabulate(rows, heads, style, disable_numparse=True, colalign=align, preserve_whitespace=table.wraps))
+
+
+def _title(table: Table) -> str:
+    return table.caption + " (continued)" * table.continued if table.caption else table.title
+
+
+def _text_table(table: Table) -> str:
+    header = _spanned(table, lambda text, head, width: f"{textwrap.fill(text, width + 2)}\n{head}")
+    escape = one_line
+    if table.wraps:
+        tallest = max(head.count("\n") for head in header)
+        header = ["\n" * (tallest - head.count("\n")) + head for head in header]
+        rows = tuple((textwrap.fill(one_line(label), LABEL_WIDTH + 8), *cells) for label, *cells in table.rows)
+        table, escape = replace(table, rows=rows), lambda text: "\n".join(_lines(text))
+    lines = [line.rstrip() for line in _tabulate(table, header, escape, "  ", "simple").split("\n")]
+    if table.footer:
+        lines.insert(-len(table.footer), next(line for line in lines if line.startswith("--") and not line.strip("- ")))
+    title = [_wrap(_title(table))] if _title(table) else []
+    return "\n".join([*title, *lines, *(_wrap(note, "", "  ") for note in table.notes)])
 
 
 def _wrap(text: str, first: str = "", rest: str = "") -> str:
@@ -67,11 +95,7 @@ def _text(block: Block) -> str:
         case Items(items):
             return _text_items(items)
         case Table():
-            lines = _tabulate(block, one_line, "simple").split("\n")
-            if block.footer:
-                lines.insert(-len(block.footer), lines[1])
-            title = [_wrap(block.title)] if block.title else []
-            return "\n".join([*title, *(line.rstrip() for line in lines), *(_wrap(n, "", "  ") for n in block.notes)])
+            return _text_table(block)
 
 
 def _markdown_escape(text: str) -> str:
@@ -90,8 +114,9 @@ def _markdown(block: Block) -> str:
         case Items(items):
             return "\n".join(f"- **{escape(item.label)}**: {escape(' '.join(item.text.split()))}" for item in items)
         case Table():
-            title = [f"**{escape(block.title)}**"] if block.title else []
-            return "\n\n".join([*title, _tabulate(block, escape, "pipe"), *map(escape, block.notes)])
+            title = [f"**{escape(_title(block))}**"] if _title(block) else []
+            header = _spanned(block, lambda text, head, _: f"{text}: {head}")
+            return "\n\n".join([*title, _tabulate(block, header, escape, "&emsp;", "pipe"), *map(escape, block.notes)])
 
 
 _GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau phi chi psi omega"
@@ -109,25 +134,75 @@ _LATEX = {
     "\N{MINUS SIGN}": "$-$",
     "\N{LESS-THAN OR EQUAL TO}": r"$\leq$",
     "\N{GREATER-THAN OR EQUAL TO}": r"$\geq$",
+    "∞": r"$\infty$",
+    "\N{THIN SPACE}": r"\,",
     # pdflatex has no Greek outside mathematics.
     **{
         unicodedata.lookup(f"GREEK SMALL LETTER {name.replace('lambda', 'lamda')}"): f"$\\{name}$"
         for name in _GREEK.split()
     },
+    **{
+        unicodedata.lookup(f"GREEK CAPITAL LETTER {name.replace('Lambda', 'Lamda')}"): f"$\\{name}$"
+        for name in ("Gamma", "Delta", "Theta", "Lambda", "Xi", "Pi", "Sigma", "Phi", "Psi", "Omega")
+    },
 }
 
 
 def _latex_escape(text: str) -> str:
-    escaped = unicodedata.normalize("NFC", one_line(text)).translate(str.maketrans(_LATEX))
+    parts = MARKS.split(unicodedata.normalize("NFC", one_line(text)))
+    escaped = "".join(
+        rf"\textsuperscript{{{mark_letters(part)}}}" if at % 2 else part.translate(str.maketrans(_LATEX))
+        for at, part in enumerate(parts)
+    )
     return re.sub(r"-(?=-)", "-{}", escaped)
 
 
-def _latex_rows(rows: Iterable[tuple[str, ...]], labels: int) -> list[str]:
-    def cell(column: int, text: str) -> str:
-        numeric = column >= labels and _NUMERIC.fullmatch(text)
-        return _latex_escape(text).replace("-", "$-$").replace("inf", r"$\infty$") if numeric else _latex_escape(text)
+def _latex_number(text: str) -> str:
+    escaped = _latex_escape(text)
+    numeric = _NUMERIC.fullmatch(MARKS.sub("", text))
+    return re.sub(r"(?<!\\)inf", r"$\\infty$", escaped.replace("-", "$-$")) if numeric else escaped
 
-    return [" & ".join(cell(column, text) for column, text in enumerate(row)) + r" \\" for row in rows]
+
+def _latex_stack(lines: Sequence[str], align: str) -> str:
+    joined = r"\\".join(lines)
+    return rf"\begin{{tabular}}[{align}]{{@{{}}c@{{}}}}{joined}\end{{tabular}}" if len(lines) > 1 else joined
+
+
+def _latex_table(table: Table) -> str:
+    escape, labels = _latex_escape, table.labels
+    folded = table.wraps and any(len(row[0]) + 2 > LABEL_WIDTH for row in table.rows)
+
+    def line(row: Sequence[str], at: int = -1, align: str = "t") -> str:
+        write = escape if align == "b" else _latex_number
+        numbers = [_latex_stack(list(map(write, c.split("\n") if table.wraps else [c])), align) for c in row[labels:]]
+        start = r"\raggedright\hangindent=2em " * folded + r"\quad " * (at in table.indented)
+        return start + " & ".join([*map(escape, row[:labels]), *numbers]) + r" \\"
+
+    spanners, rules, start = [], [], labels
+    for text, span in table.spanners:
+        lines = textwrap.wrap(one_line(text), sum(table.widths[start : start + span]) + 2, break_long_words=False)
+        spanners.append(rf" & \multicolumn{{{span}}}{{c}}{{{_latex_stack(list(map(escape, lines)), 'b')}}}")
+        rules.append(rf"\cmidrule(lr){{{start + 1}-{start + span}}}")
+        start += span
+    size = r"\footnotesize\setlength{\tabcolsep}{3pt}" if table.width > _LATEX_WIDTH else ""
+    first = rf"p{{{LABEL_WIDTH * 0.42:.0f}em}}" if folded else "l" * labels
+    lines = [
+        *([rf"\noindent\textbf{{{escape(table.title)}}}\par\nopagebreak\smallskip"] if table.title else []),
+        rf"{{{size}\noindent\begin{{tabular}}{{{first}{'rc'[table.wraps] * (len(table.header) - labels)}}}",
+        r"\toprule",
+        *(["".join(spanners) + r" \\", "".join(rules)] if spanners else []),
+        line(table.header, align="b"),
+        r"\midrule",
+        *(line(row, at) for at, row in enumerate(table.rows)),
+        *([r"\midrule", *map(line, table.footer)] if table.footer else []),
+        r"\bottomrule",
+        r"\end{tabular}\par}\smallskip",
+        *(rf"{{\footnotesize\noindent {escape(note)}\par}}" for note in table.notes),
+    ]
+    if not table.caption:
+        return "\n".join([*lines, r"\medskip"])
+    caption = r"\addtocounter{table}{-1}" * table.continued + rf"\caption{{{escape(_title(table))}}}\smallskip"
+    return "\n".join([r"\begin{table}[htbp]", caption, *lines, r"\end{table}"])
 
 
 def _latex(block: Block) -> str:
@@ -139,29 +214,32 @@ def _latex(block: Block) -> str:
             return escape(text)
         case Items(items):
             return "\n".join(rf"\noindent\textbf{{{escape(item.label)}}} {escape(item.text)}\par" for item in items)
-        case Table(header, rows, labels, footer, title, notes):
-            size = r"\footnotesize\setlength{\tabcolsep}{3pt}" if block.width > _LATEX_WIDTH else ""
-            lines = [
-                *([rf"\noindent\textbf{{{escape(title)}}}\par\nopagebreak\smallskip"] if title else []),
-                rf"{{{size}\noindent\begin{{tabular}}{{{'l' * labels}{'r' * (len(header) - labels)}}}",
-                r"\toprule",
-                *_latex_rows([header], len(header)),
-                r"\midrule",
-                *_latex_rows(rows, labels),
-                *([r"\midrule", *_latex_rows(footer, labels)] if footer else []),
-                r"\bottomrule",
-                r"\end{tabular}\par}\smallskip",
-                *(rf"{{\footnotesize\noindent {escape(note)}\par}}" for note in notes),
-                r"\medskip",
-            ]
-            return "\n".join(lines)
+        case Table():
+            return _latex_table(block)
 
 
-def _html_rows(rows: Iterable[tuple[str, ...]], labels: int, tag: str = "td") -> str:
-    def cell(column: int, text: str) -> str:
-        return f'<{tag} style="text-align:{"left" if column < labels else "right"}">{html.escape(text)}</{tag}>'
+def _html_table(table: Table) -> str:
+    def line(row: Sequence[str], at: int = -1, tag: str = "td") -> str:
+        first = "left;padding-left:2em" if at in table.indented else "left"
+        aligns = [first] * table.labels + ["center" if table.wraps else "right"] * (len(row) - table.labels)
+        texts = (html.escape(text).replace("\n", "<br>" if table.wraps else " ") for text in row)
+        cells = (f'<{tag} style="text-align:{a}">{text}</{tag}>' for a, text in zip(aligns, texts, strict=True))
+        return f"<tr>{''.join(cells)}</tr>"
 
-    return "".join(f"<tr>{''.join(cell(column, text) for column, text in enumerate(row))}</tr>" for row in rows)
+    spanners = "".join(
+        f'<th colspan="{span}" style="text-align:center;white-space:normal">{html.escape(text)}</th>'
+        for text, span in table.spanners
+    )
+    return (
+        (f'<p class="title"><b>{html.escape(table.title)}</b></p>' if table.title else "")
+        + '<div style="overflow-x:auto"><table>'
+        + (f"<caption>{html.escape(_title(table))}</caption>" if table.caption else "")
+        + f"<thead>{f'<tr><th></th>{spanners}</tr>' if spanners else ''}{line(table.header, tag='th')}</thead>"
+        + f"<tbody>{''.join(line(row, at) for at, row in enumerate(table.rows))}</tbody>"
+        + (f"<tfoot>{''.join(map(line, table.footer))}</tfoot>" if table.footer else "")
+        + "</table></div>"
+        + "".join(f'<p class="note"><small>{html.escape(note)}</small></p>' for note in table.notes)
+    )
 
 
 def _html_item(item: Item) -> str:
@@ -178,15 +256,8 @@ def _html(block: Block) -> str:
             return f"<p>{html.escape(text)}</p>"
         case Items(items):
             return f"<dl>{''.join(map(_html_item, items))}</dl>"
-        case Table(header, rows, labels, footer, title, notes):
-            return (
-                (f'<p class="title"><b>{html.escape(title)}</b></p>' if title else "")
-                + f'<div style="overflow-x:auto"><table><thead>{_html_rows([header], labels, "th")}</thead>'
-                + f"<tbody>{_html_rows(rows, labels)}</tbody>"
-                + (f"<tfoot>{_html_rows(footer, labels)}</tfoot>" if footer else "")
-                + "</table></div>"
-                + "".join(f'<p class="note"><small>{html.escape(note)}</small></p>' for note in notes)
-            )
+        case Table():
+            return _html_table(block)
 
 
 _FRAMES = {

@@ -39,7 +39,7 @@ def _rows_in_words(rows: Rows) -> Iterator[Item]:
         yield Item("Dropped", f"{rows.dropped_total:,} for a missing value in another column ({causes})", "alert")
 
 
-def _errors_in_words(record: Summary) -> str:
+def errors_in_words(record: Summary) -> str:
     words = "robust (sandwich)" if record.vcov_kind == "robust" else "from the model's information"
     if record.rows.clusters:
         words += f", {record.rows.clusters:,} clusters"
@@ -58,7 +58,7 @@ def _description(record: Summary) -> Items:
         event = f"; the event is {record.response} = {record.event}" if record.event is not None else ""
         items.append(Item("Family", f"{record.family}, {record.link} link{event}"))
     items += [Item("Assumes", record.assumption), *_rows_in_words(record.rows)]
-    items.append(Item("Std. errors", _errors_in_words(record)))
+    items.append(Item("Std. errors", errors_in_words(record)))
     return Items(tuple(items))
 
 
@@ -201,6 +201,12 @@ def summary_blocks(record: Summary, bootstrap: BootstrapResults | None = None) -
     if record.checks:
         blocks += [Heading("Checks"), _checks(record)]
     return blocks
+
+
+def selection_notes(record: Summary) -> list[str]:
+    """What the intervals of a penalized fit leave out."""
+    kept = ", except for terms in keep=, whose confounders were retained" if "keep=" in record.formula else ""
+    return [f"Standard errors and intervals take the selected terms as given{kept}."] if record.selection else []
 
 
 def caution_notes(cautions: Cautions) -> list[str]:

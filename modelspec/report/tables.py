@@ -13,7 +13,7 @@ from modelspec.report.document import Block, Item, Items, Paragraph, Table, numb
 from modelspec.report.paging import Cells, Grid
 from modelspec.report.render import render
 from modelspec.report.serializing import to_csv, to_json
-from modelspec.report.summary import caution_notes
+from modelspec.report.summary import caution_notes, selection_notes
 from modelspec.results.answers import SensitivityCurve
 from modelspec.results.comparison import ComparisonResults
 from modelspec.results.summary import Summary
@@ -78,24 +78,20 @@ def _facts(comparison: ComparisonResults) -> Cells:
     return facts
 
 
-def _selected(record: Summary) -> list[str]:
-    return ["Standard errors and intervals take the selected terms as given."] if record.selection else []
-
-
 def _cautions(comparison: ComparisonResults, name: str) -> list[str]:
     if name in comparison.errors:
         return [f"Failed: {comparison.errors[name].splitlines()[0]}"]
     record = comparison.records[name]
-    return [*caution_notes(record.cautions), *_selected(record)]
+    return [*caution_notes(record.cautions), *selection_notes(record)]
 
 
 def _regressions(comparison: ComparisonResults) -> dict[str, frozenset[str]]:
     return {name: frozenset(record.terms) for name, record in comparison.records.items()}
 
 
-def scales(comparison: ComparisonResults) -> tuple[str, ...]:
+def scales(records: Iterable[Summary]) -> tuple[str, ...]:
     """A caution, when the models' coefficients are not in the same units."""
-    if len({record.scale for record in comparison.records.values()}) < 2:
+    if len({record.scale for record in records}) < 2:
         return ()
     return ("The models differ in their outcome, link or event, so their coefficients are not on one scale.",)
 
@@ -109,7 +105,9 @@ def estimates(comparison: ComparisonResults, style: str) -> list[Block]:
         return grouped({name: _cautions(comparison, name) for name in names})
 
     grid = Grid({name: cells.get(name, {}) for name in comparison.names}, _regressions(comparison), _facts(comparison))
-    return grid.tables(style, "Estimates (standard errors)", notes, (*scales(comparison), *comparison.notes))
+    return grid.tables(
+        style, "Estimates (standard errors)", notes, (*scales(comparison.records.values()), *comparison.notes)
+    )
 
 
 def bootstrap(comparison: ComparisonResults, style: str) -> list[Block]:
@@ -124,7 +122,7 @@ def bootstrap(comparison: ComparisonResults, style: str) -> list[Block]:
                 said[name].append(f"Replicates with no finite estimate: {faults}.")
             said[name] += runs[name].shortfall(comparison.level)
             if not runs[name].replicates.reselected:
-                said[name] += _selected(comparison.records[name])
+                said[name] += selection_notes(comparison.records[name])
         return grouped(said)
 
     title = (
@@ -189,7 +187,7 @@ def effects(comparison: ComparisonResults, style: str) -> list[Block]:
     return Grid(_cells(table, "quantity", _with_interval), _regressions(comparison)).tables(
         style,
         f"Average effects ({percent(comparison.level)} Wald intervals)",
-        lambda names: grouped({n: [*_doubts(comparison, n), *_selected(comparison.records[n])] for n in names}),
+        lambda names: grouped({n: [*_doubts(comparison, n), *selection_notes(comparison.records[n])] for n in names}),
         last,
     )
 

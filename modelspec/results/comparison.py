@@ -12,6 +12,23 @@ from modelspec.results.answers import SensitivityCurve
 from modelspec.results.bootstrap import BootstrapResults
 from modelspec.results.provenance import Provenance
 from modelspec.results.summary import Summary, regression
+from modelspec.results.supplements import Supplement
+
+MOST_DIGITS = 12
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """The arguments of `Comparison.table`, or a model file's [table]. Empty `terms` or `models` stand for all."""
+
+    exponentiate: bool = False
+    labels: dict[str, str] = field(default_factory=dict)
+    digits: int | None = None
+    pvalues: bool = True
+    caption: str | None = None
+    terms: tuple[str, ...] = ()
+    models: dict[str, str] = field(default_factory=dict)  # each one's heading, by its name
+    intervals: str = "wald"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +46,7 @@ class ModelResult:
     profiles: dict[str, pd.DataFrame] = field(default_factory=dict)
     unanswered: dict[str, str] = field(default_factory=dict)  # why, by question
     warnings: tuple[str, ...] = ()
+    supplements: tuple[Supplement, ...] = ()  # the answers that are tables of their own
 
 
 def with_bootstrap(params: pd.DataFrame, bootstrap: BootstrapResults | None, level: float) -> pd.DataFrame:
@@ -56,6 +74,7 @@ class ComparisonResults:
     notes: tuple[str, ...]
     provenance: Provenance
     bootstraps: Mapping[str, BootstrapResults]
+    table_options: TableOptions | None = field(default=None, kw_only=True)
 
     @property
     def names(self) -> list[str]:

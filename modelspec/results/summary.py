@@ -10,6 +10,7 @@ from modelspec.checks.verdicts import Check
 from modelspec.estimation.records import Selection
 from modelspec.inference.criteria import Criteria
 from modelspec.inference.distributions import Test, wald_columns
+from modelspec.results.coding import Coding
 from modelspec.results.estimates import Estimates, Rows
 from modelspec.results.supplements import Supplement, Supplemented
 from modelspec.results.uncertainty import Uncertainty
@@ -112,6 +113,7 @@ class Summary:
     selection: Selection | None
     weighting: WeightHistograms | None
     roots: pd.DataFrame | None  # term, then one column per root; the last row is the effective sample size
+    coding: Coding
     supplements: tuple[Supplement, ...] = ()
 
     @property
@@ -176,5 +178,6 @@ def summarize(fit: Uncertainty, level: float = 0.95) -> Summary:
         selection=fit.selection,
         weighting=WeightHistograms.of(fit),
         roots=_roots(fit),
+        coding=Coding.of(fit.model.design),
         supplements=tuple(fit._supplements(level)) if isinstance(fit, Supplemented) else (),
     )

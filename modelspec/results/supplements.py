@@ -8,7 +8,7 @@ import pandas as pd
 
 @dataclass(frozen=True, eq=False)
 class Supplement:
-    """A titled table of plain columns, each all text or all numbers. Its index is not kept, and it holds no row of data.
+    """A titled table of plain columns, each all text or all numbers. It keeps no index, and holds no row of data.
 
     Text columns lead. A column called estimate, se, lower or upper is shown to the precision of its row's `se`, pvalue
     as a p-value, and share as a percentage; a column of whole numbers is shown as counts.

@@ -47,7 +47,7 @@ def mistake_error(source: Source, mistakes: Iterable[Mistake]) -> UsageError:
 
 
 def _unknown_key(section: str | None, name: str) -> str:
-    home = next((home for home in (None, "data", "bootstrap") if name in SECTIONS[home].model_fields), "")
+    home = next((home for home in (None, "data", "bootstrap", "table") if name in SECTIONS[home].model_fields), "")
     if home is None:
         return f"{name} does not belong in [{section}]. Move it to the top of the file, above every [section]."
     if home:
@@ -98,6 +98,16 @@ def _formula_mistakes(key: Key, formula: str) -> Iterator[Mistake]:
         yield Mistake(key, str(error))
 
 
+def _table_mistakes(content: Content) -> Iterator[Mistake]:
+    if content.table is None:
+        return
+    for name in content.table.models:
+        if name not in content.models:
+            yield Mistake(("table", "models"), f"There is no model {name!r}. {suggest(name, content.models, 'models')}")
+    if content.table.intervals == "bootstrap" and content.bootstrap is None:
+        yield Mistake(("table", "intervals"), "There is no bootstrap. Add the section [bootstrap].")
+
+
 def _mistakes(content: Content, formulas: Mapping[str, str]) -> Iterator[Mistake]:
     if content.data.path and content.data.example:
         yield Mistake(("data", "example"), "Give a path or an example, not both.")
@@ -105,6 +115,7 @@ def _mistakes(content: Content, formulas: Mapping[str, str]) -> Iterator[Mistake
         yield Mistake(("data", "path"), "A backslash between double quotes is an escape. Write the path with /.")
     if content.reference is not None and content.reference not in formulas:
         yield Mistake(("reference",), f"There is no such model. {suggest(content.reference, formulas, 'models')}")
+    yield from _table_mistakes(content)
     if content.base is not None and not _has_regression(content.base):
         yield Mistake(("base",), 'It must start with a regression, such as "y ~ age + treatment".')
         return

@@ -11,10 +11,14 @@ from modelspec.api.analysis import Effect, Questions
 from modelspec.api.common_rows import Bound, bind_all, columns_named
 from modelspec.api.comparing import Plan, carry_out, warn_about
 from modelspec.api.comparison import Comparison
+from modelspec.api.table import table_options
 from modelspec.backends.runtime.progress import working
 from modelspec.errors import ModelspecError, require_path, warn
 from modelspec.grammar.mistakes import suggest
 from modelspec.report.folder import output
+from modelspec.report.publication import no_ratio
+from modelspec.results.coding import Coding, term_name
+from modelspec.results.comparison import TableOptions
 from modelspec.results.provenance import Provenance, describe
 from modelspec.study.model_file import Mistake, ModelFile, mistake_error, read_model_file
 from modelspec.study.sources import EXAMPLE, is_file, read_source
@@ -53,6 +57,22 @@ class Study:
                 if name not in known:
                     message = f"No model's regression has the {noun} `{name}`. {suggest(name, known, noun + 's')}"
                     yield Mistake((key, position), message)
+        yield from self._table_mistakes()
+
+    def _table_mistakes(self) -> Iterator[Mistake]:
+        if (table := self.file.content.table) is None:
+            return
+        designs = {name: self.bound.models[name].design for name in table.models or self.bound.models}
+        codings = {name: Coding.of(design) for name, design in designs.items()}
+        for name, design in designs.items():
+            if table.exponentiate and codings[name].ratio is None:
+                outcome = design.spec.outcome
+                message = no_ratio(name, outcome.family, outcome.link, outcome.response.label)
+                yield Mistake(("table", "exponentiate"), message)
+        terms = list(dict.fromkeys(term_name(pieces) for c in codings.values() for pieces in c.pieces.values()))
+        for term in table.terms:
+            if term not in terms:
+                yield Mistake(("table", "terms"), f"No model has the term `{term}`. {suggest(term, terms, 'terms')}")
 
 
 def _source(path: Path, file: ModelFile) -> Any:
@@ -97,7 +117,8 @@ def _plan(study: Study) -> Plan:
         content.level,
         content.vcov,
     )
-    plan = Plan(questions, content.reference, title=content.title or study.path.stem)
+    table = None if content.table is None else table_options(TableOptions(), **content.table.model_dump())
+    plan = Plan(questions, content.reference, title=content.title or study.path.stem, table=table)
     return dataclasses.replace(plan, **content.bootstrap.model_dump()) if content.bootstrap else plan
 
 

@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat
 
+from modelspec.results.comparison import MOST_DIGITS
+
 MOST_MODELS = 200
 MOST_REPLICATES = 1_000_000
 MOST_VALUES = 200
@@ -54,6 +56,29 @@ class Resampling(Section):
     reselect: bool = Field(default=False, description="true or false")
 
 
+def _headings(value: Any) -> Any:
+    return (
+        {name: name for name in value} if isinstance(value, list) and all(isinstance(n, str) for n in value) else value
+    )
+
+
+class Publishing(Section):
+    """[table]: the arguments of `Comparison.table`."""
+
+    exponentiate: bool = Field(default=False, description="true or false")
+    labels: dict[str, str] = Field(default={}, description='names with their labels, such as { age = "Age, years" }')
+    digits: int | None = Field(
+        default=None, ge=0, le=MOST_DIGITS, description=f"a whole number from 0 to {MOST_DIGITS}"
+    )
+    pvalues: bool = Field(default=True, description="true or false")
+    caption: str | None = Field(default=None, description="text in quotes")
+    terms: Annotated[list[str], _listed()] = Field(default=[], description='a list of terms, such as ["arm", "age"]')
+    models: Annotated[dict[str, str], BeforeValidator(_headings)] = Field(
+        default={}, description='a list of models, or their names with headings, such as { cc = "Complete cases" }'
+    )
+    intervals: Literal["wald", "bootstrap"] = Field(default="wald", description='"wald" or "bootstrap"')
+
+
 class EffectEntry(Section):
     """One item of `effects`."""
 
@@ -98,6 +123,7 @@ class Content(Section):
     bootstrap: Resampling | None = Field(
         default=None, description="a section: [bootstrap], and under it replicates = 1000"
     )
+    table: Publishing | None = Field(default=None, description="a section: [table], and under it exponentiate = true")
     models: dict[str, str] = Field(
         min_length=1,
         max_length=MOST_MODELS,
@@ -109,6 +135,7 @@ SECTIONS: dict[str | None, type[Section]] = {
     None: Content,
     "data": Data,
     "bootstrap": Resampling,
+    "table": Publishing,
     "effects": EffectEntry,
     "sensitivity": SensitivityEntry,
 }

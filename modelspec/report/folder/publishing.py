@@ -19,6 +19,10 @@ from modelspec.report import tables
 from modelspec.report.folder import output, saved
 from modelspec.report.page import report
 from modelspec.report.plots import gallery
+from modelspec.report.publication import Publication
+from modelspec.report.render import render
+from modelspec.report.serializing import to_csv
+from modelspec.report.word import to_docx
 from modelspec.results.comparison import ComparisonResults
 
 REPORT = "report.html"
@@ -63,6 +67,15 @@ def _images(drawings: gallery.Drawings, kind: str, formats: Sequence[str]) -> di
     return images
 
 
+def _publication(table: Publication) -> dict[str, bytes]:
+    """The table for a paper, in every format."""
+    styles = {"md": "markdown", "tex": "latex", "html": "html"}
+    texts = {end: render(table.tables(style), style) for end, style in styles.items()} | {"csv": to_csv(table.frame())}
+    texts["html"] = '<!DOCTYPE html><meta charset="utf-8">' + texts["html"]
+    files = {f"tables/table.{end}": text.encode() for end, text in texts.items()}
+    return files | {"tables/table.docx": to_docx(table.tables("word"))}
+
+
 def _documents(comparison: ComparisonResults) -> dict[str, bytes]:
     """The report, tables and plots, by relative path."""
     files = {
@@ -71,12 +84,14 @@ def _documents(comparison: ComparisonResults) -> dict[str, bytes]:
         if not getattr(comparison, table).empty
         for extension, style in _STYLES.items()
     }
+    if comparison.table_options is not None:
+        files |= _publication(Publication(comparison, comparison.table_options))
     owners: dict[str | None, gallery.Drawings] = {None: gallery.across_models(comparison)}
     owners |= {result.name: gallery.of_model(comparison, result) for result in comparison.results}
     pictures: dict[str | None, dict[str, bytes]] = {name: {} for name in owners}
     for name, drawings in owners.items():
         for kind in drawings:
-            images = _images(drawings, kind, ("svg", "png", "pdf") if kind == "forest" else ("svg",))
+            images = _images(drawings, kind, ("svg", "png", "pdf") if kind in ("forest", "table") else ("svg",))
             stem = kind if name is None else f"{_file_stem(comparison, name)}-{kind}"
             files |= {f"plots/{stem}.{extension}": image for extension, image in images.items()}
             pictures[name][kind] = images["svg"]

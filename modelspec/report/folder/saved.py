@@ -13,13 +13,13 @@ import xarray
 
 from modelspec.errors import DataError
 from modelspec.inference.bootstrap import Replicates
-from modelspec.report.folder import output
+from modelspec.report.folder import migration, output
 from modelspec.report.serializing import jsonable
 from modelspec.results.bootstrap import BootstrapResults
-from modelspec.results.comparison import ComparisonResults, ModelResult
+from modelspec.results.comparison import ComparisonResults, ModelResult, TableOptions
 from modelspec.results.provenance import Provenance
 
-VERSION = 1
+VERSION = 2
 RESULTS = "results.json"
 
 
@@ -46,6 +46,7 @@ class _Stored:
     models: tuple[ModelResult, ...]
     differences: pd.DataFrame
     bootstraps: dict[str, _StoredBootstrap]
+    table: TableOptions | None = None
 
 
 def _columns(frame: pd.DataFrame) -> dict[str, Any]:
@@ -107,6 +108,7 @@ def files(comparison: ComparisonResults, stems: Mapping[str, str]) -> dict[str, 
         comparison.results,
         comparison._differences,
         bootstraps,
+        comparison.table_options,
     )
     return contents | {RESULTS: pydantic.TypeAdapter(_Stored).dump_json(stored, indent=1, fallback=_columns) + b"\n"}
 
@@ -148,7 +150,9 @@ def read(path: Path) -> ComparisonResults:
                 f"{file} has format version {content['version']}, and this modelspec reads up to version {VERSION}. "
                 "Upgrade modelspec to load it."
             )
-        stored = pydantic.TypeAdapter(_Stored).validate_python(content)
+        stored = pydantic.TypeAdapter(_Stored).validate_python(
+            migration.from_version_1(content) if content["version"] == 1 else content
+        )
         cautions = {model.name: model.record.cautions for model in stored.models if model.record}
         bootstraps = {
             name: BootstrapResults(_restore(each, file.parent), _source=cautions[name])
@@ -159,5 +163,12 @@ def read(path: Path) -> ComparisonResults:
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise DataError(f"{file} does not hold saved modelspec results, or it is damaged.") from error
     return ComparisonResults(
-        stored.title, stored.level, stored.models, stored.differences, stored.notes, stored.provenance, bootstraps
+        stored.title,
+        stored.level,
+        stored.models,
+        stored.differences,
+        stored.notes,
+        stored.provenance,
+        bootstraps,
+        table_options=stored.table,
     )

@@ -12,8 +12,10 @@ from matplotlib.ticker import MaxNLocator
 from modelspec.report.document import interval, number, percent
 from modelspec.report.plots import canvas
 from modelspec.report.plots.canvas import ALERT, FAINT, MAIN, MUTED, label
+from modelspec.report.publication import Publication
 
 _MOST_SPREAD = 30
+_MOST_RATIO = 1e12
 _VERDICT: dict[str, Any] = {
     "ha": "center", "va": "center", "fontsize": 8.5, "style": "italic",
     "bbox": {"color": "white", "pad": 1},
@@ -43,16 +45,45 @@ def _bar(axes: Axes, height: float, lower: float, upper: float, colour: str, wid
             axes.plot(end, height, marker, color=colour, markersize=4, clip_on=False)
 
 
+def _holds_ratios(rows: pd.DataFrame) -> bool:
+    return "ratio" in rows and bool(rows["ratio"].eq(True).any())
+
+
+def _span(rows: pd.DataFrame) -> tuple[float, float]:
+    """The `limits` of a panel. Those of ratios are found on the log scale, and hold 1."""
+    if not _holds_ratios(rows):
+        return limits(rows)
+    logs = np.log(rows.filter(regex="estimate|lower$|upper$").astype(float).clip(1 / _MOST_RATIO, _MOST_RATIO))
+    low, high = np.exp(limits(pd.DataFrame(logs), around=0.0))
+    return float(low), float(high)
+
+
+def _log_axis(axes: Axes, low: float, high: float) -> None:
+    """Round ticks at about equal distances on the log scale."""
+    axes.set_xscale("log")
+    axes.minorticks_off()
+    if high / low < 4:
+        ticks = np.asarray(MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(low, high))
+    else:
+        stride = int(np.ceil(np.log10(high / low) / 4))
+        ticks = np.outer(10.0 ** (stride * np.arange(-5, 6)), [1, 2, 5] if high / low < 60 else [1]).ravel()
+    ticks = ticks[(low <= ticks) & (ticks <= high)]
+    axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+
+
 def _panel(axes: Axes, rows: pd.DataFrame, names: Sequence[str], span: tuple[float, float]) -> None:
     """Draw rows (indexed by name) at the heights of `names`."""
     axes.set(xlim=span, ylim=(len(names) - 0.4, -0.6))
     axes.set_yticks(range(len(names)), [label(name) for name in names])
     axes.tick_params(axis="y", length=0, pad=7, labelleft=axes.get_subplotspec().is_first_col())  # type: ignore[union-attr]
-    axes.xaxis.set_major_locator(MaxNLocator(4))
-    axes.ticklabel_format(axis="x", scilimits=(-3, 5), useOffset=False)
+    if ratio := _holds_ratios(rows):
+        _log_axis(axes, *span)
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.ticklabel_format(axis="x", scilimits=(-3, 5), useOffset=False)
     axes.spines["left"].set_visible(False)
     axes.grid(axis="y", color=FAINT, linewidth=0.6)
-    axes.axvline(rows["null"].max() if "null" in rows else 0, color=MUTED, linewidth=0.8, linestyle="--", zorder=1)
+    axes.axvline(float(ratio), color=MUTED, linewidth=0.8, linestyle="--", zorder=1)
     for name, row in rows.iterrows():
         height = names.index(str(name))
         objected = bool(row["objections"])
@@ -70,12 +101,15 @@ def _panel(axes: Axes, rows: pd.DataFrame, names: Sequence[str], span: tuple[flo
         _bar(axes, height, row["lower"], row["upper"], colour, 2)
         if "bootstrap_lower" in row:
             _bar(axes, height + 0.26, row["bootstrap_lower"], row["bootstrap_upper"], MUTED, 1)
-        marker, face = "x" if row["status"] == "zeroed" else "o", "white" if row["status"] == "weak" else colour
+        marker = {"zeroed": "x", "reference": "d"}.get(row["status"], "o")
+        face = "white" if row["status"] == "weak" else colour
         axes.plot(row["estimate"], height, marker, color=colour, markerfacecolor=face, markersize=6, zorder=3)
 
 
-def _key(rows: pd.DataFrame, level: float) -> str:
-    parts = [f"Estimates with {percent(level)} Wald intervals."]
+def _key(rows: pd.DataFrame, level: float, kind: str = "Wald") -> str:
+    parts = [f"Estimates with {percent(level)} {kind} intervals."]
+    if _holds_ratios(rows):
+        parts.append("Ratios are on a log axis.")
     if "bootstrap_lower" in rows:
         parts.append("Thin grey: bootstrap percentile interval.")
     if (rows["objections"] != "").any():
@@ -84,6 +118,8 @@ def _key(rows: pd.DataFrame, level: float) -> str:
         parts.append("Hollow: weakly determined.")
     if (rows["status"] == "zeroed").any():
         parts.append("Cross: set to 0 by the penalty.")
+    if (rows["status"] == "reference").any():
+        parts.append("Diamond: the reference level.")
     return " ".join(parts)
 
 
@@ -96,7 +132,12 @@ def _row_height(names: Sequence[str]) -> float:
 
 
 def across_models(
-    rows: pd.DataFrame, names: Sequence[str], level: float, terms: Sequence[str] | None, remark: str = ""
+    rows: pd.DataFrame,
+    names: Sequence[str],
+    level: float,
+    terms: Sequence[str] | None,
+    remark: str = "",
+    kind: str = "Wald",
 ) -> Figure:
     """A panel for each term and a line for each model. A model of `names` with no rows is marked as failed."""
     available = list(rows["term"].unique())
@@ -110,12 +151,20 @@ def across_models(
     for axes, term in zip(grid, chosen, strict=True):
         shown = rows[rows["term"] == term].set_index("model")
         shown = shown.reindex([*shown.index, *failed]).fillna({"status": "failed", "objections": ""})
-        _panel(axes, shown, names, limits(shown))
+        _panel(axes, shown, names, _span(shown))
         axes.set_title(label(term.replace(" (", "\n("), 26), fontsize=10.5, fontweight="bold")
     canvas.caption(
-        figure, _key(rows[rows["term"].isin(chosen)], level) + canvas.omitted(available, chosen) + f" {remark}".rstrip()
+        figure,
+        _key(rows[rows["term"].isin(chosen)], level, kind) + canvas.omitted(available, chosen) + f" {remark}".rstrip(),
     )
     return figure
+
+
+def _beside(axes: Axes, printed: Sequence[str]) -> None:
+    beside = axes.secondary_yaxis("right")
+    beside.set_yticks(range(len(printed)), printed)
+    beside.tick_params(length=0, labelsize=9)
+    beside.spines[:].set_visible(False)
 
 
 def across_terms(rows: pd.DataFrame, level: float, title: str) -> Figure:
@@ -139,10 +188,32 @@ def across_terms(rows: pd.DataFrame, level: float, title: str) -> Figure:
     _panel(axes, rows, names, (low - pad, high + pad))
     if apart:
         axes.set_xticks([0])
-    beside = axes.secondary_yaxis("right")
-    beside.set_yticks(range(len(names)), printed)
-    beside.tick_params(length=0, labelsize=9)
-    beside.spines[:].set_visible(False)
+    _beside(axes, printed)
     axes.set_title(label(title, 60), fontsize=10.5, fontweight="bold")
     canvas.caption(figure, _key(rows, level) + " Each line has its own scale." * apart)
+    return figure
+
+
+def of_publication(table: Publication) -> Figure:
+    """One model with a line for each row of its table, or several with a panel for each row. Ratios omit the baseline."""
+    ratio, level = table.options.exponentiate, table.comparison.level
+    kind = {"wald": "Wald", "bootstrap": "bootstrap percentile"}[table.options.intervals]
+    lines = [row for row in table.rows if row.pieces or not ratio] or table.rows
+    named = {f"{row.group}: {row.label}" if row.group else row.label: row for row in lines}
+    rows = table.frame().assign(ratio=ratio)
+    rows["term"] = rows["variable"].where(rows["level"] == "", rows["variable"] + ": " + rows["level"])
+    rows = rows[rows["term"].isin(named)]
+    measures = " or ".join(dict.fromkeys(map(table.measure, table.records)))
+    if len(table.headings) > 1:
+        estimated = rows["term"].isin(rows.loc[rows["status"] != "reference", "term"])
+        return across_models(
+            rows[estimated], list(table.headings.values()), level, None, f"Scale: {measures.lower()}.", kind
+        )
+    (name,), names = table.headings, list(named)
+    figure, (axes,) = canvas.panels(1, 6.4, _row_height(names) * len(names) + 0.9, margin=_margin(names))
+    rows = rows.set_index("term")
+    _panel(axes, rows, names, _span(rows) if ratio else limits(rows, around=0.0))
+    _beside(axes, [" ".join(table.cell(name, row)) for row in named.values()])
+    axes.set_xlabel(measures, fontsize=9)
+    canvas.caption(figure, _key(rows, level, kind))
     return figure

@@ -9,6 +9,7 @@ from modelspec.errors import UsageError
 from modelspec.report.plots import bootstrap as bootstrap_plots
 from modelspec.report.plots import canvas, forest
 from modelspec.report.plots import fit as plots
+from modelspec.report.publication import Publication
 from modelspec.report.tables import scales
 from modelspec.results.comparison import ComparisonResults, ModelResult
 
@@ -17,12 +18,14 @@ Drawings = dict[str, Callable[[], Figure]]
 
 def _forest(comparison: ComparisonResults, terms: Sequence[str] | None) -> Figure:
     rows = comparison.estimates.query("block in ['outcome', 'derived']")
-    return forest.across_models(rows, comparison.names, comparison.level, terms, " ".join(scales(comparison)))
+    return forest.across_models(
+        rows, comparison.names, comparison.level, terms, " ".join(scales(comparison.records.values()))
+    )
 
 
 def _effects(comparison: ComparisonResults, terms: Sequence[str] | None) -> Figure:
     rows = comparison.effects.rename(columns={"quantity": "term"})
-    rows = rows.assign(null=rows["term"].str.contains(r"\((?:risk |marginal )?(?:odds )?ratio\b").astype(float))
+    rows = rows.assign(ratio=rows["term"].str.contains(r"\((?:risk |marginal )?(?:odds )?ratio\b"))
     return forest.across_models(rows, list(rows["model"].unique()), comparison.level, terms)
 
 
@@ -31,6 +34,8 @@ def across_models(comparison: ComparisonResults, terms: Sequence[str] | None = N
     drawings: Drawings = {}
     if comparison.records:
         drawings["forest"] = partial(_forest, comparison, terms)
+    if (options := comparison.table_options) is not None:
+        drawings["table"] = lambda: forest.of_publication(Publication(comparison, options))
     if not comparison.effects.empty:
         drawings["effects"] = partial(_effects, comparison, terms)
     if curves := [(result.name, curve) for result in comparison.results for curve in result.sensitivity]:

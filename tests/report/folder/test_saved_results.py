@@ -47,7 +47,7 @@ def test_version_1_stays_readable(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda content: content | {"version": 2}, "format version 2.*Upgrade"),
+        (lambda content: content | {"version": 3}, "format version 3.*Upgrade"),
         (lambda content: content | {"format": "other"}, "does not hold saved modelspec results"),
         (lambda content: content | {"models": [{"name": 1}]}, "damaged"),
         (lambda content: content | {"differences": []}, "damaged"),
