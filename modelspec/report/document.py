@@ -4,7 +4,6 @@ import math
 import re
 from dataclasses import dataclass
 
-LABEL_WIDTH = 28
 _LETTERS, _RAISED = "abcdefghijkmnprstuvwxyz,", "ᵃᵇᶜᵈᵉᶠᵍʰⁱʲᵏᵐⁿᵖʳˢᵗᵘᵛʷˣʸᶻ\N{THIN SPACE}"
 MARKS = re.compile(f"([{_RAISED[:-1]}]+(?:{_RAISED[-1]}[{_RAISED[:-1]}]+)*)")
 
@@ -43,7 +42,7 @@ class Items:
 class Table:
     """Cells already formatted. The first `labels` columns hold text and the rest numbers; `footer` follows a rule.
 
-    A table that `wraps` is one for a paper: a line break in a cell is kept, and long labels and headings are folded.
+    A table with a `label_width` is one for a paper: longer labels are folded, and a line break in a cell is kept.
     """
 
     header: tuple[str, ...]
@@ -56,7 +55,12 @@ class Table:
     continued: bool = False  # it is a further part of the table before it
     spanners: tuple[tuple[str, int], ...] = ()  # above the header of the numbers: a heading and the columns under it
     indented: frozenset[int] = frozenset()  # positions in `rows`
-    wraps: bool = False
+    label_width: int | None = None
+
+    @property
+    def wraps(self) -> bool:
+        """Whether it has a `label_width`."""
+        return self.label_width is not None
 
     @property
     def widths(self) -> list[int]:
@@ -64,7 +68,7 @@ class Table:
         rows = ([heading + "  " * (not self.wraps) for heading in self.header], *self.rows, *self.footer)
         columns = zip(*rows, strict=True)
         widths = [max(len(line) for cell in column for line in cell.split("\n")) for column in columns]
-        return [min(widths[0] + 2, LABEL_WIDTH), *widths[1:]] if self.wraps else widths
+        return [min(widths[0] + 2, self.label_width), *widths[1:]] if self.label_width else widths
 
     @property
     def width(self) -> int:

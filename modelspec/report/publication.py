@@ -1,7 +1,9 @@
 """The table for a paper: labelled rows, a column of estimates with intervals for each model, and footnotes."""
 
+import itertools
 import math
 import re
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -216,15 +218,16 @@ class Publication:
         if any(record.family == "ordinal" for record in records):
             yield "A ratio above 1 favours the higher categories."
         if any(len(row.pieces) > 1 for row in rows):
-            yield "For a product of variables the entry is a ratio of ratios, and theirs hold at the other's baseline."
+            yield "A product's entry is a ratio of ratios."
+            yield "The entry of a variable in a product holds where the other is 0 or at its reference level."
         if any(piece.basis for row in rows for piece in row.pieces):
             yield "The terms of a polynomial or spline have a meaning only together."
         if any(piece.level is not None and piece.reference is None for pieces in coded for piece in pieces):
-            yield "Where a variable has no reference level, an entry holds within its level, and is no ratio to another."
+            yield "Where a variable has no reference level, an entry holds within its level and compares no levels."
 
     # Pages
 
-    def _table(self, names: Sequence[str], rows: Sequence[Row], stacked: bool) -> Table:
+    def _table(self, names: Sequence[str], rows: Sequence[Row], stacked: bool, label_width: int) -> Table:
         notes: dict[str, str] = {}
 
         def marks(sentences: Sequence[str]) -> str:
@@ -256,28 +259,38 @@ class Publication:
             for label, key in (("Rows", "total"), ("With the outcome", "observed"))
         )
         return Table(
-            line("", [(text.replace(" (", "\n(") if stacked else text, p) for text, p in header]),
+            line(
+                "",
+                [
+                    ("\n(".join(textwrap.fill(part, 15) for part in text.split(" (")) if stacked else text, p)
+                    for text, p in header
+                ],
+            ),
             tuple(body),
             footer=footer,
             notes=(*self._remarks(names, rows), *(f"{mark} {text}" for text, mark in notes.items())),
             caption=self.options.caption or "",
             spanners=() if single else tuple((name + mark, 1 + self.options.pvalues) for name, mark in heads),
             indented=frozenset(indented),
-            wraps=True,
+            label_width=label_width,
         )
+
+    def _rows_of(self, names: Sequence[str]) -> list[Row]:
+        return [row for row in self.rows if {*row.terms, *row.references} & {*names}] or self.rows
 
     def tables(self, style: str) -> list[Table]:
         """The fewest tables that each fit a page. Intervals go under their estimates if that saves one."""
         names = list(self.headings)
-        forms = ((count, stacked) for count in range(1, len(names) + 1) for stacked in (False, style != "markdown"))
-        for count, stacked in forms:
-            pages = [(part, self._table(part, self.rows, stacked)) for part in parts(names, count)]
+        forms = [(False, 44), (False, 28)] + [(True, 28), (True, 18)] * (style != "markdown")
+        for count, (stacked, width) in itertools.product(range(1, len(names) + 1), forms):
+            pages = [(part, self._table(part, self._rows_of(part), stacked, width)) for part in parts(names, count)]
             if all(table.width <= ROOM[style] for _, table in pages):
                 break
         tables = []
         for part, table in pages:  # LaTeX alone cannot break a table between pages
-            lines = len(table.rows) * (1 + stacked) if style == "latex" else 1
-            tables += [self._table(part, rows, stacked) for rows in parts(self.rows, -(-lines // _LINES_ON_A_PAGE))]
+            lines = sum(max(1 + ("\n" in "".join(row)), math.ceil(len(row[0]) / width)) for row in table.rows)
+            count = math.ceil(lines / _LINES_ON_A_PAGE) if style == "latex" else 1
+            tables += [self._table(part, rows, stacked, width) for rows in parts(self._rows_of(part), count)]
         return [replace(table, continued=position > 0) for position, table in enumerate(tables)]
 
 

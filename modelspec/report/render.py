@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from tabulate import tabulate
 
-from modelspec.report.document import LABEL_WIDTH, MARKS, Block, Heading, Item, Items, Paragraph, Table, mark_letters
+from modelspec.report.document import MARKS, Block, Heading, Item, Items, Paragraph, Table, mark_letters
 
 WIDTH = 100
 _LATEX_WIDTH = 68  # what the article class holds at its normal size
@@ -54,7 +54,7 @@ def _text_table(table: Table) -> str:
     if table.wraps:
         tallest = max(head.count("\n") for head in header)
         header = ["\n" * (tallest - head.count("\n")) + head for head in header]
-        rows = tuple((textwrap.fill(one_line(label), LABEL_WIDTH + 8), *cells) for label, *cells in table.rows)
+        rows = tuple((textwrap.fill(one_line(label), table.widths[0] + 8), *cells) for label, *cells in table.rows)
         table, escape = replace(table, rows=rows), lambda text: "\n".join(_lines(text))
     lines = [line.rstrip() for line in _tabulate(table, header, escape, "  ", "simple").split("\n")]
     if table.footer:
@@ -170,12 +170,13 @@ def _latex_stack(lines: Sequence[str], align: str) -> str:
 
 def _latex_table(table: Table) -> str:
     escape, labels = _latex_escape, table.labels
-    folded = table.wraps and any(len(row[0]) + 2 > LABEL_WIDTH for row in table.rows)
+    folded = table.wraps and any(len(row[0]) + 2 > table.widths[0] for row in table.rows)
 
     def line(row: Sequence[str], at: int = -1, align: str = "t") -> str:
         write = escape if align == "b" else _latex_number
         numbers = [_latex_stack(list(map(write, c.split("\n") if table.wraps else [c])), align) for c in row[labels:]]
-        start = r"\raggedright\hangindent=2em " * folded + r"\quad " * (at in table.indented)
+        start = rf"\raggedright\hangindent={1 + (at in table.indented)}em " * (folded and bool(row[0]))
+        start += r"\quad " * (at in table.indented)
         return start + " & ".join([*map(escape, row[:labels]), *numbers]) + r" \\"
 
     spanners, rules, start = [], [], labels
@@ -185,7 +186,7 @@ def _latex_table(table: Table) -> str:
         rules.append(rf"\cmidrule(lr){{{start + 1}-{start + span}}}")
         start += span
     size = r"\footnotesize\setlength{\tabcolsep}{3pt}" if table.width > _LATEX_WIDTH else ""
-    first = rf"p{{{LABEL_WIDTH * 0.42:.0f}em}}" if folded else "l" * labels
+    first = rf"p{{{table.widths[0] * 0.45:.1f}em}}" if folded else "l" * labels
     lines = [
         *([rf"\noindent\textbf{{{escape(table.title)}}}\par\nopagebreak\smallskip"] if table.title else []),
         rf"{{{size}\noindent\begin{{tabular}}{{{first}{'rc'[table.wraps] * (len(table.header) - labels)}}}",

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from modelspec.grammar.mistakes import listing
+from modelspec.inference.covariance import DESCRIPTIONS
 from modelspec.report import document
 from modelspec.report.document import Block, Heading, Item, Items, Paragraph, Table, number, percent, sentence
 from modelspec.report.render import WIDTH, render
@@ -40,7 +41,8 @@ def _rows_in_words(rows: Rows) -> Iterator[Item]:
 
 
 def errors_in_words(record: Summary) -> str:
-    words = "robust (sandwich)" if record.vcov_kind == "robust" else "from the model's information"
+    """The kind of standard errors, and the design that they follow."""
+    words = DESCRIPTIONS[record.vcov_kind]
     if record.rows.clusters:
         words += f", {record.rows.clusters:,} clusters"
     if record.rows.strata:

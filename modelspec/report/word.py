@@ -17,7 +17,8 @@ from modelspec.report.document import MARKS, Table, mark_letters
 from modelspec.report.render import one_line
 
 _TEXT_WIDTH = 6.5  # inches
-_CHARACTER = 0.072  # inches, at 10 points
+_PADDING = 0.26
+_CHARACTER = 0.06  # inches, at 9 points and with room for a wider font than Times
 
 
 def _write(paragraph: Paragraph, text: str, points: float, bold: bool = False) -> None:
@@ -42,19 +43,19 @@ def _add(document: Document, table: Table) -> None:
     spanned = ("", *(text for name, span in table.spanners for text in (name, *[""] * (span - 1))))
     heads = [spanned, table.header] if table.spanners else [table.header]
     lines = [*heads, *table.rows, *table.footer]
-    widths = [_CHARACTER * width + 0.16 for width in table.widths]
-    scale = min(1.0, _TEXT_WIDTH / sum(widths))
+    widths = [_CHARACTER * width + _PADDING for width in table.widths]
+    widths[0] = max(1.0, min(widths[0], _TEXT_WIDTH - sum(widths[1:])))
     grid = document.add_table(len(lines), len(widths))
     grid.autofit = False
     for column, width in zip(grid.columns, widths, strict=True):
-        column.width = Inches(width * scale)
+        column.width = Inches(width)
     tops, bottoms = {0, len(lines) - len(table.footer)}, {len(heads) - 1, len(lines) - 1}
     for at, (row, texts) in enumerate(zip(grid.rows, lines, strict=True)):
         for name in ["cantSplit", *["tblHeader"] * (at < len(heads))]:  # the heading repeats on every page
             row._tr.get_or_add_trPr().append(OxmlElement(f"w:{name}"))
         cells = row.cells
         for cell, width in zip(cells, widths, strict=True):
-            cell.width = Inches(width * scale)
+            cell.width = Inches(width)
         if table.spanners and at == 0:
             ends = itertools.accumulate((span for _, span in table.spanners), initial=1)
             for start, end in itertools.pairwise(ends):
@@ -67,9 +68,9 @@ def _add(document: Document, table: Table) -> None:
                 paragraph.alignment = WD_ALIGN_PARAGRAPH.CENTER
             elif at - len(heads) in table.indented:
                 paragraph.paragraph_format.left_indent = Inches(0.15)
-            _write(paragraph, text, 10 if scale == 1 else 9, bold=at < len(heads))
+            _write(paragraph, text, 9, bold=at < len(heads))
     for note in table.notes:
-        _write(document.add_paragraph(), one_line(note), 8.5)
+        _write(document.add_paragraph(), one_line(note), 8)
     document.add_paragraph()
 
 

@@ -195,7 +195,7 @@ def across_terms(rows: pd.DataFrame, level: float, title: str) -> Figure:
 
 
 def of_publication(table: Publication) -> Figure:
-    """One model with a line for each row of its table, or several with a panel for each row. Ratios omit the baseline."""
+    """One model with a line for each row, or several with a panel for each row. Ratios omit the baseline."""
     ratio, level = table.options.exponentiate, table.comparison.level
     kind = {"wald": "Wald", "bootstrap": "bootstrap percentile"}[table.options.intervals]
     lines = [row for row in table.rows if row.pieces or not ratio] or table.rows
