@@ -33,12 +33,33 @@ class Coefficient:
 
 
 @dataclass(frozen=True)
+class Derived:
+    """A further row of the table: the coefficient at `first`, times that at `second` to a `power`."""
+
+    coefficient: Coefficient
+    first: int
+    second: int
+    power: int
+
+    def value(self, values: Array) -> Array:
+        """From the coefficients, (..., p) -> (...)."""
+        return np.asarray(values[..., self.first] * values[..., self.second] ** self.power)
+
+    def gradient(self, values: Array) -> Array:
+        """In the coefficients, (p,)."""
+        first, second, gradient = values[self.first], values[self.second], np.zeros(len(values))
+        gradient[[self.first, self.second]] = second**self.power, self.power * first * second ** (self.power - 1)
+        return gradient
+
+
+@dataclass(frozen=True)
 class Layout:
     """link(coefficients) = shift + basis · θ. A row of zeros in `basis` (p, P) is one that a penalty removed."""
 
     coefficients: tuple[Coefficient, ...]
     basis: Array
     shift: Array
+    derived: tuple[Derived, ...] = ()
 
     @staticmethod
     def join(layouts: Sequence["Layout"]) -> "Layout":

@@ -21,15 +21,24 @@ class Density(Protocol):
 
 @dataclass(frozen=True)
 class Linked:
-    """A family under a link. Its predictors are the linear one, and then each other parameter, transformed."""
+    """A family under a link. Its predictors are the linear one, and then each other parameter, transformed.
+
+    With `trials`, the response is a proportion of some number of trials, which follows it among the data.
+    """
 
     family: Family
     link: Link
+    trials: bool = False
 
     @property
     def size(self) -> int:
         """How many predictors it takes."""
         return 1 + len(self.family.transforms)
+
+    @property
+    def bounded(self) -> bool:
+        """Whether the predictor must stay below 0, as the log of a chance must."""
+        return self.family.support == "binary" and self.link.name == "log"
 
     def log(self, response: Any, predictors: Sequence[Any]) -> Any:
         """The log-density."""
@@ -75,9 +84,13 @@ class InTwoParts:
 
 @built_once
 def row_summand(density: Linked | Categorical) -> Summand:
-    """The log-density. Inputs: predictors, response."""
+    """The log-density. Inputs: predictors, response, and any trials."""
     predictors, response = [pt.dscalar() for _ in range(density.size)], pt.dscalar("y")
-    return Summand(density.log(response, predictors), predictors, [response])
+    if not (isinstance(density, Linked) and density.trials):
+        return Summand(density.log(response, predictors), predictors, [response])
+    trials = pt.dscalar("n")
+    ways = pt.gammaln(trials + 1) - pt.gammaln(trials * response + 1) - pt.gammaln(trials * (1 - response) + 1)
+    return Summand(trials * density.log(response, predictors) + ways, predictors, [response, trials])
 
 
 @built_once

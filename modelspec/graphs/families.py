@@ -9,6 +9,8 @@ import pytensor.tensor as pt
 
 from modelspec.graphs.links import TRANSFORMS, Link, Mean
 
+EDGE = 1e-6  # a log chance within this of 0 is a chance of 1
+
 
 @dataclass(frozen=True)
 class Family:
@@ -25,7 +27,7 @@ class Family:
     name: str
     log_density: Callable[..., Any]
     links: tuple[str, ...] = ("identity",)
-    support: Literal["binary", "real", "count", "positive"] = "real"
+    support: Literal["binary", "real", "count", "positive", "ordinal"] = "real"
     dispersion: str | None = None
     location: bool = False
     parameters: Mapping[str, str] = field(default_factory=dict, hash=False)
@@ -38,7 +40,12 @@ class Family:
 
 
 def _binomial(y: Any, mean: Mean, _: Any) -> Any:
-    return y * mean.log + (1 - y) * mean.log_complement
+    if mean.link.name != "log":
+        return y * mean.log + (1 - y) * mean.log_complement
+    # The log link lets a chance pass 1. A steep quadratic takes over at the edge, so that a solver can stop on it.
+    inside = pt.switch(mean.log < -EDGE, mean.log, -EDGE)
+    beyond = (mean.log - inside) / EDGE
+    return y * mean.log + (1 - y) * (pt.log(-pt.expm1(inside)) - beyond) - (1 - y + EDGE) * pt.square(beyond) / 2
 
 
 def _gaussian(y: Any, mean: Mean, sigma: Any) -> Any:
@@ -63,7 +70,7 @@ def _gamma(y: Any, mean: Mean, shape: Any) -> Any:
 
 
 FAMILIES = (
-    Family("binomial", _binomial, ("logit", "probit", "cloglog"), "binary"),
+    Family("binomial", _binomial, ("logit", "probit", "cloglog", "log"), "binary"),
     Family("gaussian", _gaussian, dispersion="sigma", location=True),
     Family("poisson", _poisson, ("log",), "count"),
     Family("negbinomial", _negbinomial, ("log",), "count", dispersion="alpha"),

@@ -9,7 +9,7 @@ import numpy as np
 import pytensor.tensor as pt
 
 from modelspec.backends.lowering.summand import Summand, built_once
-from modelspec.graphs.densities import Linked, row_summand
+from modelspec.graphs.densities import Linked, category_summand, row_summand
 from modelspec.graphs.links import Link, Mean
 
 
@@ -53,6 +53,34 @@ def weighted_density(density: Linked, link: Link) -> Summand:
     """The log-density over π. Inputs: the outcome's predictor, the propensity's, other parameters, the response."""
     own, weight = row_summand(density), inverse_propensity(link)
     return Summand(own.expression * weight.expression, [own.inputs[0], *weight.inputs], own.inputs[1:])
+
+
+@built_once
+def weighted(own: Summand, moving: int, weight: Summand) -> Summand:
+    """The product. Inputs: own's first `moving`, the weight's predictors, the rest of own's, the weight's data."""
+    predictors = [*own.inputs[:moving], *weight.predictors]
+    data = [*own.inputs[moving:], *weight.inputs[len(weight.predictors) :]]
+    return Summand(own.expression * weight.expression, predictors, data)
+
+
+@built_once
+def density_at_mean(density: Linked, link: Link) -> Summand:
+    """The log-density of another model's mean. Inputs: the predictor, that model's, other parameters, any trials."""
+    own, other = row_summand(density), pt.dscalar("eta")
+    trials = own.inputs[density.size + 1 :]
+    value = own.graph(*own.predictors, link.inverse(other), *trials)
+    return Summand(value, [own.predictors[0], other], [*own.predictors[1:], *trials])
+
+
+@built_once
+def category_by_chance(link: Link) -> Summand:
+    """A category's log-probability, times its probability under another model.
+
+    Inputs: its two predictors, the other model's two, and whether it has an upper and a lower cut point.
+    """
+    own, others = category_summand(link), pt.dscalars("upper", "lower")
+    chance = pt.exp(own.graph(*others, *own.inputs[2:]))
+    return Summand(own.expression * chance, [*own.predictors, *others], own.inputs[2:])
 
 
 @built_once

@@ -56,6 +56,8 @@ class Registry:
             if not family.links or not set(family.links) <= set(registry.links):
                 known = ", ".join(registry.links)
                 raise UsageError(f"The family {family.name} needs links from among {known}, or a Link of your own.")
+            if family.support == "ordinal" and family not in FAMILIES:
+                raise UsageError(f"The family {family.name} cannot be ordinal. Use family(ordinal) with your own Link.")
             if not set(family.parameters.values()) <= set(TRANSFORMS):
                 raise UsageError(f"The family {family.name} needs transforms from among {', '.join(TRANSFORMS)}.")
         return registry

@@ -1,29 +1,41 @@
 """Regressions by maximum likelihood on some rows: the complete-case method, and a part of every other."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from modelspec.backends.arrays import Array, standard_deviation
+from modelspec.backends.kernels.leverages import Leverages
 from modelspec.backends.kernels.objectives import Objective, Weighted
 from modelspec.backends.kernels.rows import Linear, RowSum
 from modelspec.backends.kernels.slots import Slot
+from modelspec.backends.kernels.stack import Block
+from modelspec.backends.lowering.summand import Summand
 from modelspec.design import Design, Table
 from modelspec.errors import DataError
 from modelspec.estimation.columns import Columns
 from modelspec.estimation.layout import Coefficient, Layout
 from modelspec.estimation.protocol import Estimator, Linearization, Traits
 from modelspec.graphs.densities import Categorical, Density, Linked, link_summand, mean_summand, row_summand
+from modelspec.graphs.families import EDGE
 from modelspec.graphs.likelihoods import Shape
+from modelspec.graphs.moments import category_by_chance, density_at_mean, weighted
 from modelspec.graphs.registry import Registry
 from modelspec.spec import Regression
 from modelspec.spec.vocabulary import MULTINOMIAL
+from modelspec.submodels.ordinal import CumulativeLink, Slopes
 
 _TRAITS = Traits(
     "Whether the outcome is observed does not depend on the outcome, given the regression's covariates.",
     likelihood="observed outcomes",
     maxima="one",
     complete_cases=True,
+)
+_ON_BOUNDARY = (
+    "under the log link some fitted chances reach 1, and Wald intervals do not hold on that boundary; for risk ratios, "
+    'use the logit link and fit.effect(kind="ratio")'
 )
 
 
@@ -52,7 +64,7 @@ class Likelihood(Estimator):
     """Σ_i w_i log p(response_i | x_i) over `rows`.
 
     θ holds the coefficients of `columns` in each of the density's `linear` predictors, and then its other parameters.
-    `centre` has been taken from the response.
+    `centre` has been taken from the response. With `trials`, the response is the proportion of them that succeed.
     """
 
     model: Regression
@@ -62,6 +74,7 @@ class Likelihood(Estimator):
     response: Array
     linear: int = 1
     centre: float = 0.0
+    trials: Array | None = None
 
     def predictors(self, start: int = 0, table: Table | None = None) -> list[Linear]:
         """The density's predictors on its rows, or on `table`, with its parameters from θ[start] on."""
@@ -71,7 +84,8 @@ class Likelihood(Estimator):
 
     def row_sum(self, start: int = 0) -> RowSum:
         """The log-likelihood of its rows, with its parameters from θ[start] on."""
-        return RowSum(row_summand(self.density), self.predictors(start), [self.response])
+        data = [self.response] if self.trials is None else [self.response, self.trials]
+        return RowSum(row_summand(self.density), self.predictors(start), data)
 
     def factor(self, start: int, rows: Table, nodes: Table, response: Array, *, by_row: bool) -> GridFactor:
         """Its density on a grid, for `response` in the data's units."""
@@ -96,6 +110,10 @@ class Likelihood(Estimator):
         scores[self.rows] = self.row_sum().scores(point)
         return Linearization(hessian, scores, -hessian)
 
+    def leverages(self, point: Array) -> Leverages:
+        """Each row's part of the Hessian."""
+        return self.row_sum().leverages(point, self.design.weights, self.rows)
+
 
 @dataclass(eq=False, kw_only=True)
 class Glm(Likelihood):
@@ -110,10 +128,25 @@ class Glm(Likelihood):
         return self.density.link.name == "identity"
 
     @property
+    def width(self) -> int:
+        """How many parameters, from the first, its score blocks determine: all but a dispersion."""
+        return self.columns.size
+
+    @property
+    def live(self) -> Array:
+        """Which of those have a column that repeats no others, (width,)."""
+        return np.pad(self.columns.live, (0, self.width - self.columns.size), constant_values=True)
+
+    @property
+    def rank(self) -> int:
+        """How many equations its score blocks have."""
+        return int(self.live.sum())
+
+    @property
     def safe_start(self) -> Array:
         """Its estimate, as a start for another method, unless that ran off."""
         ran_off = not self.solution.converged[0] or np.abs(self.solution.flat[0] @ self.solution.point[0]).max() > 0.1
-        return self.neutral if ran_off else np.asarray(self.solution.point[0])
+        return self.start if ran_off else np.asarray(self.solution.point[0])
 
     def means(self, point: Array, table: Table | None = None) -> Array:
         """The mean at θ of each of its rows, or of each row of `table`, in the data's units."""
@@ -126,13 +159,15 @@ class Glm(Likelihood):
             return np.ones(len(self.rows))
         point = self.safe_start
         arguments = self.columns.linear(0)(point[None])[0], *point[self.columns.size :], self.means(point)
-        curves = np.broadcast_to(row_summand(self.density)(((0, 0),), *arguments)[0], len(self.rows))
+        total = self.row_sum()
+        curves = np.broadcast_to(total.summand(((0, 0),), *arguments, *total.data[1:])[0], len(self.rows))
         return np.where(np.isfinite(curves), np.abs(curves), 0.0)
 
     def events(self) -> float:
         """The units with the rarer value of a binary outcome, or with a count above zero. Else infinite."""
         counts, support = self.design.counts[self.rows], self.density.family.support
-        events = counts @ (self.response + self.centre > 0)
+        counts = counts if self.trials is None else counts * self.trials
+        events = counts @ (self.response if support == "binary" else self.response + self.centre > 0)
         return float({"binary": min(events, counts.sum() - events), "count": events}.get(support, np.inf))
 
     def residuals(self) -> Array:
@@ -142,6 +177,146 @@ class Glm(Likelihood):
     def spread(self) -> float:
         """The root mean square of its residuals."""
         return float(np.sqrt(np.average(self.residuals() ** 2, weights=self.columns.weights)))
+
+    def doubt(self, coefficients: Array) -> str | None:
+        """A reason to distrust these values of its coefficients: under a binomial's log link, a chance of 1."""
+        if not self.density.bounded:
+            return None
+        encoder, table = self.columns.encoder, self.design.table
+        offset = encoder.offset(table)
+        predictor = encoder.matrix(table) @ coefficients + (0.0 if offset is None else offset)
+        return _ON_BOUNDARY if predictor[self.rows].max() > -2 * EDGE else None
+
+    @cached_property
+    def score_scale(self) -> float:
+        """The root mean square of the log-density's derivative in the predictor, at `safe_start`."""
+        total, point = self.row_sum(), self.safe_start[None]
+        (score,) = total.summand(((0,),), *(each(point) for each in total.predictors), *total.data)
+        return float(np.sqrt(np.average(score[0] ** 2, weights=self.columns.weights)))
+
+    def _instruments(self, matrix: Array) -> Array:
+        return np.asarray(matrix[:, self.live] / (self.unit * self.score_scale))
+
+    def score_blocks(
+        self, weight: Summand, predictors: Sequence[Linear], data: Sequence[Array | float] = (), start: int = 0
+    ) -> list[Block]:
+        """Its score on its rows, scaled to be near 1, times weight(*predictors, *data). β is from θ[start] on.
+
+        The score's mean is zero at any dispersion, so that is held at `safe_start`.
+        """
+        total = self.row_sum(start)
+        given = [*self.safe_start[self.width :].tolist(), *total.data, *data]
+        summand, columns = weighted(total.summand, 1, weight), self._instruments(self.columns.matrix)
+        return [Block(summand, [total.predictors[0], *predictors], given, columns, self.rows, order=(0,))]
+
+    def expected_blocks(
+        self, other: "Glm", other_start: int, weight: Summand, predictors: Sequence[Linear],
+        data: Sequence[Array | float] = (), start: int = 0,
+    ) -> list[Block]:  # fmt: skip
+        """The mean of that score under `other`, on all rows and times a weight, which adds to the same equations.
+
+        It is the score at the other model's mean, since that of every built-in family is linear in the response.
+        """
+        table = self.design.table
+        trials = [] if self.model.trials is None else [table[self.model.trials].values]
+        own, theirs = self.columns.linear(start, table), other.columns.linear(other_start, table)
+        if other.centre != self.centre:
+            moved = np.full(len(self.design.counts), other.centre - self.centre)
+            theirs = replace(theirs, offset=moved if theirs.offset is None else moved + theirs.offset)
+        given = [*self.safe_start[self.width :].tolist(), *trials, *data]
+        summand = weighted(density_at_mean(self.density, other.density.link), 2, weight)
+        columns = self._instruments(own.columns(slice(None)))
+        return [Block(summand, [own, theirs, *predictors], given, columns, order=(0,), continues=True)]
+
+
+@dataclass(eq=False, kw_only=True)
+class Ordinal(Glm):
+    """A cumulative link model. θ is the slopes and then the cut points, and the response counts categories from 0."""
+
+    spacing: Array
+
+    @property
+    def width(self) -> int:
+        """The slopes and the cut points."""
+        return self.layout.size
+
+    def cumulative(self, table: Table | None = None) -> CumulativeLink:
+        """The model on its rows, or on `table`."""
+        linear, categories = self.columns.linear(0, table), len(self.spacing) + 1
+        return CumulativeLink(self.density.link, linear.columns(slice(None)), categories, linear.offset, self.spacing)
+
+    @cached_property
+    def _own_sum(self) -> RowSum:
+        return self.cumulative().row_sum(self.response)
+
+    def row_sum(self, start: int = 0) -> RowSum:
+        """In each row's upper and lower cut point less its predictor."""
+        return replace(self._own_sum, predictors=[replace(each, start=start) for each in self._own_sum.predictors])
+
+    def means(self, point: Array, table: Table | None = None) -> Array:
+        """The mean of the category's number."""
+        chances = self.cumulative(table).probabilities(point)
+        return np.asarray(chances @ np.arange(chances.shape[1]))
+
+    def working_weights(self) -> Array:
+        """The curvature of each row's log-likelihood in its predictor."""
+        total, point = self.row_sum(), self.safe_start[None]
+        orders = ((0, 0), (0, 1), (0, 1), (1, 1))
+        return np.asarray(
+            np.abs(sum(total.summand(orders, *(each(point)[0] for each in total.predictors), *total.data)))
+        )
+
+    def events(self) -> float:
+        """The units outside the commonest category."""
+        sizes = np.bincount(self.response.astype(int), self.design.counts[self.rows])
+        return float(sizes.sum() - sizes.max())
+
+    def _sides(self, sides: Sequence[Linear], block: Block) -> list[Block]:
+        """The block's derivative in the upper predictor times its columns, plus the same for the lower."""
+        return [
+            replace(
+                block, columns=side.columns(slice(None))[:, self.live], order=(at,), continues=block.continues or at > 0
+            )
+            for at, side in enumerate(sides)
+        ]
+
+    def score_blocks(
+        self, weight: Summand, predictors: Sequence[Linear], data: Sequence[Array | float] = (), start: int = 0
+    ) -> list[Block]:
+        """One for each of the two predictors."""
+        total = self.row_sum(start)
+        summand, arguments = weighted(total.summand, 2, weight), [*total.predictors, *predictors]
+        return self._sides(total.predictors, Block(summand, arguments, [*total.data, *data], self.response, self.rows))
+
+    def expected_blocks(
+        self, other: Glm, other_start: int, weight: Summand, predictors: Sequence[Linear],
+        data: Sequence[Array | float] = (), start: int = 0,
+    ) -> list[Block]:  # fmt: skip
+        """Each category's score, times its chance under `other`."""
+        assert isinstance(other, Ordinal)
+        mine, theirs = self.cumulative(self.design.table), other.cumulative(self.design.table)
+        summand, blocks = weighted(category_by_chance(self.density.link), 4, weight), []
+        for category in range(mine.categories):
+            codes = np.full(len(self.design.counts), category)
+            own = mine.row_sum(codes, start)
+            arguments = [*own.predictors, *theirs.row_sum(codes, other_start).predictors, *predictors]
+            blocks += self._sides(own.predictors, Block(summand, arguments, [*own.data, *data], codes, continues=True))
+        return blocks
+
+
+def _ordinal(design: Design, model: Regression, density: Linked, rows: Array) -> Ordinal:
+    columns, response = Slopes(design, model.terms, rows), design.response(model)
+    levels, codes = response.levels or (), response.values[rows]
+    # A subsample may lack a category, which then has no cut point.
+    seen, codes = np.unique(codes, return_inverse=True)
+    spaced = CumulativeLink(density.link, columns.matrix, len(seen), columns.offset).spaced(codes, columns.weights)
+    assert spaced.spacing is not None
+    layout = columns.with_cut_points([levels[int(code)] for code in seen], spaced.spacing)
+    neutral = spaced.neutral(codes, columns.weights)
+    return Ordinal(
+        design=design, layout=layout, neutral=neutral, start=neutral, traits=_TRAITS, model=model, rows=rows,
+        columns=columns, density=density, response=codes, unit=1.0, spacing=spaced.spacing,
+    )  # fmt: skip
 
 
 def _residual_scale(name: str, columns: Columns, response: Array) -> float:
@@ -165,12 +340,24 @@ def _other_parameters(density: Linked, predictor: Array, response: Array, weight
     return others
 
 
+def _inside(columns: Columns, point: Array) -> tuple[Array, Array]:
+    """θ lowered until every log chance is below 0, and further, so that a move of 1/√P in each part keeps it so."""
+    predictor, level = columns.linear(0)(point[None])[0], columns.project(np.ones(len(columns.matrix)))
+    level -= columns.project(np.zeros(len(columns.matrix)))
+    reach = np.abs(columns.matrix).sum(axis=1) / np.sqrt(columns.size)
+    return point - level * max(predictor.max() + 0.01, 0.0), point - level * max((predictor + reach).max(), 0.0)
+
+
 def glm(
     design: Design, model: Regression, registry: Registry, rows: Array, block: str = "outcome", prefix: str = ""
 ) -> Glm:
     """The regression on these rows. Its coefficients are in `block`, and their labels start with `prefix`."""
-    density = Linked(registry.families[str(model.family)], registry.links[str(model.link)])
+    density = Linked(registry.families[str(model.family)], registry.links[str(model.link)], model.trials is not None)
+    if density.family.support == "ordinal":
+        return _ordinal(design, model, density, rows)
     columns, values = Columns(design, model.terms, rows), design.response(model).values[rows]
+    trials = None if model.trials is None else design.table[model.trials].values[rows]
+    values = values if trials is None else values / trials
     mean, identity = float(np.average(values, weights=columns.weights)), density.link.name == "identity"
     centre = mean if identity and density.family.location and model.terms.intercept else 0.0
     response = values - centre
@@ -184,10 +371,12 @@ def glm(
         for name, link in density.family.transforms.items()
     )
     layout = Layout.join([columns.layout(block, prefix, centre), Layout(named, np.eye(len(named)), 0 * others)])
-    neutral = np.concatenate([slopes, others])
+    neutral = start = np.concatenate([slopes, others])
+    if density.bounded:
+        start, neutral = _inside(columns, slopes)
     return Glm(
-        design=design, layout=layout, neutral=neutral, start=neutral, traits=_TRAITS, model=model, rows=rows,
-        columns=columns, density=density, response=response, centre=centre, unit=unit,
+        design=design, layout=layout, neutral=neutral, start=start, traits=_TRAITS, model=model, rows=rows,
+        columns=columns, density=density, response=response, centre=centre, unit=unit, trials=trials,
     )  # fmt: skip
 
 

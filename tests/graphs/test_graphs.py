@@ -24,6 +24,10 @@ LAWS = {
 PREDICTORS = np.linspace(-4, 2, 13)
 
 
+def _within_range(density):
+    return PREDICTORS[PREDICTORS < 0] if density.bounded else PREDICTORS
+
+
 @pytest.mark.parametrize("link", REGISTRY.links.values(), ids=REGISTRY.links)
 def test_a_link_undoes_its_inverse(link):
     means = mean_summand(link).value(PREDICTORS)
@@ -41,23 +45,23 @@ def _measure(support):
     }[support]
 
 
-@pytest.mark.parametrize(
-    ("name", "link"), [(name, link) for name, family in REGISTRY.families.items() for link in family.links]
-)
+@pytest.mark.parametrize(("name", "link"), [(name, link) for name in LAWS for link in REGISTRY.families[name].links])
 def test_a_family_is_a_density_whose_mean_is_the_links(name, link):
-    density, predictors = Linked(REGISTRY.families[name], REGISTRY.links[link]), PREDICTORS[:, None]
+    density = Linked(REGISTRY.families[name], REGISTRY.links[link])
+    predictors = _within_range(density)[:, None]
     y, lengths = _measure(density.family.support)
     masses = lengths * np.exp(row_summand(density).value(*[predictors, np.log(0.6)][: density.size], y))
     np.testing.assert_allclose(masses.sum(axis=1), 1.0, rtol=1e-6)
-    np.testing.assert_allclose(masses @ y, mean_summand(density.link).value(PREDICTORS), rtol=1e-6, atol=1e-9)
+    np.testing.assert_allclose(masses @ y, mean_summand(density.link).value(predictors[:, 0]), rtol=1e-6, atol=1e-9)
 
 
 @pytest.mark.parametrize(("name", "link"), [(name, link) for name in LAWS for link in REGISTRY.families[name].links])
 def test_a_family_is_the_density_that_it_is_named_for(name, link):
     density = Linked(REGISTRY.families[name], REGISTRY.links[link])
     y = np.array([[0.0], [1.0]] if density.family.support == "binary" else [[1.0], [7.0]])
-    ours = row_summand(density).value(*[PREDICTORS, np.log(0.6)][: density.size], y)
-    np.testing.assert_allclose(ours, LAWS[name](y, mean_summand(density.link).value(PREDICTORS), 0.6), rtol=1e-10)
+    predictors = _within_range(density)
+    ours = row_summand(density).value(*[predictors, np.log(0.6)][: density.size], y)
+    np.testing.assert_allclose(ours, LAWS[name](y, mean_summand(density.link).value(predictors), 0.6), rtol=1e-10)
 
 
 @pytest.mark.parametrize("link", REGISTRY.families["binomial"].links)

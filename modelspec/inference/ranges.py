@@ -1,0 +1,21 @@
+"""Wald intervals for a table of parameters, which keep those of a bivariate normal within their ranges."""
+
+import numpy as np
+import pandas as pd
+
+from modelspec.backends.arrays import Array
+from modelspec.inference.distributions import wald_columns
+
+_RHO, _SIGMA = ("dispersion", "rho"), ("dispersion", "sigma")
+
+
+def parameter_columns(index: pd.Index, values: Array, errors: Array, level: float, residual: float) -> dict[str, Array]:
+    """As `wald_columns`. In Heckman's model the interval of ρ is on the scale of atanh, and that of σ on the log's."""
+    columns, labels = wald_columns(values, errors, level, residual), index.tolist()
+    if _RHO in labels and _SIGMA in labels:
+        rho, sigma = labels.index(_RHO), labels.index(_SIGMA)
+        for end in (columns["lower"], columns["upper"]):
+            inside = values[rho] if abs(values[rho]) < 1 else np.nan
+            end[rho] = np.tanh(np.arctanh(inside) + (end[rho] - inside) / (1 - inside**2))
+            end[sigma] = values[sigma] * np.exp(end[sigma] / values[sigma] - 1)
+    return columns
