@@ -20,15 +20,16 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from modelspec.design import bind
+from modelspec.design import bind, gather
 from modelspec.errors import ModelspecError, ModelspecWarning
 from modelspec.spec import FamilyRule, Vocabulary, parse, parse_hypothesis
 
 FAMILIES = {
-    "binomial": FamilyRule(("logit", "probit"), "binary"),
+    "binomial": FamilyRule(("logit", "probit", "log"), "binary"),
     "gaussian": FamilyRule(("identity",), "real"),
     "poisson": FamilyRule(("log",), "count"),
     "gamma": FamilyRule(("log",), "positive"),
+    "ordinal": FamilyRule(("logit",), "ordinal"),
 }
 COLUMNS = ["u", "u", "z", "z", "v", "g", "flag", "`my col`", "C", "Intercept", "आयु", "n", "gappy"]
 LABELS = ["Intercept", "u", "u:z", "g[T.b]", "log(u + 1)", "my col", "2020", "_", "e5"]
@@ -50,6 +51,7 @@ def make_data() -> pd.DataFrame:
             "g": rng.choice(["a", "b", "c"], rows),
             "flag": rng.random(rows) < 0.5,
             "n": rng.integers(4, size=rows),
+            **{f"rw{number}": rng.integers(1, 4, size=rows) for number in range(3)},
             "gappy": rng.normal(size=rows) + lost[::-1],
         }
     )
@@ -60,7 +62,7 @@ def arithmetic(rng: random.Random, depth: int) -> str:
     if depth == 0 or rng.random() < 0.3:
         return rng.choice([*COLUMNS, *COLUMNS, *NUMBERS, '(g == "a")'])
     a, b = arithmetic(rng, depth - 1), arithmetic(rng, depth - 1)
-    function = rng.choice(["I", "log", "exp", "sqrt", "abs", "center", "scale"])
+    function = rng.choice(["I", "log", "log10", "log2", "log1p", "exp", "sqrt", "abs", "center", "scale"])
     return rng.choice(
         [f"{a} {rng.choice('+-*/^')} {b}", f"({a} {rng.choice('+*^>')} {b})", f"-{a}", f"{function}({a})"]
     )
@@ -76,6 +78,7 @@ def terms(rng: random.Random, depth: int) -> str:
         return rng.choice([*COLUMNS, *COLUMNS, "0", "1", ".", 'cols("[uv]*")'])
     inner, size = arithmetic(rng, rng.randrange(3)), rng.choice(NUMBERS)
     calls = ["I({})", "log({})", "scale({})", "offset({})", "C({})", "C({}, ref={})", "poly({}, {})", "bs({}, {})"]
+    calls += ["ns({}, {})", "ns({}, knots=c(1, {}))", "factor({})"]
     return rng.choice(calls).format(inner, size)
 
 
@@ -91,13 +94,21 @@ def formula(rng: random.Random) -> str:
         ["shadow(z)", f"propensity({outcome} * ({some}), link=probit)"],
         [f"propensity({some})", f"calibrate({terms(rng, 1)})", f"instruments({terms(rng, 1)})"],
         [f"auxiliary({column} ~ {outcome} + {some})"],
+        [f"propensity({some})", f"method({rng.choice(['ipw', 'aipw', 'heckman', 'heckman, steps=2'])})"],
+        ["shadow(z)", "method(ipw)"],
+        [f"visits({column})", f"dropout({rng.choice(['at_random', 'copy_reference'])}, arm=v, reference=0)"],
+        [f"visits(time={column}, id={rng.choice(COLUMNS)})"],
+        [f"weights({column})", f'replicates(cols("rw*"), type=sdr, rscales={rng.choice(NUMBERS)})'],
     ]
     extras = [
         f"family({rng.choice([*FAMILIES, 'link=probit', 'event=no', 'binomial, event=0'])})",
         f"penalty(scad, keep={terms(rng, 0)}, outcome={rng.choice(NUMBERS)}, refit=false)",
-        *(f"{clause}({rng.choice(COLUMNS)})" for clause in ("weights", "counts", "cluster", "strata")),
+        *(f"{clause}({rng.choice(COLUMNS)})" for clause in ("weights", "counts", "cluster", "fpc", "trials")),
+        f"strata({rng.choice(COLUMNS)}, lonely={rng.choice(['fail', 'adjust', 'average', 'certainty'])})",
+        f"subset({arithmetic(rng, 1)} > 1)",
+        f"incomplete({rng.choice(['drop', f'impute, using={terms(rng, 0)}'])})",
     ]
-    clauses = rng.choice(methods) + [clause for clause in extras if rng.random() < 0.12]
+    clauses = rng.choice(methods) + [clause for clause in extras if rng.random() < 0.08]
     rng.shuffle(clauses)
     return " | ".join([f"{outcome} ~ {terms(rng, rng.randrange(4))} + z", *clauses])
 
@@ -139,11 +150,15 @@ def exercise(text: str, vocabulary: Vocabulary, data: pd.DataFrame) -> None:
     """Take a formula as far as the design stage goes."""
     spec = parse(text, vocabulary)
     assert parse(str(spec), vocabulary) == spec
+    if spec.imputes:  # its defaults are resolved only once its values are imputed
+        gather(spec, data, vocabulary)
+        return
     design = bind(spec, data, vocabulary)
     resolved = design.spec
     try:
         assert parse(str(resolved), vocabulary) == resolved
-        assert bind(resolved, design.frame, vocabulary).spec == resolved
+        # The frame has one row a subject, and only the kept rows, which are no sample under fpc().
+        assert spec.visits or spec.fpc or bind(resolved, design.frame, vocabulary).spec == resolved
     except ModelspecError as error:
         raise AssertionError("The resolved formula is refused.") from error
     for some in resolved.term_lists:

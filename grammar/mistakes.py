@@ -29,7 +29,7 @@ def pointing_into(text: str) -> Iterator[None]:
         raise mistake.kind(f"{mistake.problem}\n{_excerpt(text, mistake.place)}\n{mistake.advice}") from None
 
 
-def suggest(word: str, choices: Iterable[str], noun: str) -> str:
+def suggest(word: str, choices: Iterable[str], noun: str, most: int = _LISTED) -> str:
     """Name the nearest choice, or else list the choices, which `noun` names in the plural."""
     known = list(choices)
     folded = {choice.casefold(): choice for choice in reversed(known)}
@@ -37,14 +37,14 @@ def suggest(word: str, choices: Iterable[str], noun: str) -> str:
     nearest = difflib.get_close_matches(word.casefold()[:100], folded, n=1)
     if nearest:
         return f"Did you mean `{folded[nearest[0]]}`?"
-    return f"The {noun} are: {listing(known)}." if known else f"There are no {noun}."
+    return f"The {noun} are: {listing(known, most)}." if known else f"There are no {noun}."
 
 
-def listing(words: Iterable[str]) -> str:
+def listing(words: Iterable[str], most: int = _LISTED) -> str:
     """The first few words, and how many more there are."""
     known = [word if len(word) <= _CONTEXT else word[:_CONTEXT] + "..." for word in words]
-    more = f" and {len(known) - _LISTED} more" if len(known) > _LISTED else ""
-    return ", ".join(known[:_LISTED]) + more
+    more = f" and {len(known) - most} more" if len(known) > most else ""
+    return ", ".join(known[:most]) + more
 
 
 def _excerpt(text: str, place: Node) -> str:

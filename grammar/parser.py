@@ -18,6 +18,7 @@ MAX_WORD = 500
 
 _BACKTICKS = "A column name that holds it goes in backticks, as in `my-column %`."
 _RANDOM_EFFECT = regex.compile(r"\([^|]*\|\|?[^|()]+\)")  # as lme4 writes it: (1 | g), (1 + x || g)
+_QUALIFIED = regex.compile(r"[\w.]+(?=\()")  # what follows R's ::
 _CHARACTER_ADVICE = {
     **dict.fromkeys("\u201c\u201d\u2018\u2019", 'Use straight quotes, as in "text".'),
     **dict.fromkeys("\u2212\u2013\u2014", "Use the keyboard's minus sign, -."),
@@ -142,6 +143,16 @@ def _unclosed(text: str, opening: Token, token: Token) -> Mistake:
     return Mistake(place, "This ( is never closed.", advice)
 
 
+def _after_operator(text: str, earlier: list[Token], token: Token) -> Mistake:
+    last = earlier[-1]
+    if last == token == "*":
+        return Mistake(Node(**_span(last, token)), "** is not an operator.", "Write a power with ^, as in I(x^2).")
+    if last == token == ":" and (call := _QUALIFIED.match(text, token.end_pos)):
+        place = Node(**_span(earlier[-2], token))
+        return Mistake(place, "A function takes no package's name.", f"Write {call[0][:60]}() alone.")
+    return Mistake(Node(**_span(last)), f"Something is missing after {last}.", f"Complete it, or remove the {last}.")
+
+
 def _stray_token(text: str, token: Token) -> Mistake:
     ended = token.type == "$END"
     position = len(text) if ended else token.start_pos or 0
@@ -160,11 +171,7 @@ def _stray_token(text: str, token: Token) -> Mistake:
     last = earlier[-1]
     operands = ("NAME", "QUOTED", "NUMBER", "TEXT")
     if last.type not in (*operands, "CLOSE"):
-        if last == token == "*":
-            return Mistake(Node(**_span(last, token)), "** is not an operator.", "Write a power with ^, as in I(x^2).")
-        return Mistake(
-            Node(**_span(last)), f"Something is missing after {last}.", f"Complete it, or remove the {last}."
-        )
+        return _after_operator(text, earlier, token)
     if opened and (ended or token.type == "VBAR"):
         return _unclosed(text, opened[-1], token)
     if last.type == "NUMBER" and token.type == "NAME" and last.end_pos == position:

@@ -25,7 +25,7 @@ from modelspec.errors import DataError
 from modelspec.grammar.mistakes import listing
 from modelspec.grammar.printer import show_name, show_text
 from modelspec.readers.arrow import from_dictionary
-from modelspec.readers.values import EXACT_INTEGERS, NUMERAL, UNCOMPUTED, value_name
+from modelspec.readers.values import DOUBTFUL, EXACT_INTEGERS, NUMERAL, UNCOMPUTED, value_name
 from modelspec.spec import Spec, Vocabulary
 from modelspec.spec.vocabulary import ORDINAL
 
@@ -178,6 +178,11 @@ def _from_objects(series: pd.Series, name: str, as_labels: bool) -> Column:
         raise DataError(
             f"`{name}` has a formula with no stored value in {row}. Open the workbook in a spreadsheet program and "
             "save it, which computes the formulas."
+        )
+    for text in (text.removesuffix(DOUBTFUL) for text in names if text.endswith(DOUBTFUL)):
+        raise DataError(
+            f"In `{name}`, {text} may have a decimal mark or a thousands separator. "
+            'Set decimal to "." or "," to say which mark is the decimal one.'
         )
     dates = [
         value

@@ -6,6 +6,7 @@ import numpy as np
 
 from modelspec import thresholds
 from modelspec.design.cells import cell_codes
+from modelspec.design.codes import far_values
 from modelspec.design.columns import MAX_DISCRETE, Column, Mask
 from modelspec.design.conversion import first_row
 from modelspec.design.design import Design
@@ -16,6 +17,7 @@ from modelspec.grammar.mistakes import listing
 from modelspec.grammar.printer import show_name
 from modelspec.spec import Nuisance, Regression, Spec, Vocabulary
 from modelspec.spec.defaults import with_weighting
+from modelspec.spec.functions import basis_of
 from modelspec.spec.rules import implied_method, methods_for, refusal_of_link
 from modelspec.spec.vocabulary import ORDINAL
 
@@ -50,6 +52,7 @@ def resolve(design: Design, vocabulary: Vocabulary) -> Design:
     _check_method(design, vocabulary)
     for terms in spec.term_lists:
         design.encoder(terms)
+    _check_far_values(design)
     if design.schedule:
         check_visits(design)
     return design
@@ -84,6 +87,23 @@ def _check_trials(design: Design) -> None:
             raise DataError(f"`{outcome.trials}` {problem} in {first_row(design.source_index, rows)}. {advice}")
 
 
+def _check_far_values(design: Design) -> None:
+    """Beside a few huge values, a column's others are all but equal, and no solver can tell what they do."""
+    spec = design.spec
+    for factor in dict.fromkeys(factor for terms in spec.term_lists for factor in terms.factors):
+        if factor.columns & spec.outcome_columns or basis_of(factor.expression):
+            continue
+        column = design.values_of(factor)
+        if column.levels is None and (far := far_values(column.values)).any():
+            rows = far[design.source_rows] & (design.source_rows >= 0)
+            value, others = column.values[design.source_rows[np.argmax(rows)]], column.values[~far]
+            raise DataError(
+                f"`{factor.label}` is {value:g} in {first_row(design.source_index, rows)}, while its other values are "
+                f"between {others.min():g} and {others.max():g}, so that they would all count as equal. Correct it, "
+                "declare it missing, or transform the column, as log() does."
+            )
+
+
 def _with_families(design: Design, vocabulary: Vocabulary) -> Spec:
     spec, index = design.spec, design.source_index
     categorized = {factor.categorized for factor in spec.outcome.terms.factors}
@@ -96,7 +116,7 @@ def _with_families(design: Design, vocabulary: Vocabulary) -> Spec:
             return f"{column.name_of(column.values[design.source_rows[np.argmax(rows)]])} in {first_row(index, rows)}"
 
         categories = nuisance and (column.levels is not None or model.response.column in categorized)
-        return resolve_family(model, column, vocabulary, locate, categories)
+        return resolve_family(model, column, vocabulary, locate, table=design.table, categories=categories)
 
     return replace(
         spec,

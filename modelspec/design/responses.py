@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from modelspec.design.columns import Column, Floats, Mask
+from modelspec.design.columns import Column, Floats, Mask, Table
 from modelspec.design.encoding.bases import check_levels
 from modelspec.errors import DataError
 from modelspec.grammar.mistakes import listing, suggest
@@ -13,6 +13,8 @@ from modelspec.grammar.tree import Call
 from modelspec.spec import Regression, Vocabulary
 from modelspec.spec.limits import MAX_LEVELS
 from modelspec.spec.vocabulary import MULTINOMIAL, ORDINAL
+
+_LARGEST_LOG = 30  # no exposure is beyond e^30, which is 1e13
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +59,8 @@ def resolve_family(
     column: Column,
     vocabulary: Vocabulary,
     locate: Callable[[Mask], str],
+    *,
+    table: Table,
     categories: bool,
 ) -> Regression:
     """Write out the family, link and event, and check the values against them.
@@ -73,7 +77,7 @@ def resolve_family(
             f"`{name}` is {column.name_of(distinct[0])} in every row where it is observed, so there is nothing to "
             "model. Check the column, and how its missing values are coded."
         )
-    family = model.family or _default_family(model, distinct, categories)
+    family = model.family or _default_family(model, distinct, table, categories)
     _check_support(name, family, vocabulary.support(family), column, distinct, locate)
     linked = _with_link(model, family, vocabulary, f"`{name}` has {len(distinct):,} values")
     event = None
@@ -94,15 +98,27 @@ def _with_link(model: Regression, family: str, vocabulary: Vocabulary, reason: s
     return replace(model, family=family, link=model.link or links[0])
 
 
-def _default_family(model: Regression, distinct: Floats, categories: bool) -> str:
+def _default_family(model: Regression, distinct: Floats, table: Table, categories: bool) -> str:
     if len(distinct) == 2:
         return "binomial"
     if categories:
         return MULTINOMIAL
-    parts = (node for offset in model.terms.offsets for node in offset.expression.walk())
-    exposure = any(isinstance(node, Call) and node.function == "log" for node in parts)
-    counts = distinct[0] >= 0 and not (distinct % 1).any()
-    return "poisson" if exposure and counts and model.link in (None, "log") else "gaussian"
+    if distinct[0] < 0 or (distinct % 1).any() or model.link not in (None, "log"):
+        return "gaussian"
+    for offset in model.terms.offsets:
+        if any(isinstance(node, Call) and node.function in ("log", "log1p") for node in offset.expression.walk()):
+            return "poisson"
+    for offset in model.terms.offsets:
+        # Whole numbers, such as a score at baseline, are in the outcome's own units.
+        fractional = any((table[name].values % 1 > 0).any() for name in offset.columns)
+        calls = (node.function for node in offset.expression.walk() if isinstance(node, Call))
+        small = all(np.abs(table[name].values).max() < _LARGEST_LOG for name in offset.columns)
+        if (fractional and small) or not {"log10", "log2"}.isdisjoint(calls):
+            raise DataError(
+                f"`{model.response.label}` holds counts, and offset({offset.text}) may be a log exposure or a part of "
+                "its mean. Write family(poisson) for a rate, with the exposure's natural log, or family(gaussian)."
+            )
+    return "gaussian"
 
 
 def _check_support(

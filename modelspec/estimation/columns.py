@@ -12,6 +12,8 @@ from modelspec.errors import DataError
 from modelspec.estimation.layout import Coefficient, Group, Layout
 from modelspec.spec import Term, Terms
 
+_NEGLIGIBLE = 1e-4  # a k-th power is 2^-k of the parts that cancel it, and rounding hides it long before k = 13
+
 
 def take(table: Table, rows: Array) -> Table:
     """Some rows of a table."""
@@ -41,7 +43,8 @@ def _orthonormalize(factor: Array) -> tuple[Array, Array, Array]:
     A column's condition number is the summed length of the parts that cancel in its residual on the columns before
     it, over the length of that residual. A column far from 0 has a large one, κ, and a product or the next power of
     such columns has up to about κ² with no collinearity at all. So a small residual shows collinearity only if the
-    condition number is well above the square of that of each column that takes part.
+    condition number is well above the square of that of each column that takes part. A product is as large as
+    the parts that cancel it; a column that is far smaller than they are, as a duration is, is their difference.
     """
     size = len(factor)
     spread, length = np.linalg.norm(factor[1:], axis=0), np.linalg.norm(factor, axis=0)
@@ -60,7 +63,8 @@ def _orthonormalize(factor: Array) -> tuple[Array, Array, Array]:
         cancelled = parts.sum() or 1.0
         rest = max(float(np.linalg.norm(images[:, index])), np.finfo(float).eps * cancelled)
         inherited = (parts / cancelled * length * np.diag(basis) * live).max()
-        product = cancelled / rest < tolerances.PRODUCT_MARGIN * inherited**2
+        difference = length[index] < _NEGLIGIBLE * cancelled and rest < _NEGLIGIBLE * spread[index]
+        product = cancelled / rest < tolerances.PRODUCT_MARGIN * inherited**2 and not difference
         live[index] = (
             product or rest > tolerances.COLLINEAR * spread[index]
         ) and cancelled / rest < tolerances.MAX_CONDITION

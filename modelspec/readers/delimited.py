@@ -4,6 +4,7 @@ import bz2
 import csv
 import gzip
 import lzma
+import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -18,10 +19,11 @@ from modelspec.errors import DataError
 from modelspec.readers.cleaning import cleaned, decimal_mark, numbers_if_lossless
 from modelspec.readers.codes import MISSING, Codes
 from modelspec.readers.header import SEARCHED_ROWS, Header, find_header, header_of
-from modelspec.readers.values import NUMERAL, floats_merge
+from modelspec.readers.values import DOUBTFUL, NUMERAL, floats_merge
 
 _COMPRESSED: dict[str, Callable[..., IO[str]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _SEPARATORS = ("\t", ";", ",", "|")
+_MARKED = re.compile("[0-9][.,][0-9]")
 _SAMPLE = 1_000_000  # characters read to find the separator, the header and the decimal mark
 _SAMPLE_CELLS = 20_000
 _SAMPLE_ROWS = 10_000  # read to find the columns that may hold codes
@@ -89,15 +91,34 @@ def _read(
     if separator is None and layout.header.hits < len(wanted):
         spaced = _layout(lines, " ", wanted)
         layout = spaced if spaced and spaced.header.hits == len(wanted) else layout
-    decimal = decimal or decimal_mark(islice(layout.cells, _SAMPLE_CELLS), name, either=layout.separator == ";")
+    decimal = decimal or decimal_mark(islice(layout.cells, _SAMPLE_CELLS), name, either=False)
     _check_rows(file, name, layout)
+    doubtful: dict[int, pd.Series] = {}
+    if decimal is None and layout.separator == ";" and any(map(_MARKED.search, _data_lines(file, layout))):
+        decimal, doubtful = _search_for_mark(_parse(file, layout, None, as_text=layout.header.named), name, wanted)
     coded = [] if labels == [] else _coded(file, layout, decimal, labels)
     # Where NA may be a level, `cleaned` decides column by column.
     missing = set(MISSING).difference(code.rpartition("=")[2].strip() for code in codes.not_missing)
     frame = _parse(file, layout, decimal, as_text=coded, missing=missing)
     for at in coded:
         frame.isetitem(at, numbers_if_lossless(frame.iloc[:, at], decimal))
+    for at, texts in doubtful.items():
+        frame.isetitem(at, texts.array)
     return cleaned(frame, name, codes, decimal)
+
+
+def _search_for_mark(texts: pd.DataFrame, name: str, wanted: list[str]) -> tuple[str | None, dict[int, pd.Series]]:
+    """The decimal mark that any cell proves. With no proof, the columns that need one, marked as unusable."""
+    cells = [texts.iloc[:, at].dropna().astype(str).unique() for at in range(texts.shape[1])]
+    decimal, doubtful = decimal_mark(chain.from_iterable(cells), name, either=False), {}
+    for at, column in enumerate(() if decimal else header_of(texts, wanted)):
+        try:
+            decimal_mark(cells[at], name, either=True)
+        except DataError:
+            if column in wanted or not wanted:
+                raise
+            doubtful[at] = texts.iloc[:, at].str.replace(r"(?<=[0-9][.,][0-9]{3})\s*$", DOUBTFUL, regex=True)
+    return decimal, doubtful
 
 
 def _parse(

@@ -13,6 +13,7 @@ from modelspec.grammar.printer import show_number
 
 NUMERAL = re.compile(r"\s*[+-]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)\s*", re.IGNORECASE)
 EXACT_INTEGERS = 2**53  # from here, neighbouring whole numbers share a float
+DOUBTFUL = " (decimal mark unknown)"  # follows a number such as 1.200, in a column that was not asked for
 UNCOMPUTED = "<formula with no value>"  # stands in a workbook's cell, and is refused if a model uses the column
 
 

@@ -64,6 +64,20 @@ def whole_number(node: Node, what: str, least: int, most: int) -> int:
     return int(node.value)
 
 
+def numbers(node: Node, usage: str) -> tuple[float, ...]:
+    """One number, or several in c()."""
+    values = []
+    for each in node.arguments if isinstance(node, Call) and node.function == "c" and node.arguments else (node,):
+        match each:
+            case Number(value):
+                values.append(value)
+            case Signed("-", Number(value)):
+                values.append(-value)
+            case _:
+                raise Mistake(each, "Expected a number.", f"Write it as in {usage}.")
+    return tuple(values)
+
+
 def level(node: Node) -> str:
     """The name of one value of a column."""
     match node:

@@ -69,7 +69,7 @@ class _Reader:
         name = clause.function
         if name not in _CLAUSES:
             is_method = name in self.vocabulary.methods
-            advice = f"Write method({name})." if is_method else suggest(name, _CLAUSES, "clauses")
+            advice = f"Write method({name})." if is_method else suggest(name, _CLAUSES, "clauses", len(_CLAUSES))
             raise Mistake(clause.head, f"There is no clause `{name}`.", advice)
         if name == "nuisance":
             self.nuisances.append(clause)

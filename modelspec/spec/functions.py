@@ -5,20 +5,23 @@ from dataclasses import dataclass
 from modelspec.grammar.mistakes import Mistake, listing
 from modelspec.grammar.printer import show
 from modelspec.grammar.tree import Call, Chain, Name, Node, Number, Signed, Text
-from modelspec.spec.arguments import arguments_of, flag, level, whole_number
+from modelspec.spec.arguments import arguments_of, flag, level, numbers, whole_number
 from modelspec.spec.limits import MAX_DEGREE, MAX_FACTOR, MAX_LEVELS
 from modelspec.spec.terms import Factor
 
-ELEMENTWISE = ("I", "log", "exp", "sqrt", "abs", "center", "scale")
-_OUTERMOST = ("poly", "bs", "C", "offset", "cols")
+ELEMENTWISE = ("I", "log", "log10", "log2", "log1p", "exp", "sqrt", "abs", "center", "scale")
+_OUTERMOST = ("poly", "bs", "ns", "C", "factor", "offset", "cols")
 _EQUIVALENTS = {
-    "factor": "C(x)",
     "as.factor": "C(x)",
     "relevel": 'C(x, ref="b")',
     "ln": "log(x)",
-    "log10": "I(log(x) / log(10))",
-    "log2": "I(log(x) / log(2))",
-    "log1p": "log(1 + x)",
+    "cbind": "successes ~ x | trials(n), where the column n is successes plus failures",
+    "Q": "`body mass`, with the name in backticks",
+    "power": "I(x^2)",
+    "square": "I(x^2)",
+    "standardize": "scale(x)",
+    "cr": "ns(x, df=4)",
+    "rcs": "ns(x, df=4)",
     "expm1": "I(exp(x) - 1)",
 }
 
@@ -42,29 +45,44 @@ class Polynomial:
 
 @dataclass(frozen=True)
 class Spline:
-    """The settings of bs()."""
+    """The settings of bs() or, if `natural`, ns(). With no `knots`, those inside the data are at its quantiles."""
 
     argument: Node
     degree: int
     df: int
+    natural: bool
+    knots: tuple[float, ...]
 
 
 def basis_of(node: Node) -> Categories | Polynomial | Spline | None:
     """The settings of a call that gives several columns; None for any other expression."""
     match node:
-        case Call("C"):
-            given = arguments_of(node, 'C(x) or C(x, ref="level")', ("ref",))
+        case Call("C" | "factor" as function):
+            given = arguments_of(node, f'{function}(x) or {function}(x, ref="level")', ("ref",))
             return Categories(given.values[0], level(given.options["ref"]) if "ref" in given.options else None)
         case Call("poly"):
             argument, options = _with_size(node, "poly(x, 2)", ("degree", "raw"))
             degree = whole_number(options.get("degree", Number(1.0)), "a degree", 1, MAX_DEGREE)
             return Polynomial(argument, degree, "raw" in options and flag(options["raw"]))
         case Call("bs"):
-            argument, options = _with_size(node, "bs(x, df=5, degree=3)", ("df", "degree"))
-            degree = whole_number(options.get("degree", Number(3.0)), "a degree", 1, MAX_DEGREE)
-            size = options.get("df", Number(float(degree)))
-            return Spline(argument, degree, whole_number(size, "the spline's df", degree, MAX_LEVELS))
+            return _spline(*_with_size(node, "bs(x, df=5, degree=3)", ("df", "degree", "knots")), natural=False)
+        case Call("ns"):
+            return _spline(*_with_size(node, "ns(x, df=4)", ("df", "knots")), natural=True)
     return None
+
+
+def _spline(argument: Node, options: dict[str, Node], natural: bool) -> Spline:
+    degree = whole_number(options.get("degree", Number(3.0)), "a degree", 1, MAX_DEGREE)
+    least = 1 if natural else degree
+    if "knots" not in options:
+        size = whole_number(options.get("df", Number(float(least))), "the spline's df", least, MAX_LEVELS)
+        return Spline(argument, degree, size, natural, ())
+    if "df" in options:
+        raise Mistake(options["knots"], "The knots set the spline's df.", "Keep df or knots=.")
+    knots = sorted(set(numbers(options["knots"], "knots=c(30, 50)")))
+    if least + len(knots) > MAX_LEVELS:
+        raise Mistake(options["knots"], f"A spline has at most {MAX_LEVELS} columns.", "Give fewer knots.")
+    return Spline(argument, degree, least + len(knots), natural, tuple(knots))
 
 
 def read_factor(node: Node) -> tuple[Factor, list[Name]]:
@@ -82,7 +100,7 @@ def read_factor(node: Node) -> tuple[Factor, list[Name]]:
     return Factor(text, node, frozenset([name.name for name in names])), names
 
 
-def _with_size(call: Call, usage: str, names: tuple[str, str]) -> tuple[Node, dict[str, Node]]:
+def _with_size(call: Call, usage: str, names: tuple[str, ...]) -> tuple[Node, dict[str, Node]]:
     """The argument and options of a call whose first option may also come second, unnamed."""
     given = arguments_of(call, usage, names, most=1 if _names_option(call, names[0]) else 2)
     return given.values[0], dict(zip(names, given.values[1:], strict=False)) | given.options
@@ -119,10 +137,10 @@ def _check_arithmetic(node: Node, names: list[Name]) -> None:
 
 
 def _function_advice(function: str) -> str:
-    """A name that is spelt nearly like one of ours, as log10 or lag is, is another function. So none is guessed."""
-    known, word = ELEMENTWISE + _OUTERMOST, function.removeprefix("np.")
+    """A name that is spelt nearly like one of ours, as logit or lag is, is another function. So none is guessed."""
+    known, word = ELEMENTWISE + _OUTERMOST, function.removeprefix("np.").removeprefix("numpy.").removeprefix("math.")
     if word in _EQUIVALENTS:
         return f"Write it as in {_EQUIVALENTS[word]}."
     if same := [name for name in known if name.lower() == word.lower()]:
         return f"Did you mean `{same[0]}`?"
-    return f"The functions are: {listing(known)}. For a spline use bs(). A clause comes after a |."
+    return f"The functions are: {listing(known, len(known))}. A clause comes after a |."

@@ -6,7 +6,7 @@ from typing import Any
 from modelspec.grammar.mistakes import Mistake
 from modelspec.grammar.tree import Call, Name, Node, Number
 from modelspec.spec.algebra import Algebra
-from modelspec.spec.arguments import arguments_of, choice, flag, level, whole_number
+from modelspec.spec.arguments import arguments_of, choice, flag, level, numbers, whole_number
 from modelspec.spec.limits import MAX_IMPUTATIONS, MAX_TERMS
 from modelspec.spec.records import Dropout, Incomplete, ReplicateSpec, Visits
 from modelspec.spec.terms import Terms
@@ -55,10 +55,9 @@ def read_replicates(call: Call, algebra: Algebra, reserved: Collection[str]) -> 
     scale = _number(options["scale"], "A scale is a number above 0.", zero=False) if "scale" in options else None
     factors: tuple[float, ...] = ()
     if node := options.get("rscales"):
-        nodes = node.arguments if isinstance(node, Call) and node.function == "c" and node.arguments else (node,)
-        factors = tuple(_number(each, "rscales is a number, or c() of one for each replicate.") for each in nodes)
-        if not any(factors):
-            raise Mistake(node, "With these factors every variance is 0.", "Give the survey's own.")
+        factors = numbers(node, "rscales=0.5 or rscales=c(0.5, 0.75)")
+        if min(factors) < 0 or not any(factors):
+            raise Mistake(node, "These factors are 0 or more, and not all 0.", "Give the survey's own.")
     count = len(columns.terms)
     if columns.pattern is None and count < 2:
         raise Mistake(given.values[0], "A variance needs at least two replicates.", f"Write it as {usage}.")

@@ -29,9 +29,9 @@ class Factor:
 
     @property
     def categorized(self) -> str | None:
-        """The column's name, if the factor is C(column)."""
+        """The column's name, if the factor is C(column) or factor(column)."""
         match self.expression:
-            case Call("C", (Name(name), *_)):
+            case Call("C" | "factor", (Name(name), *_)):
                 return name
         return None
 

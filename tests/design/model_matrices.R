@@ -13,7 +13,9 @@ formulas <- c(
   "g:x", "x + x:g", "x:g + x:h", "g:x + g:h", "g * h * k", "g + g:h:k", "g:h + g:h:k", "g * poly(x, 2)",
   "log(x) + sqrt(x):exp(u) + abs(v)", "I(-x^2 + u/2 * v - 2^-u)", "I(2^u^2)", "I((u > 0) * x)", "I(g == \"a\")",
   "scale(log(x))", "poly(x, 4)", "poly(x, degree = 2, raw = TRUE)", "poly(scale(u), 2):bs(x)", "bs(x, df = 6)",
-  "bs(x, 4, degree = 2)", "x + offset(log(x)) + offset(u)"
+  "bs(x, 4, degree = 2)", "x + offset(log(x)) + offset(u)",
+  "ns(x)", "ns(x, df = 4)", "ns(u, 2):h", "ns(u, knots = c(0.5, -0.25))", "bs(x, knots = 3)",
+  "log10(x) + log2(x + u^2) + log1p(x)", "factor(h) * x + factor(u > 0)"
 )
 answers <- lapply(formulas, function(text) {
   model <- terms(as.formula(paste("y ~", text)), data = data)

@@ -16,6 +16,9 @@ DATA = pd.DataFrame({"year": RANDOM.integers(2005, 2016, 1500), "x": RANDOM.norm
     age=RANDOM.integers(20, 70, 1500),
     born=lambda d: d.year - d.age,
     day=20210300 + RANDOM.integers(1, 29, 1500),
+    start=1.7e9 + RANDOM.integers(0, 10**7, 1500),
+    duration=RANDOM.integers(1, 60, 1500),
+    end=lambda d: d.start + d.duration,
     tiny=lambda d: d.x * 1e-200,
     small=lambda d: d.x * 1e-80,
 )
@@ -43,7 +46,18 @@ def test_powers_that_rounding_hides_are_refused(terms):
         ms.fit(f"y ~ {terms}", DATA)
 
 
-@pytest.mark.parametrize("terms", ["year + age + born", "a + b + c", "year + year2 + C(year)", "day + I(day + 1)"])
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "year + age + born",
+        "a + b + c",
+        "year + year2 + C(year)",
+        "day + I(day + 1)",
+        "start + end + duration",
+        "duration + start + end",
+        "start + end + I(duration / 60)",
+    ],
+)
 def test_true_collinearity_leaves_the_other_coefficients(terms):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ms.ModelspecWarning)
@@ -55,6 +69,14 @@ def test_true_collinearity_leaves_the_other_coefficients(terms):
 def test_tiny_columns_are_refused(formula):
     with pytest.raises(ms.DataError, match="Rescale it"):
         ms.fit(formula, DATA)
+
+
+@pytest.mark.parametrize("value", [1.2e12, -1e7])
+def test_one_huge_value_is_refused_until_it_is_transformed(value):
+    data = DATA.assign(x=DATA.x.mask(DATA.index == 7, value), b=DATA.y > 0)
+    with pytest.raises(ms.DataError, match=r"`x` is .* in row 8 \(index 7\), while its other values"):
+        ms.Model("b ~ x + age", data)
+    ms.Model("b ~ log1p(abs(x)) + I(x > 0) + I(exp(4 * scale(age))) + I((age > 68) * start)", data)
 
 
 def test_a_small_column_is_fitted():
@@ -73,7 +95,10 @@ def test_slopes_are_exact():
 
 
 def test_slopes_of_curves_match_differences():
-    design = ms.Model("y ~ bs(x, df=5) + poly(x, 3):age + I(x^3) + exp(scale(x))", DATA).design
+    design = ms.Model(
+        "y ~ bs(x, df=5) + poly(x, 3):age + I(x^3) + exp(scale(x)) + ns(x, 4) + log10(x + 9) + log2(x + 9) + log1p(x^2)",
+        DATA,
+    ).design
     encoder, x = design.encoder(design.spec.outcome.terms), design.table["x"]
     above, below = (encoder.matrix(design.table | {"x": type(x)(x.values + step)}) for step in (1e-5, -1e-5))
     np.testing.assert_allclose(encoder.slopes(design.table, "x")[:, :-1], (above - below) / 2e-5, atol=1e-6)

@@ -54,10 +54,16 @@ def test_counts_with_a_log_offset_are_poisson():
 
 
 @pytest.mark.parametrize(
-    "formula", ["n ~ x + offset(base)", "log(n + 1) ~ x + offset(log(t))", "n ~ offset(log(t)) | family(gaussian)"]
+    "formula", ["n ~ x + offset(score / 2)", "n ~ offset(200 + x) | family(link=identity)", "n ~ offset(large)", "y ~ offset(base)", "log(n + 1) ~ x + offset(log(t))", "n ~ offset(log(t)) | family(gaussian)"]
 )
 def test_other_offsets_stay_gaussian(formula):
-    assert "family(gaussian" in ms.Model(formula, DATA).formula
+    assert "family(gaussian" in ms.Model(formula, DATA.assign(score=DATA.t.round(), large=100 + DATA.x)).formula
+
+
+@pytest.mark.parametrize("offset", ["logt", "log10(t)"])
+def test_counts_with_what_may_be_a_log_exposure_need_a_family(offset):
+    with pytest.raises(ms.DataError, match=r"Write family\(poisson\)"):
+        ms.Model(f"n ~ x + offset({offset})", DATA.assign(logt=np.log(DATA.t)))
 
 
 @pytest.mark.parametrize(
@@ -68,13 +74,12 @@ def test_other_offsets_stay_gaussian(formula):
         ("y ~ x | propensity(x, link=probit) | method(selection)", "complete-case"),
         ("y ~ x + x:x", "I(x^2)"),
         ("y ~ log(t) * z * log(t)", "I(log(t)^2)"),
-        ("y ~ log10(t)", "I(log(x) / log(10))"),
-        ("y ~ cr(x, df=3)", "For a spline use bs()"),
+        ("y ~ cr(x, df=3)", "ns(x, df=4)"),
         ("y ~ lag(x)", "The functions are"),
         ("y ~ x + (1|z)", "random effect"),
         ("y ~ x + (1 + x || z) | weights(t)", "random effect"),
         ("y ~ log(x | shadow(z)", "never closed"),
-        ("y ~ x | family(binomial, link=log)", "are: logit, probit, cloglog"),
+        ("y ~ x | family(binomial, link=loglog)", "are: logit, probit, cloglog"),
     ],
 )
 def test_refusals_lead_to_no_other_model(formula, words):

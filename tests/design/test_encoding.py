@@ -49,6 +49,15 @@ def test_labels_and_matrices_equal_those_of_formulaic(terms):
     assert_allclose(matrix, expected.to_numpy(float), atol=1e-10)
 
 
+def test_a_natural_spline_is_a_straight_line_beyond_the_data():
+    design = bound("y ~ ns(x, 3)", DATA)
+    encoder, end = design.encoder(design.spec.outcome.terms), DATA.x.max()
+    table = design.new_table(pd.DataFrame({"x": [end, end + 1, end + 10]}), ["x"])
+    matrix, slopes = encoder.matrix(table), encoder.slopes(table, "x")[:, :-1]
+    assert_allclose(matrix, matrix[0] + np.outer([0, 1, 10], slopes[0]), atol=1e-12)
+    assert_allclose(slopes, slopes[[0, 0, 0]], atol=1e-12)
+
+
 def test_a_reference_level():
     labels, matrix = encoded(bound("y ~ C(g, ref=c)", DATA))
     assert labels == ("Intercept", "C(g, ref=c)[T.a]", "C(g, ref=c)[T.B]")
@@ -112,6 +121,7 @@ def wide_sample(rows):
     [
         ("u * z * g + offset(log(z)) + offset(v)", ["z"]),
         ("0 + bs(z, 5) * u + poly(z, 2):v", ["z"]),
+        ("ns(z, 3) * u + ns(u, 2):log10(z) + log1p(u * z) + factor(d):log2(z)", ["z"]),
         ("I(u * z) + I(big + z):g + log(u + z) + offset(log(v * z))", ["z"]),
         ("I((u > 5) * (z > 5)) + I(0 * u * z) + I(u - z):I(v + z)", ["z"]),
         ("abs(u - d) + poly(u * d, 2) + C(u > d)", ["d"]),

@@ -260,3 +260,20 @@ def test_a_file_in_another_format_than_its_name_says(tmp_path, suffix):
 def test_a_very_wide_file(tmp_path):
     (tmp_path / "a.csv").write_text("y," + ",".join(f"{'x' * 200}{k}" for k in range(700)) + "\n1" + ",2" * 700)
     assert read_table(tmp_path / "a.csv", columns=["y"]).shape == (1, 701)
+
+
+def test_a_doubtful_number_stops_only_a_model_that_uses_it(tmp_path):
+    path = tmp_path / "data.csv"
+    path.write_text("y;x;cost\n" + "".join(f"{row % 7};{row % 5};1.{200 + row}\n" for row in range(30)))
+    assert read_table(path, columns=["y", "x"]).y.sum() == 85
+    bound("y ~ x", path)
+    for formula in ("y ~ cost", "y ~ ."):
+        with pytest.raises(DataError, match=r"1\.200 may have a decimal mark"):
+            bound(formula, path)
+
+
+@pytest.mark.parametrize(("proof", "value"), [("0,5", 1200), ("0.5", 1.2)])
+def test_the_decimal_mark_may_show_only_in_the_last_row(tmp_path, proof, value):
+    path = tmp_path / "data.csv"
+    path.write_text("y;x\n1;1.200\n" + "1;2\n" * 11_000 + f"{proof};3\n")
+    assert read_table(path).x[0] == value

@@ -42,7 +42,15 @@ y ~ x > 1
 y ~ "body mass"
 y ~ 0
 y ~ lgo(x)
-y ~ factor(g)
+y ~ as.factor(g)
+cbind(s, f) ~ x
+y ~ np.log(x)
+y ~ splines::ns(x, 3)
+y ~ relevel(g, ref="b")
+y ~ C(g, Treatment("b"))
+y ~ Q("body mass")
+y ~ ns(x, 3, knots=1)
+y ~ ns(x, knots=c(1, a))
 y ~ __import__("os")
 y ~ log(x, 2)
 y ~ log()

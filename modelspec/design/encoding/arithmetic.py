@@ -14,6 +14,9 @@ from modelspec.spec import Factor
 
 _FUNCTIONS: dict[str, Callable[[Floats], Floats]] = {
     "log": np.log,
+    "log10": np.log10,
+    "log2": np.log2,
+    "log1p": np.log1p,
     "exp": np.exp,
     "sqrt": np.sqrt,
     "abs": lambda values: values * np.sign(values.real),  # unlike np.abs, this carries a complex step

@@ -112,17 +112,25 @@ class _Orthogonal(_Curves):
 
 @dataclass(frozen=True, eq=False)
 class _Splines(_Curves):
+    """Combinations of B-splines. Beyond the data the end pieces continue, as in R: if `natural`, as straight lines."""
+
     knots: Floats
     degree: int
+    natural: bool
 
     def _curves(self, values: Floats) -> list[Floats]:
         from scipy.interpolate import BSpline
 
-        # As in R, the first spline is left to the intercept, and the end pieces continue beyond the data.
-        spline = BSpline(self.knots, np.eye(self.size + 1)[:, 1:], self.degree)
-        splines = spline(values.real)
-        if np.iscomplexobj(values):  # SciPy takes no complex step
-            splines = splines + 1j * values.imag[..., None] * spline(values.real, nu=1)
+        # As in R, the first spline is left to the intercept.
+        spline = BSpline(self.knots, np.eye(len(self.knots) - self.degree - 1)[:, 1:], self.degree)
+        inside = values.real
+        if self.natural:  # the combinations with no curvature at either end
+            ends = self.knots[[0, -1]]
+            free = np.linalg.qr(spline(ends, nu=2).T, mode="complete").Q[:, 2:]
+            spline, inside = BSpline(self.knots, spline.c @ free, self.degree), np.clip(inside, *ends)
+        splines = spline(inside)
+        if self.natural or np.iscomplexobj(values):  # SciPy takes no complex step
+            splines = splines + (values - inside)[..., None] * spline(inside, nu=1)
         return list(np.moveaxis(splines, -1, 0))
 
 
@@ -198,14 +206,16 @@ def _learn_splines(expression: Expression, settings: Spline, values: Floats, uni
     order = np.argsort(values)
     values, reached = values[order], np.cumsum(units[order])
     # R's default quantiles, of the rows repeated by their counts.
-    ranks = np.linspace(0, reached[-1] - 1, settings.df - settings.degree + 2)[1:-1]
+    ranks = np.linspace(0, reached[-1] - 1, settings.df - (1 if settings.natural else settings.degree) + 2)[1:-1]
     below, above = (values[np.searchsorted(reached, rank, side="right")] for rank in (np.floor(ranks), np.ceil(ranks)))
-    inner = below + (ranks % 1) * (above - below)
+    inner = np.array(settings.knots) if settings.knots else below + (ranks % 1) * (above - below)
     if len(inner) and not values[0] < inner[0] <= inner[-1] < values[-1]:
         raise DataError(
-            f"{expression.factor.text} has a knot at the edge of the data, where many rows share one value. "
-            "Lower df, or use poly()."
+            f"{expression.factor.text} needs its knots between {values[0]:g} and {values[-1]:g}, the ends of the data."
+            if settings.knots
+            else f"{expression.factor.text} has a knot at the edge of the data, where many rows share one value. "
+            "Lower df, give knots=, or use poly()."
         )
     ends = np.ones(settings.degree + 1)
     knots = np.concatenate([values[0] * ends, inner, values[-1] * ends])
-    return _Splines(expression, settings.df, knots, settings.degree)
+    return _Splines(expression, settings.df, knots, settings.degree, settings.natural)
