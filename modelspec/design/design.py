@@ -127,7 +127,7 @@ class Design:
 
     def source_column(self, name: str) -> Column:
         """Any column of the data as it was given, with an entry for each row of the input."""
-        if self.source.frame is not None or name not in self.table:
+        if self.source.holds(name) or name not in self.table:
             return self.source.column(name)
         column = self._as_given(name).take(self.source_rows)
         return replace(column, values=np.where(self.source_rows < 0, np.nan, column.values))

@@ -1,6 +1,6 @@
 """The data as it was given, for questions about a column that the formula does not use."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
@@ -17,10 +17,18 @@ class Source:
 
     frame: pd.DataFrame | None = None
     rows: Indices | None = None
+    kept: set[str] = field(default_factory=set)  # the columns that a worker will be asked about
 
-    def __reduce__(self) -> tuple[type["Source"], tuple[()]]:
-        """A pickle holds none of the columns that the model did not use."""
-        return Source, ()
+    def __reduce__(self) -> tuple[type["Source"], tuple[object, ...]]:
+        """A pickle holds none of the columns that the model did not use, but those `kept`."""
+        if self.frame is None or not self.kept:
+            return Source, ()
+        header = header_of(self.frame, sorted(self.kept))
+        return Source, (self.frame.loc[:, [name in self.kept for name in header]], self.rows, self.kept)
+
+    def holds(self, name: str) -> bool:
+        """Whether the column is here."""
+        return self.frame is not None and name in header_of(self.frame, [name])
 
     def column(self, name: str) -> Column:
         """One column, with an entry for each row of the input."""

@@ -96,7 +96,7 @@ def test_slopes_are_exact():
 
 def test_slopes_of_curves_match_differences():
     design = ms.Model(
-        "y ~ bs(x, df=5) + poly(x, 3):age + I(x^3) + exp(scale(x)) + ns(x, 4) + log10(x + 9) + log2(x + 9) + log1p(x^2)",
+        "y ~ bs(x, df=5) + poly(x, 3):age + I(x^3) + exp(scale(x)) + ns(x, 4) + log10(log2(3 + log1p(x^2)))",
         DATA,
     ).design
     encoder, x = design.encoder(design.spec.outcome.terms), design.table["x"]

@@ -54,7 +54,15 @@ def test_counts_with_a_log_offset_are_poisson():
 
 
 @pytest.mark.parametrize(
-    "formula", ["n ~ x + offset(score / 2)", "n ~ offset(200 + x) | family(link=identity)", "n ~ offset(large)", "y ~ offset(base)", "log(n + 1) ~ x + offset(log(t))", "n ~ offset(log(t)) | family(gaussian)"]
+    "formula",
+    [
+        "n ~ x + offset(score / 2)",
+        "n ~ offset(200 + x) | family(link=identity)",
+        "n ~ offset(large)",
+        "y ~ offset(base)",
+        "log(n + 1) ~ x + offset(log(t))",
+        "n ~ offset(log(t)) | family(gaussian)",
+    ],
 )
 def test_other_offsets_stay_gaussian(formula):
     assert "family(gaussian" in ms.Model(formula, DATA.assign(score=DATA.t.round(), large=100 + DATA.x)).formula

@@ -13,7 +13,9 @@ from spec.stored_output import assert_stored
 import modelspec as ms
 
 RANDOM = np.random.default_rng(0)
-DATA = pd.DataFrame({"k": np.arange(240) // 10, "x": RANDOM.normal(size=240), "u": RANDOM.integers(2, size=240)}).assign(
+DATA = pd.DataFrame(
+    {"k": np.arange(240) // 10, "x": RANDOM.normal(size=240), "u": RANDOM.integers(2, size=240)}
+).assign(
     s=lambda d: np.minimum(d.k // 4, 5) + (d.k == 23),
     N=lambda d: 4 + 2 * d.s,
     w=lambda d: 1.0 + d.k % 3,
@@ -26,7 +28,8 @@ JACKKNIFE = 'weights(w) | replicates(cols("rw*"), type=jk1)'
 
 
 @pytest.mark.parametrize(
-    "clauses", ["cluster(k) | strata(s, lonely=certainty)", "cluster(k) | strata(s, lonely=certainty) | fpc(N)", "fpc(all)"]
+    "clauses",
+    ["cluster(k) | strata(s, lonely=certainty)", "cluster(k) | strata(s, lonely=certainty) | fpc(N)", "fpc(all)"],
 )
 def test_resamples_have_the_designs_variance(clauses):
     design = bound(f"y ~ x | weights(w) | {clauses}", DATA.assign(all=300))
@@ -68,6 +71,10 @@ def test_a_pickled_design_holds_no_unused_column():
     assert design.source_column("g").levels == ("a", "b")
     with pytest.raises(ms.DataError, match="only the columns of its formula"):
         pickle.loads(pickle.dumps(design)).source_column("g")
+    design.source.kept.add("g")
+    copy = pickle.loads(pickle.dumps(design))
+    assert (list(copy.source.frame), copy.source_column("g").levels) == (["g"], ("a", "b"))
+    assert_allclose(copy.source_column("x").values, DATA.x)
 
 
 def test_messages():
