@@ -20,7 +20,13 @@ DENSITIES = {
     for link in family.links
 }
 SIZES = np.array([0.0, 1e-300, 1e-9, 0.3, 0.88, 1.0, 2.5, 8.0, 37.0, 41.0, 120.0, 299.0, 700.0, 800.0])
-RESPONSES = {"binary": [0, 1], "real": [-1e6, 0, 0.7], "count": [0, 3, 1e5], "positive": [1e-9, 0.7, 1e6]}
+RESPONSES = {
+    "binary": [0, 1],
+    "real": [-1e6, 0, 0.7],
+    "count": [0, 3, 1e5],
+    "positive": [1e-9, 0.7, 1e6],
+    "ordinal": [0, 1],
+}
 
 
 def by_pytensor(summand, orders, *arguments):
