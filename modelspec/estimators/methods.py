@@ -1,6 +1,7 @@
 """The built-in methods: how each is built, and the checks that apply to it."""
 
 from modelspec.estimators.joint.auxiliary import auxiliary
+from modelspec.estimators.joint.heckman import heckman
 from modelspec.estimators.joint.selection import selection_model
 from modelspec.estimators.moments.tilting import tilting
 from modelspec.estimators.shadow.conditional import conditional
@@ -23,5 +24,6 @@ METHODS = (
     Method("el", tilting, checks=_TILTING),
     Method("gmm", tilting, checks=_TILTING),
     Method("selection", selection_model, checks=_LIKELIHOOD),
+    Method("heckman", heckman, checks=("exclusion restriction",)),
     Method("auxiliary", auxiliary, checks=("outcome distribution",)),
 )

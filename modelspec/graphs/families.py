@@ -75,4 +75,6 @@ FAMILIES = (
     Family("poisson", _poisson, ("log",), "count"),
     Family("negbinomial", _negbinomial, ("log",), "count", dispersion="alpha"),
     Family("gamma", _gamma, ("log",), "positive", dispersion="shape"),
+    # Each split into lower and higher categories is binomial; `category_summand` joins the splits.
+    Family("ordinal", _binomial, ("logit", "probit", "cloglog"), "ordinal"),
 )
