@@ -1,4 +1,4 @@
-"""Whether a shadow likelihood and tilting agree. They share the shadow assumption and the regression, and no more."""
+"""Whether a shadow likelihood and weighting agree. They share only the shadow assumption and the regression."""
 
 from dataclasses import replace
 
@@ -70,6 +70,7 @@ def _compare(subject: CheckedFit, other: CheckedFit, root: Solution) -> tuple[fl
         [first - second, first, second]
     )
     covariance = sum(independent_covariance(sampling, part) for part in parts)
+    covariance += (shocks := mine.sandwich.covariance.shocks @ along.T).T @ shocks
     spread = axes.T @ covariance @ axes
     pvalue = joint_pvalue(sampling, gaps @ axes, parts[0] @ axes, spread, 1e-12 * np.trace(spread))
     named = slopes or list(shared)
@@ -82,8 +83,8 @@ def _compare(subject: CheckedFit, other: CheckedFit, root: Solution) -> tuple[fl
 def methods_agree(subject: CheckedFit) -> Finding | None:
     """Fit the other kind of method, and test the difference by the two influence functions."""
     spec = subject.spec
-    tilted = spec.calibrate is not None and bool(spec.shadows) and not subject.spec.ignorable
-    if not (spec.nuisance or (tilted and subject.support and spec.outcome.terms.columns.issuperset(spec.shadows))):
+    tilted = bool(spec.shadows) and subject.tilts_on_outcome
+    if not (spec.nuisance or (tilted and subject.plain_family and spec.outcome.terms.columns.issuperset(spec.shadows))):
         return None
     if spec.penalty is not None:
         raise FitError("Two methods would select different terms. Fit the selected terms with no penalty to run it.")
@@ -101,7 +102,7 @@ def methods_agree(subject: CheckedFit) -> Finding | None:
         excuse = "But tilting needs a logistic propensity, which the data reject; this fit does not."
         return Finding("note", f"{message} {excuse}", pvalue=pvalue)
     advice = (
-        "One of them has a wrong model: pseudo of the outcome's distribution or the nuisance, tilting of the "
+        "One of them has a wrong model: pseudo of the outcome's distribution or the nuisance, weighting of the "
         "propensity, or both of the regression. Compare them with ms.compare, and report both if you cannot tell."
     )
     return Finding("objection", message, advice, pvalue)

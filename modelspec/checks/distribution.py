@@ -56,7 +56,7 @@ def _times(chance: float) -> str:
 
 def distribution_fits(subject: CheckedFit) -> Finding | None:
     """Ranges of the residual, in which a wrong spread, skew or tail shows."""
-    if subject.support == "binary":
+    if subject.support == "binary" or not subject.plain_family:
         return None
     family = subject.spec.outcome.family
     worst, chance, pvalue = _worst_range(subject, _RESIDUALS[None])
@@ -72,7 +72,7 @@ def distribution_fits(subject: CheckedFit) -> Finding | None:
         "objection",
         f"The fitted {family} distribution cannot be right ({show(pvalue)}): {_times(chance)} as many outcomes are "
         f"observed {_PLACES[worst]} their mean as it allows among everyone, and this method depends on it.",
-        f"Try {other or 'a transformed outcome or another family'}, or method(et), which needs only the mean.",
+        f"Try {other or 'a transformed outcome or another family'}, or method(ipw), which needs only the mean.",
         pvalue,
     )
 
@@ -81,9 +81,9 @@ def chances_are_possible(subject: CheckedFit) -> Finding | None:
     """Ranges of the outcome itself. A propensity model cannot give impossible chances to those, so it has no test."""
     if not subject.spec.shadows or subject.spec.ignorable:
         return None
-    if subject.support == "binary":
+    if subject.support == "binary" and subject.spec.outcome.trials is None:
         return binary_chances(subject)
-    if subject.spec.propensity is not None:
+    if subject.spec.propensity is not None or subject.weighting is not None:
         return None
     model = subject.regression
     cuts = np.quantile(model.response, _QUANTILES, weights=model.columns.weights, method="inverted_cdf")
@@ -95,6 +95,6 @@ def chances_are_possible(subject: CheckedFit) -> Finding | None:
         f"The fit implies a chance of responding above 1 ({show(pvalue)}): {_times(chance)} as many people are "
         f"observed with {_BANDS[worst]} values of {subject.outcome} as it allows among everyone.",
         f"Either {subject.shadows} itself affects who responds, or the family or the nuisance model is wrong. Try "
-        "another shadow, or method(et).",
+        "another shadow, or method(ipw).",
         pvalue,
     )

@@ -38,8 +38,8 @@ def missing_at_random(subject: CheckedFit) -> Finding | None:
         raise FitError("The other covariates determine the shadow, or who responds.")
     given = " given the other covariates" * (columns.shape[1] > 1)
     if pvalue >= thresholds.CHECK_LEVEL:
-        message = f"At the {thresholds.CHECK_LEVEL:.0%} level, responding shows no link to {subject.shadows}{given} ({show(pvalue)})."
-        return Finding("ok", f"{message} That does not prove it.", pvalue=pvalue)
+        message = f"At the {thresholds.CHECK_LEVEL:.0%} level, responding shows no link to {subject.shadows}{given}"
+        return Finding("ok", f"{message} ({show(pvalue)}). That does not prove it.", pvalue=pvalue)
     message = f"Responding is linked to {subject.shadows}{given} ({show(pvalue)})"
     if not subject.spec.ignorable:
         return Finding(

@@ -7,6 +7,7 @@ from modelspec.checks.agreement import methods_agree
 from modelspec.checks.distribution import chances_are_possible, distribution_fits
 from modelspec.checks.nuisance import nuisance_fits
 from modelspec.checks.response import missing_at_random
+from modelspec.checks.selection import removed_terms
 from modelspec.checks.strength import shadow_is_strong
 from modelspec.checks.subject import CheckedFit
 from modelspec.checks.verdicts import Check, Checks, Finding
@@ -27,12 +28,13 @@ CHECKS: dict[str, Callable[[CheckedFit], Finding | None]] = {
     "extreme weights": weights.extreme_chances,
     "roots": weights.one_root,
     "heavy tails": weights.light_tails,
+    "removed terms": removed_terms,
 }
 
 
 def run_checks(estimate: Estimate, registry: Registry) -> Checks:
-    """Those that the method declares, where they apply to this fit."""
+    """Those that the method declares and that of a penalty, where they apply to this fit."""
     subject = CheckedFit(estimate, registry)
-    declared = registry.methods[str(subject.spec.method)].checks
+    declared = (*registry.methods[str(subject.spec.method)].checks, "removed terms")
     findings = {name: subject.attempt(check) for name, check in CHECKS.items() if name in declared}
     return Checks(tuple(Check(name, **vars(found)) for name, found in findings.items() if found))

@@ -50,6 +50,18 @@ class CheckedFit:
         family = self.spec.outcome.family
         return None if family is None else self.registry.families[family].support
 
+    @property
+    def plain_family(self) -> bool:
+        """Whether each outcome is one number whose distribution is defined at any predictor, as a grid needs."""
+        model = self.spec.outcome
+        bounded = (self.support, model.link) == ("binary", "log")
+        return self.support not in (None, "ordinal") and model.trials is None and not bounded
+
+    @property
+    def tilts_on_outcome(self) -> bool:
+        """Whether the fit weights by a chance of responding that depends on the outcome."""
+        return self.weighting is not None and not self.spec.ignorable
+
     @cached_property
     def weighting(self) -> Weighting | None:
         """The weights that the method gives to observed rows, if any."""

@@ -1,4 +1,4 @@
-"""Whether the tilting methods' weights can be trusted."""
+"""Whether a weighting method's weights can be trusted."""
 
 import numpy as np
 
@@ -8,7 +8,8 @@ from modelspec.checks.significance import finite, show
 from modelspec.checks.subject import CheckedFit
 from modelspec.checks.verdicts import Finding
 from modelspec.estimation.columns import take
-from modelspec.submodels.propensity import collapsed
+from modelspec.inference.distributions import upper_tail
+from modelspec.submodels.propensity import collapsed, effective_units
 from modelspec.thresholds import SMALL_CHANCE
 
 _SIMPLER = "Use fewer terms in the propensity, or restrict the data to where outcomes are seen."
@@ -45,9 +46,15 @@ def balance(subject: CheckedFit) -> Finding | None:
     )
     if after <= thresholds.IMBALANCE:
         return Finding("ok", f"{message}.")
-    if subject.restrictions_pvalue is not None and subject.restrictions_pvalue >= thresholds.CHECK_LEVEL:
+    pvalue = subject.restrictions_pvalue
+    if pvalue is None:  # the gap of a weighted mean from the whole one has about this variance, or less
+        everyone = effective_units(subject.estimate.estimator.design)
+        variance = max(1 / weighting.effective_size - 1 / everyone, 1 / everyone)
+        pvalue = len(gaps) * float(upper_tail(after**2 / variance, 1, subject.sampling.degrees_of_freedom))
+    if pvalue >= thresholds.CHECK_LEVEL:
         return Finding("note", f"{message}, in {worst}. That is large, but within chance for so few rows.")
-    return Finding("objection", f"{message}, in {worst}.", f"Add {worst} to the propensity, unless it is a shadow.")
+    advice = f"Add {worst} to the propensity, or a curve in it. If it is a shadow, it may itself affect who responds."
+    return Finding("objection", f"{message}, in {worst}.", advice)
 
 
 def effective_size(subject: CheckedFit) -> Finding | None:
@@ -86,15 +93,13 @@ def extreme_chances(subject: CheckedFit) -> Finding | None:
     return Finding("objection", message, _SIMPLER) if share > thresholds.EXTREME_SHARE else Finding("note", message)
 
 
-def _tilts_on_outcome(subject: CheckedFit) -> bool:
-    return subject.weighting is not None and not subject.spec.ignorable
-
-
 def one_root(subject: CheckedFit) -> Finding | None:
     """With the outcome in the propensity, the equations can have several solutions."""
-    if not _tilts_on_outcome(subject):
+    if not subject.tilts_on_outcome:
         return None
     if (count := 1 + len(subject.estimate.rivals)) == 1:
+        if subject.spec.calibrate is None:
+            return Finding("ok", "The likelihood of responding points to one solution, which is the one reported.")
         return Finding("ok", "A scan of the outcome's effect on responding found one solution.")
     return Finding(
         "objection",
@@ -106,7 +111,7 @@ def one_root(subject: CheckedFit) -> Finding | None:
 
 def light_tails(subject: CheckedFit) -> Finding | None:
     """A propensity that is linear in a heavy-tailed outcome is decided by a few extreme values."""
-    if not _tilts_on_outcome(subject) or subject.support in (None, "binary"):
+    if not subject.tilts_on_outcome or subject.support in (None, "binary", "ordinal"):
         return None
     model = subject.regression
     fitted = Discretized.of(model, model.safe_start, take(subject.design.table, model.rows))
@@ -121,9 +126,11 @@ def light_tails(subject: CheckedFit) -> Finding | None:
     )
     if kurtosis <= thresholds.HEAVY_KURTOSIS * usual:
         return Finding("ok", f"{message}.")
+    if subject.spec.propensity is None:
+        return Finding("note", f"{message}. The weights go by the outcome's rank, so a few outcomes cannot decide them.")
     return Finding(
         "objection",
-        f"{message}. With such tails a few outcomes decide the weights, and tilting can do far worse than the "
+        f"{message}. With such tails a few outcomes decide the weights, and weighting can do far worse than the "
         "complete cases.",
-        f"Transform {subject.outcome}, as by a logarithm, or put a bounded function of it in the propensity.",
+        f"Transform {subject.outcome}, as by a logarithm, or use shadow() alone, whose weights go by its rank.",
     )

@@ -32,7 +32,8 @@ class Weighting(Generic[ByRow]):
     `before` and `after` weighting. `weights` are those of one unit, its sampling weight over its propensity, and
     `counts` are the units in a row. An estimator gives arrays over the design's distinct observed rows, and a fit
     gives Series under the data's own labels. `effective_size` is Kish's, and `extreme_share` is the share of observed
-    units whose propensity is below 0.01.
+    units whose propensity is below 0.01. `by_outcome` has a row for each value or tenth of the observed outcomes: their
+    mean `outcome`, the units `observed`, the `share` of everyone that they stand for, and their `chance` of responding.
     """
 
     balance: pd.DataFrame
@@ -41,3 +42,4 @@ class Weighting(Generic[ByRow]):
     counts: ByRow
     effective_size: float
     extreme_share: float
+    by_outcome: pd.DataFrame | None = None

@@ -6,6 +6,7 @@ from modelspec.estimators.joint.selection import selection_model
 from modelspec.estimators.moments.tilting import tilting
 from modelspec.estimators.shadow.conditional import conditional
 from modelspec.estimators.shadow.pseudo import pseudo
+from modelspec.estimators.weighting.weighted import aipw, ipw
 from modelspec.graphs.registry import Method
 from modelspec.submodels.regression import complete_case
 
@@ -23,6 +24,8 @@ METHODS = (
     Method("et", tilting, checks=_TILTING),
     Method("el", tilting, checks=_TILTING),
     Method("gmm", tilting, checks=_TILTING),
+    Method("ipw", ipw, checks=(*_SHADOW, *_WEIGHTS, "agreement", "roots", "heavy tails")),
+    Method("aipw", aipw, checks=_WEIGHTS),
     Method("selection", selection_model, checks=_LIKELIHOOD),
     Method("heckman", heckman, checks=("exclusion restriction",)),
     Method("auxiliary", auxiliary, checks=("outcome distribution",)),

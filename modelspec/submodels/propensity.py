@@ -1,28 +1,34 @@
 """The response model, or propensity: the chance π that the outcome is observed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from modelspec import thresholds
-from modelspec.backends.arrays import Array, apply, effective_size
+from modelspec.backends.arrays import Array, apply, chunks, effective_size, gram
 from modelspec.backends.kernels.rows import Linear
 from modelspec.backends.solvers.newton import Solution
 from modelspec.design import Column, Design
 from modelspec.errors import FitError
 from modelspec.estimation.columns import Columns
 from modelspec.estimation.layout import Layout
+from modelspec.estimation.levels import unobserved_levels
 from modelspec.estimation.protocol import Estimator
+from modelspec.estimation.records import Weighting
 from modelspec.graphs.densities import link_summand
 from modelspec.graphs.links import Link
 from modelspec.graphs.moments import odds_summand
 from modelspec.graphs.registry import Registry
 from modelspec.spec import Factor, Regression, Terms
+from modelspec.submodels.nodes import ranks
 from modelspec.submodels.regression import Glm, glm
 
 # The backticks are part of these names, which keeps them apart from the data's columns.
 _OBSERVED, OFFSET = "`observed`", "`offset`"
+_TENTHS = 10  # bins in the table of the chance of responding
 
 
 def response_regression(
@@ -130,16 +136,100 @@ class Propensity:
 
     def check_overlap(self) -> None:
         """Refuse data in which many rows had almost no chance of being observed."""
-        share = self.design.weights @ (self.chances < thresholds.SMALL_CHANCE)
-        if share >= thresholds.SHARE_WITHOUT_OVERLAP:
-            raise FitError(
-                f"There is too little overlap: by the propensity's always-observed terms, {share:.0%} of rows have a "
-                f"chance below {thresholds.SMALL_CHANCE} of being observed, so no observed rows can stand for them. "
-                "Restrict the data to where outcomes are seen, or use method(complete_case), which extrapolates."
-            )
+        check_overlap(self.design, self.chances)
+
+
+def check_overlap(design: Design, chances: Array) -> None:
+    """Refuse data in which many rows had almost no chance (n,) of being observed."""
+    share = design.weights @ (chances < thresholds.SMALL_CHANCE)
+    if share >= thresholds.SHARE_WITHOUT_OVERLAP:
+        raise FitError(
+            f"There is too little overlap: by the propensity's always-observed terms, {share:.0%} of rows have a "
+            f"chance below {thresholds.SMALL_CHANCE} of being observed, so no observed rows can stand for them. "
+            "Restrict the data to where outcomes are seen, or use method(complete_case), which extrapolates."
+        )
+
+
+def require_seen(design: Design, terms: Terms, matrix: Array) -> None:
+    """Refuse terms whose whitened columns (n, q) have a combination that is zero on every observed row."""
+    if np.linalg.eigvalsh(gram(matrix, design.weights * design.observed, matrix)).min(initial=1.0) > 1e-12:
+        return
+    for level in unobserved_levels(design, terms):
+        raise FitError(
+            f"No outcome is observed where {level.column} is {level.level}, so no observed rows can stand for those. "
+            "Merge that level with another, or leave its rows out."
+        )
+    raise FitError(
+        "Some of the propensity's terms vary only where the outcome is missing, so no observed rows can stand for "
+        "those. Remove or coarsen them, or restrict the data to where outcomes are seen."
+    )
+
+
+def effective_units(design: Design) -> float:
+    """The number of units, or under sampling weights Kish's effective number."""
+    return float(effective_size(design.unit_weights, design.counts))
+
+
+@np.errstate(all="ignore")
+def effective_sizes(design: Design, inverse: Array) -> Array:
+    """Kish's effective number of observed units under each set of inverse propensities, (B, n') -> (B,)."""
+    seen = design.observed
+    return np.nan_to_num(effective_size(design.unit_weights[seen] * inverse, design.counts[seen]))
 
 
 def collapsed(design: Design, size: float) -> bool:
     """Whether weighting leaves so small an effective sample size that a few units decide the fit."""
-    before = effective_size(design.unit_weights[design.observed], design.counts[design.observed])
-    return bool(size < thresholds.COLLAPSED_SHARE * before)
+    return bool(size < thresholds.COLLAPSED_SHARE * effective_sizes(design, np.ones(1)))
+
+
+def outcome_values(design: Design) -> Array:
+    """The observed outcomes, (n',): a category's number, the share of successes in trials, or the first of several."""
+    response = design.response(design.spec.outcome)
+    values = response.values if response.trials is None else response.values / np.maximum(response.trials, 1)
+    return np.asarray(values[design.observed])
+
+
+def outcome_bins(values: Array, weights: Array, shares: Array) -> Array:
+    """Codes from 0 with no gaps, which cut the mid-ranks at these `shares`. A few distinct values are a bin each."""
+    few = Column(values).settled().discrete
+    keys = values if few else np.searchsorted(shares + 1e-9, ranks(values, weights))
+    return np.unique(keys, return_inverse=True)[1]
+
+
+def _by_outcome(design: Design, inverse: Array) -> pd.DataFrame:
+    """P(r = 1 | y in a bin): the observed rows' weight there, over that of all the units that they stand for."""
+    values, weights = outcome_values(design), design.weights[design.observed]
+    codes = outcome_bins(values, weights, np.arange(1, _TENTHS) / _TENTHS)
+    observed, whole = np.bincount(codes, weights), np.bincount(codes, weights * inverse)
+    table = {
+        "outcome": np.bincount(codes, weights * values) / observed,
+        "observed": np.bincount(codes, design.counts[design.observed]).round().astype(int),
+        "share": whole / whole.sum(),
+        "chance": observed / whole,
+    }
+    levels, named = design.response(design.spec.outcome).levels, np.unique(values)
+    if levels and design.spec.outcome.trials is None and len(named) == len(observed):
+        table["outcome"] = np.array(levels)[named.astype(int)]
+    return pd.DataFrame(table)
+
+
+def weighting(design: Design, inverse: Array, columns: Array, labels: Sequence[str]) -> Weighting:
+    """The diagnostics of the observed rows' inverse propensities (n',), with their balance of `columns` (n, k)."""
+    seen, weights, varies = design.observed, design.weights, np.ptp(columns, axis=0) > 0
+    shares = np.zeros((2, len(seen)))
+    shares[:, seen] = weights[seen], weights[seen] * inverse
+    mean, gaps, variance = weights @ columns, np.zeros((2, len(varies))), np.zeros(len(varies))
+    for rows in chunks(len(seen)):
+        centred = columns[rows] - mean
+        gaps, variance = gaps + shares[:, rows] @ centred, variance + weights[rows] @ centred**2
+    gaps = gaps[:, varies] / shares.sum(axis=1, keepdims=True) / np.sqrt(variance[varies])
+    counts = design.counts[seen]
+    return Weighting(
+        pd.DataFrame(gaps.T, np.array(labels)[varies], ["before", "after"]),
+        1 / inverse,
+        inverse * design.unit_weights[seen],
+        counts,
+        float(effective_sizes(design, inverse)),
+        float(counts @ (inverse > 1 / thresholds.SMALL_CHANCE) / counts.sum()),
+        _by_outcome(design, inverse),
+    )

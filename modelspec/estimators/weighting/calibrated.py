@@ -1,0 +1,148 @@
+"""A response model that holds the outcome, fitted by the moments Σ w (r/π - 1) (b, A)."""
+
+import os
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from modelspec.backends import tolerances
+from modelspec.backends.arrays import Array, gram, symmetric_inverse, whitening
+from modelspec.backends.kernels.objectives import Derivatives, Ridge, Weighted
+from modelspec.backends.kernels.rows import Linear, RowSum
+from modelspec.backends.kernels.stack import Block
+from modelspec.backends.solvers.newton import maximize
+from modelspec.design import Design
+from modelspec.errors import FitError
+from modelspec.estimators.weighting.instruments import Instruments, instruments
+from modelspec.estimators.weighting.response import ResponseModel
+from modelspec.estimators.weighting.terms import Bins, ResponseTerms, automatic_terms, shadow_free_terms, written_terms
+from modelspec.graphs.densities import Linked, mean_summand
+from modelspec.graphs.moments import calibration_summand, nonrespondent_summand, odds_summand
+from modelspec.graphs.registry import Registry
+from modelspec.submodels.propensity import Propensity, check_overlap, effective_units, outcome_values, require_seen
+
+_STEP = 1e-3  # the last step of a search whose result the whole stack's solver finishes
+_PRIOR_SHARE = 0.25  # of the first term's prior variance; with more of it left, the prior decides and not the shadow
+_CONFLICT_LEVEL = 1e-4  # the prior is only rough, so only a gross conflict with it counts
+_STRAIGHT = "No weights balance the covariates' ranks as well, so the model of responding leaves them out."
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Calibrated(ResponseModel):
+    """`balanced` holds the columns that the weights balance, up to the ridge: on the observed rows, and the others."""
+
+    balanced: tuple[Array, Array]
+
+    def blocks(self, predictor: Linear) -> list[Block]:
+        """(r/π - 1) times those columns."""
+        seen = self.design.observed
+        return [
+            Block(odds_summand(self.link), [predictor], [], self.balanced[0], np.flatnonzero(seen)),
+            Block(nonrespondent_summand(), [], [], self.balanced[1], np.flatnonzero(~seen), continues=True),
+        ]
+
+
+class _Profile:
+    """-½ mᵀV⁻¹m as a function of φ, where m = Σ w (r/π - 1) A, and γ solves Σ w (r/π - 1) b = 0.
+
+    The missing rows enter only by their mean, which is the last row of each matrix. Gauss-Newton gives the Hessian.
+    """
+
+    def __init__(self, design: Design, terms: ResponseTerms, found: Instruments) -> None:
+        seen, weights = design.observed, design.weights
+        absent = weights * ~seen / (weights @ ~seen)
+        self.whitening = whitening(found.variance, tolerances.VANISHING_MOMENT)
+        self.known, moments = (np.vstack([each[seen], absent @ each]) for each in (terms.known, found.matrix))
+        self.moments, self.tilts = moments @ self.whitening, np.vstack([terms.tilts, np.zeros(terms.tilts.shape[1])])
+        self.weights = np.append(weights[seen], weights @ ~seen)
+        self.observed = np.append(np.ones(len(terms.tilts)), 0.0)
+        self.gamma, self.phi = np.split(found.start, [self.known.shape[1]])
+        self.drift, self.jacobian = np.zeros((len(self.gamma), len(self.phi))), np.zeros((0, 0))
+
+    def __call__(self, points: Array, members: Array) -> Derivatives:
+        phi = points[0]
+        predictor = Linear(self.known, 0, self.tilts @ phi)
+        balance = Weighted(RowSum(calibration_summand(), [predictor], [self.observed]), self.weights[None])
+        inner = maximize(balance, (self.gamma + self.drift @ (phi - self.phi))[None], _STEP)
+        if not inner.converged[0]:
+            return Derivatives(np.full(1, -np.inf), np.zeros((1, len(phi))), np.zeros((1, len(phi), len(phi))))
+        residuals, slopes = calibration_summand()(((0,), (0, 0)), predictor(inner.point)[0], self.observed)
+        slopes, mean = self.weights * slopes, (self.weights * residuals) @ self.moments
+        self.gamma, self.phi = inner.point[0], phi
+        self.drift = symmetric_inverse(inner.curvature[0], 1e-8) @ gram(self.known, slopes, self.tilts)
+        self.jacobian = gram(self.moments, slopes, self.tilts) + gram(self.moments, slopes, self.known) @ self.drift
+        parts = -mean @ mean / 2, -mean @ self.jacobian, -self.jacobian.T @ self.jacobian
+        return Derivatives(*(np.asarray(each)[None] for each in parts))
+
+
+def _fitted(design: Design, registry: Registry, terms: ResponseTerms, bins: Bins) -> Calibrated | None:
+    """Minimize mᵀV⁻¹m + φᵀΛφ. None if no weights balance b.
+
+    The minimum is a root of JᵀV⁻¹m + Λφ, where J = ∂m/∂φ. So with J held there, the equations are as many as the
+    parameters, and their columns are b and A V⁻¹ J.
+    """
+    seen, logit, shadows = design.observed, registry.links["logit"], " and ".join(design.spec.shadows)
+    found = instruments(design, terms, bins, Linked(registry.families["binomial"], logit))
+    check_overlap(design, found.chances)
+    profile, precision = _Profile(design, terms, found), terms.precision / effective_units(design)
+    if not precision.any() and (count := profile.whitening.shape[1]) < terms.rank:
+        raise FitError(
+            f"There are too few moments: {shadows} can identify {count} of the propensity's {terms.rank} terms that "
+            "hold the outcome. Remove some, or add a shadow."
+        )
+    ridge = Ridge(precision, np.zeros(len(precision)))
+    solution = maximize(lambda *at: profile(*at) + ridge(*at), profile.phi[None], _STEP)
+    if not np.isfinite(solution.value[0]):
+        return None
+    combination, information = profile.whitening @ profile.jacobian, profile.jacobian.T @ profile.jacobian
+    if os.environ.get("VAR") == "V":
+        combination, information = -np.eye(len(precision)), found.variance
+    information = information + np.diag(precision)
+    sizes, axes = np.linalg.eigh(information)
+    scale = axes / np.sqrt(np.maximum(sizes, 1e-12)) @ axes.T
+    balanced = np.column_stack([terms.known, found.matrix @ (combination @ scale)])
+    ridged, start = precision > 0, np.concatenate([profile.gamma, profile.phi])
+    # Under the prior, the minimum is a chi-square with as many degrees of freedom as there are instruments.
+    conflict = special.chdtrc(len(profile.jacobian), -2 * solution.value[0] * effective_units(design)) < _CONFLICT_LEVEL
+    doubts = {
+        f"{shadows} says too little about how the outcome affects responding": ridged.any()
+        and (scale @ scale)[0, 0] * precision[0] > _PRIOR_SHARE,
+        f"no plausible effect of the outcome explains how responding is linked to {shadows}": conflict,
+    }
+    return Calibrated(
+        design=design, link=logit, layout=terms.layout, matrix=np.column_stack([terms.known[seen], terms.tilts]),
+        start=start, ridge=np.pad(scale * precision, ((len(profile.gamma), 0), (0, 0)))[:, ridged],
+        deviations=terms.precision[ridged] ** -0.5, balanced=(balanced[seen], balanced[~seen]),
+        doubt=next((doubt for doubt, found in doubts.items() if found), None),
+    )  # fmt: skip
+
+
+def calibrated(design: Design, registry: Registry) -> Calibrated:
+    """The formula's propensity, or else the automatic one."""
+    outcome = outcome_values(design)
+    bins, written = Bins.of(design, outcome), design.spec.propensity
+    if len(bins.shares) == 1:
+        raise FitError(
+            f"Every observed {design.spec.outcome.response.label} is the same, so no shadow can predict it, and its "
+            "effect on responding cannot be estimated."
+        )
+    if written is not None:
+        propensity = Propensity.of(design, registry)
+        terms = written_terms(propensity, outcome, bins)
+        known = written.without(design.spec.outcome_columns)
+        require_seen(design, known, terms.known[:, np.abs(terms.known).max(axis=0) > 1e-6])
+        if (model := _fitted(design, registry, terms, bins)) and propensity.link != model.link:
+            chances = mean_summand(model.link).value(model.matrix @ model.start)
+            return replace(model, link=propensity.link, start=propensity.columns.project(propensity.predictor(chances)))
+    elif not (model := _fitted(design, registry, automatic_terms(design, outcome, bins, curved=True), bins)):
+        terms = automatic_terms(design, outcome, bins, curved=False)
+        require_seen(design, shadow_free_terms(design), terms.known)
+        model = (model := _fitted(design, registry, terms, bins)) and replace(model, notes=(_STRAIGHT,))
+    if model is None:
+        raise FitError(
+            "The calibration cannot be met: no weighting of the observed rows matches the covariates of the rows whose "
+            "outcome is missing, so the two do not overlap. Use fewer or coarser terms, or restrict the data to where "
+            "outcomes are seen."
+        )
+    return model

@@ -1,0 +1,166 @@
+"""The terms of a response model that holds the outcome: logit π = b(u)ᵀγ + T(y, u)ᵀφ."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from modelspec import thresholds
+from modelspec.backends.arrays import Array, gram, symmetric_inverse
+from modelspec.design import Design
+from modelspec.estimation.columns import coefficients_of, take, whiten
+from modelspec.estimation.layout import Coefficient, Group, Layout
+from modelspec.spec import Terms, Vocabulary
+from modelspec.spec.defaults import with_weighting
+from modelspec.submodels.nodes import ranks
+from modelspec.submodels.propensity import Propensity, outcome_bins
+
+# The prior standard deviation of the coefficient of each term of T, which has unit variance.
+_RANK, _SQUARE, _NORMAL_SCORE, _MEAN, _INTERACTION = 2.0, 0.5, 0.25, 0.15, 0.15
+_CUTS = 23
+_MOST_CURVED = 8  # covariates whose ranks are added; each costs three parameters
+_UNITS_PER_CURVE = 20  # in the smaller of the observed and the missing
+_PILOT_ROWS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Bins:
+    """The bin of each respondent's outcome, `codes` (n'), with each bin's share of them, (K,)."""
+
+    codes: Array
+    shares: Array
+
+    @staticmethod
+    def of(design: Design, outcome: Array) -> "Bins":
+        """Cut at quantiles that are evenly spaced in normal score, with about ten units or more at each end."""
+        weights = design.weights[design.observed]
+        units = min(float(design.counts @ design.observed), _PILOT_ROWS)
+        end = special.ndtri(min(thresholds.FULL_CELL / units, 0.25))
+        codes = outcome_bins(outcome, weights, special.ndtr(np.linspace(end, -end, _CUTS)))
+        return Bins(codes, np.bincount(codes, weights) / weights.sum())
+
+
+@dataclass(frozen=True, eq=False)
+class ResponseTerms:
+    """`known` is b(u) on every row (n, q), and `tilts` is T on the respondents (n', d).
+
+    Row i with an outcome in bin k has T = (by_row[i] * by_bin[k]) · mix. `precision` (d,) is the ridge Λ on φ, and
+    `rank` counts the terms of T that repeat no others.
+    """
+
+    layout: Layout
+    known: Array
+    tilts: Array
+    by_row: Array
+    by_bin: Array
+    mix: Array
+    precision: Array
+    rank: int
+
+
+def written_terms(propensity: Propensity, outcome: Array, bins: Bins) -> ResponseTerms:
+    """A user's own propensity, with no ridge. A bin stands for the outcome of its respondent nearest to its mean."""
+    design, columns, known = propensity.design, propensity.columns, propensity.known
+    means = np.bincount(bins.codes, columns.weights * outcome) / np.bincount(bins.codes, columns.weights)
+    order = np.lexsort((np.abs(outcome - means[bins.codes]).round(9), bins.codes))
+    typical = propensity.rows[order[np.searchsorted(bins.codes[order], np.arange(len(means)))]]
+    nodes = take({name: design.table[name] for name in design.spec.outcome_columns}, typical)
+    split = columns.encoder.split(design.table, nodes)
+    by_row, by_bin = split.left[:, split.left_index], split.right[:, split.right_index]
+    mix = columns.basis[split.column]
+    return ResponseTerms(
+        propensity.layout, (by_row * by_bin[0]) @ mix[:, :known], columns.matrix[:, known:], by_row, by_bin,
+        mix[:, known:], np.zeros(columns.size - known), int(columns.live[known:].sum()),
+    )  # fmt: skip
+
+
+def features(design: Design, name: str) -> dict[str, Array]:
+    """A numeric column's mid-rank less a half, or the centred indicator of each level of a categorical one."""
+    column, weights = design.table[name], design.weights
+    if column.levels is None and all(factor.categorized != name for factor in design.spec.outcome.terms.factors):
+        return {f"rank({name})": ranks(column.values, weights) - 0.5}
+    levels = column.distinct()
+    found = {f"{name}[{column.name_of(level)}]": column.values == level for level in levels[int(len(levels) == 2) :]}
+    return {label: each - weights @ each for label, each in found.items()}
+
+
+def _leading(design: Design, names: list[str], scores: Array, most: int) -> dict[str, Array]:
+    """The features of the `most` covariates that best predict who responds, and the respondents' `scores`."""
+    found = {label: each for name in names for label, each in features(design, name).items() if np.ptp(each)}
+    if len(found) <= most:
+        return found
+    seen, outcome = design.observed, np.zeros(len(design.weights))
+    outcome[seen] = scores
+    rows = slice(None, None, -(-len(seen) // _PILOT_ROWS))
+    matrix = np.column_stack([np.ones(len(seen[rows])), *(each[rows] for each in found.values())])
+    merit = np.zeros(len(found) + 1)
+    for target, weights in ((seen[rows], design.weights[rows]), (outcome[rows], (design.weights * seen)[rows])):
+        inverse = symmetric_inverse(gram(matrix, weights, matrix))
+        slopes = inverse @ ((weights * target) @ matrix)
+        merit += slopes**2 / (np.diag(inverse) * (weights @ (target - matrix @ slopes) ** 2) + 1e-100)
+    chosen = np.argsort(-merit[1:], kind="stable")[:most]
+    return {label: each for index, (label, each) in enumerate(found.items()) if index in chosen}
+
+
+def _coefficient(label: str, *columns: str) -> Coefficient:
+    return Coefficient("propensity", label, Group(label, frozenset([label]), frozenset(columns)))
+
+
+def shadow_free_terms(design: Design) -> Terms:
+    """The regression's terms that hold no shadow, and a main effect for each covariate that those lack."""
+    spec = with_weighting(replace(design.spec, method="et"), Vocabulary({}, ()))
+    assert spec.propensity is not None
+    return spec.propensity.without(spec.outcome_columns)
+
+
+def automatic_terms(design: Design, outcome: Array, bins: Bins, *, curved: bool) -> ResponseTerms:
+    """B holds the regression's shadow-free terms and, if `curved`, the covariates' ranks and their squares.
+
+    T holds the bin's mid-rank, its square, its normal score and the bin's mean, each orthogonal to those before, and
+    the mid-rank times each covariate's rank. Terms that repeat others are left out.
+    """
+    spec, seen, weights = design.spec, design.observed, design.weights
+    terms, own, name = shadow_free_terms(design), weights[seen] / weights[seen].sum(), spec.outcome.response.label
+    middle, means = np.cumsum(bins.shares) - bins.shares / 2, np.bincount(bins.codes, own * outcome) / bins.shares
+    smaller = min(design.counts @ seen, design.counts @ ~seen)
+    names = sorted(terms.columns | ({spec.outcome.trials} if spec.outcome.trials else set()))
+    covariates = _leading(design, names, middle[bins.codes], int(min(smaller / _UNITS_PER_CURVE, _MOST_CURVED)))
+
+    curves = {label: each for label, each in covariates.items() if curved and label.startswith("rank(")}
+    curves |= {f"{label}^2": each**2 for label, each in curves.items()}
+    encoder = design.encoder(terms)
+    raw = np.column_stack([encoder.matrix(design.table), *curves.values()])
+    basis, live = whiten(raw, weights)
+    listed = [*coefficients_of(encoder, "propensity"), *map(_coefficient, curves)]
+
+    shapes = {
+        f"rank({name})": (middle - 0.5, _RANK),
+        f"rank({name})^2": ((middle - 0.5) ** 2, _SQUARE),
+        f"normal score({name})": (special.ndtri(middle), _NORMAL_SCORE),
+        name: (means, _MEAN),
+    }
+    if len(means) <= len(shapes):  # so few bins are spanned without it, and the outcome then keeps its own coefficient
+        shapes = dict(list(shapes.items())[: max(len(means) - 2, 0)]) | {
+            name: (means, list(shapes.values())[max(len(means) - 2, 0)][1])
+        }
+    grid = np.column_stack([np.ones(len(means)), *(values for values, _ in shapes.values())])
+    within, varies = whiten(grid, bins.shares)
+    kept = np.flatnonzero(varies)[1:]
+    products = {label: each for label, each in covariates.items() if len(kept) and np.ptp(each[seen])}
+    first = grid[:, 1] - bins.shares @ grid[:, 1]
+    spreads = np.sqrt([own @ (first[bins.codes] * each[seen]) ** 2 for each in products.values()])
+    by_row = np.column_stack([np.ones((len(seen), len(kept))), *products.values()])
+    by_bin = np.column_stack([grid @ within[:, kept], first[:, None] / spreads])
+
+    size, labels = int(live.sum()), list(shapes)
+    coefficients = [each for each, here in zip(listed, live, strict=True) if here]
+    coefficients += [_coefficient(labels[at - 1], *spec.outcome_columns) for at in kept]
+    coefficients += [_coefficient(f"{labels[0]}:{label}", *spec.outcome_columns) for label in products]
+    whole, alone = np.diag(np.concatenate([np.ones(size + len(kept)), 1 / spreads])), slice(size, size + len(kept))
+    whole[:size, :size], whole[alone, alone] = basis[np.ix_(live, live)], within[np.ix_(kept, kept)]
+    whole[0, alone] = within[0, kept]
+    deviations = np.array([*(shapes[labels[at - 1]][1] for at in kept), *[_INTERACTION] * len(products)])
+    return ResponseTerms(
+        Layout(tuple(coefficients), whole, np.zeros(len(whole))), raw @ basis[:, live],
+        by_row[seen] * by_bin[bins.codes], by_row, by_bin, np.eye(len(deviations)), deviations**-2, len(deviations),
+    )  # fmt: skip
