@@ -52,7 +52,7 @@ def test_a_level_seen_only_among_rows_with_no_outcome():
     assert unreported(fit) == {"g[T.lost]": "not identified"}
     assert np.isnan(fit.mean(over="all")["estimate"])
     assert unreported(quiet_fit("y ~ g + z | shadow(z) | method(pseudo)", data)) == {"g[T.lost]": "not identified"}
-    with pytest.raises(ms.FitError, match=r"calibration of g\[T.lost\] cannot be met"):
+    with pytest.raises(ms.FitError, match="no outcome is observed where it is lost"):
         ms.fit("y ~ g + z | propensity(g)", data)
 
 

@@ -108,7 +108,7 @@ def _coefficient(label: str, *columns: str) -> Coefficient:
 
 def shadow_free_terms(design: Design) -> Terms:
     """The regression's terms that hold no shadow, and a main effect for each covariate that those lack."""
-    spec = with_weighting(replace(design.spec, method="et"), Vocabulary({}, ()))
+    spec = with_weighting(replace(design.spec, method="et", propensity_link="logit"), Vocabulary({}, ()))
     assert spec.propensity is not None
     return spec.propensity.without(spec.outcome_columns)
 
