@@ -127,7 +127,9 @@ def light_tails(subject: CheckedFit) -> Finding | None:
     if kurtosis <= thresholds.HEAVY_KURTOSIS * usual:
         return Finding("ok", f"{message}.")
     if subject.spec.propensity is None:
-        return Finding("note", f"{message}. The weights go by the outcome's rank, so a few outcomes cannot decide them.")
+        return Finding(
+            "note", f"{message}. The weights go by the outcome's rank, so a few outcomes cannot decide them."
+        )
     return Finding(
         "objection",
         f"{message}. With such tails a few outcomes decide the weights, and weighting can do far worse than the "

@@ -1,6 +1,7 @@
 """The terms of a response model that holds the outcome: logit π = b(u)ᵀγ + T(y, u)ᵀφ."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 from scipy import special
@@ -8,7 +9,7 @@ from scipy import special
 from modelspec import thresholds
 from modelspec.backends.arrays import Array, gram, symmetric_inverse
 from modelspec.design import Design
-from modelspec.estimation.columns import coefficients_of, take, whiten
+from modelspec.estimation.columns import coefficients_of, take, whiten, with_constant
 from modelspec.estimation.layout import Coefficient, Group, Layout
 from modelspec.spec import Terms, Vocabulary
 from modelspec.spec.defaults import with_weighting
@@ -16,7 +17,7 @@ from modelspec.submodels.nodes import ranks
 from modelspec.submodels.propensity import Propensity, outcome_bins
 
 # The prior standard deviation of the coefficient of each term of T, which has unit variance.
-_RANK, _SQUARE, _NORMAL_SCORE, _MEAN, _INTERACTION = 2.0, 0.5, 0.25, 0.15, 0.15
+_DEVIATIONS, _INTERACTION = np.array([2.0, 0.5, 0.25, 0.15]), 0.15
 _CUTS = 23
 _MOST_CURVED = 8  # covariates whose ranks are added; each costs three parameters
 _UNITS_PER_CURVE = 20  # in the smaller of the observed and the missing
@@ -38,6 +39,11 @@ class Bins:
         end = special.ndtri(min(thresholds.FULL_CELL / units, 0.25))
         codes = outcome_bins(outcome, weights, special.ndtr(np.linspace(end, -end, _CUTS)))
         return Bins(codes, np.bincount(codes, weights) / weights.sum())
+
+    @property
+    def ranks(self) -> Array:
+        """Each bin's mid-rank less a half, (K,)."""
+        return np.asarray(np.cumsum(self.shares) - self.shares / 2 - 0.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,54 +119,63 @@ def shadow_free_terms(design: Design) -> Terms:
     return spec.propensity.without(spec.outcome_columns)
 
 
+def _covariate_terms(design: Design, curves: dict[str, Array]) -> tuple[Array, Layout]:
+    """The whitened columns b, of the regression's shadow-free terms and then of `curves`, less any that repeat others."""
+    encoder = design.encoder(shadow_free_terms(design))
+    raw = np.column_stack([encoder.matrix(design.table), *curves.values()])
+    basis, live = whiten(raw, design.weights)
+    listed = compress([*coefficients_of(encoder, "propensity"), *map(_coefficient, curves)], live)
+    reported, own = np.eye(len(live)), slice(0, len(encoder.labels))
+    reported[own, own] = basis[own, own]
+    return raw @ basis[:, live], Layout(tuple(listed), reported[np.ix_(live, live)], np.zeros(live.sum()))
+
+
+def _outcome_terms(design: Design, means: Array, bins: Bins) -> tuple[Array, Array, Layout, Array]:
+    """The terms of the outcome alone in each bin (K, d), their prior deviations, layout and part of the intercept.
+
+    They are reported as the outcome's own slope, and then what each curve adds to that.
+    """
+    name, middle = design.spec.outcome.response.label, bins.ranks
+    curves = {f"rank({name})": middle, f"rank({name})^2": middle**2, f"score({name})": special.ndtri(middle + 0.5)}
+    grid = with_constant(*curves.values(), means)
+    basis, live = whiten(grid, bins.shares)
+    terms, deviations = (grid @ basis[:, live])[:, 1:], _DEVIATIONS[live[1:]]
+    grid = with_constant(means, *curves.values())
+    basis, live = whiten(grid, bins.shares)
+    shown = np.flatnonzero(live)[1 : 1 + len(deviations)]
+    terms, deviations = terms[:, : len(shown)], deviations[: len(shown)]
+    reported = gram(grid @ basis[:, shown], bins.shares, terms)
+    intercept, reported[0] = basis[0, 1] * reported[0], basis[1, 1] * reported[0]
+    listed = tuple(_coefficient([name, *curves][at - 1], *design.spec.outcome_columns) for at in shown)
+    return terms, deviations, Layout(listed, reported, np.zeros(len(shown))), intercept
+
+
 def automatic_terms(design: Design, outcome: Array, bins: Bins, *, curved: bool) -> ResponseTerms:
-    """B holds the regression's shadow-free terms and, if `curved`, the covariates' ranks and their squares.
+    """b holds the regression's shadow-free terms and, if `curved`, the covariates' ranks and their squares.
 
     T holds the bin's mid-rank, its square, its normal score and the bin's mean, each orthogonal to those before, and
-    the mid-rank times each covariate's rank. Terms that repeat others are left out.
+    the mid-rank times each covariate's rank. Each added term has unit variance.
     """
-    spec, seen, weights = design.spec, design.observed, design.weights
-    terms, own, name = shadow_free_terms(design), weights[seen] / weights[seen].sum(), spec.outcome.response.label
-    middle, means = np.cumsum(bins.shares) - bins.shares / 2, np.bincount(bins.codes, own * outcome) / bins.shares
-    smaller = min(design.counts @ seen, design.counts @ ~seen)
-    names = sorted(terms.columns | ({spec.outcome.trials} if spec.outcome.trials else set()))
-    covariates = _leading(design, names, middle[bins.codes], int(min(smaller / _UNITS_PER_CURVE, _MOST_CURVED)))
-
+    spec, seen = design.spec, design.observed
+    own, middle = design.weights[seen] / (design.weights @ seen), bins.ranks
+    most = min(min(design.counts @ seen, design.counts @ ~seen) // _UNITS_PER_CURVE, _MOST_CURVED)
+    names = sorted(shadow_free_terms(design).columns | ({spec.outcome.trials} if spec.outcome.trials else set()))
+    covariates = _leading(design, names, middle[bins.codes], int(most))
     curves = {label: each for label, each in covariates.items() if curved and label.startswith("rank(")}
-    curves |= {f"{label}^2": each**2 for label, each in curves.items()}
-    encoder = design.encoder(terms)
-    raw = np.column_stack([encoder.matrix(design.table), *curves.values()])
-    basis, live = whiten(raw, weights)
-    listed = [*coefficients_of(encoder, "propensity"), *map(_coefficient, curves)]
+    known, first = _covariate_terms(design, curves | {f"{label}^2": each**2 for label, each in curves.items()})
+    alone, deviations, second, intercept = _outcome_terms(
+        design, np.bincount(bins.codes, own * outcome) / bins.shares, bins
+    )
 
-    shapes = {
-        f"rank({name})": (middle - 0.5, _RANK),
-        f"rank({name})^2": ((middle - 0.5) ** 2, _SQUARE),
-        f"normal score({name})": (special.ndtri(middle), _NORMAL_SCORE),
-        name: (means, _MEAN),
-    }
-    if len(means) <= len(shapes):  # so few bins are spanned without it, and the outcome then keeps its own coefficient
-        shapes = dict(list(shapes.items())[: max(len(means) - 2, 0)]) | {
-            name: (means, list(shapes.values())[max(len(means) - 2, 0)][1])
-        }
-    grid = np.column_stack([np.ones(len(means)), *(values for values, _ in shapes.values())])
-    within, varies = whiten(grid, bins.shares)
-    kept = np.flatnonzero(varies)[1:]
-    products = {label: each for label, each in covariates.items() if len(kept) and np.ptp(each[seen])}
-    first = grid[:, 1] - bins.shares @ grid[:, 1]
-    spreads = np.sqrt([own @ (first[bins.codes] * each[seen]) ** 2 for each in products.values()])
-    by_row = np.column_stack([np.ones((len(seen), len(kept))), *products.values()])
-    by_bin = np.column_stack([grid @ within[:, kept], first[:, None] / spreads])
-
-    size, labels = int(live.sum()), list(shapes)
-    coefficients = [each for each, here in zip(listed, live, strict=True) if here]
-    coefficients += [_coefficient(labels[at - 1], *spec.outcome_columns) for at in kept]
-    coefficients += [_coefficient(f"{labels[0]}:{label}", *spec.outcome_columns) for label in products]
-    whole, alone = np.diag(np.concatenate([np.ones(size + len(kept)), 1 / spreads])), slice(size, size + len(kept))
-    whole[:size, :size], whole[alone, alone] = basis[np.ix_(live, live)], within[np.ix_(kept, kept)]
-    whole[0, alone] = within[0, kept]
-    deviations = np.array([*(shapes[labels[at - 1]][1] for at in kept), *[_INTERACTION] * len(products)])
-    return ResponseTerms(
-        Layout(tuple(coefficients), whole, np.zeros(len(whole))), raw @ basis[:, live],
-        by_row[seen] * by_bin[bins.codes], by_row, by_bin, np.eye(len(deviations)), deviations**-2, len(deviations),
-    )  # fmt: skip
+    products = {label: each for label, each in covariates.items() if np.ptp(each[seen])}
+    spreads = np.sqrt([own @ (middle[bins.codes] * each[seen]) ** 2 + 1e-100 for each in products.values()])
+    by_row = np.column_stack([np.ones((len(seen), len(deviations))), *products.values()])
+    by_bin = np.column_stack([alone, middle[:, None] / spreads])
+    listed = tuple(
+        _coefficient(f"rank({spec.outcome.response.label}):{each}", *spec.outcome_columns) for each in products
+    )
+    layout = Layout.join([first, second, Layout(listed, np.eye(len(listed)), np.zeros(len(listed)))])
+    layout.basis[0, first.size : first.size + second.size] = intercept
+    precision = np.append(deviations, np.full(len(products), _INTERACTION)) ** -2
+    tilts = by_row[seen] * by_bin[bins.codes]
+    return ResponseTerms(layout, known, tilts, by_row, by_bin, np.eye(len(precision)), precision, len(precision))
