@@ -99,27 +99,33 @@ def deleter(pair, rule):
     return draw
 
 
+def _judged(formula, truth, data):
+    """One fit's error, the share of its intervals that cover, and whether it is weak."""
+    rows = ms.fit(formula, data).params.loc["outcome"]
+    figures = {
+        "error": np.sqrt(((rows["estimate"] - truth) ** 2).mean(skipna=False)),
+        "covers": truth.between(rows["lower"], rows["upper"])[rows["lower"].notna()].mean(),
+        "weak": (rows["status"] == "weak").any(),
+    }
+    return pd.DataFrame({"estimate": pd.Series(figures, dtype=float)})
+
+
 def _cell(pair, rule, methods, run):
     """By method: the score, the shares of samples with a fit and with a weak one, and the intervals' coverage."""
-    models = {name: f"{pair.regression} | shadow({pair.shadow}){METHODS[name]}" for name in methods}
-    full = ms.fit(pair.regression, complete_data(pair)).coef
-    study = run.simulate(deleter(pair, rule), {"complete case": pair.regression} | models, dict(full))
-    rows = study.estimates.query("block == 'outcome'").assign(truth=lambda frame: frame["term"].map(full))
-    rows = rows.assign(
-        square=(rows["estimate"] - rows["truth"]) ** 2,
-        covers=rows["truth"].between(rows["lower"], rows["upper"]).where(rows["lower"].notna()).astype(float),
-        weak=rows["status"] == "weak",
-    )
-    samples = rows.groupby(["sample", "model"], observed=True)
-    errors = np.sqrt(samples["square"].mean(skipna=False)).unstack().reindex(columns=["complete case", *models])
-    plain = errors.pop("complete case")
+    formulas = {name: f"{pair.regression} | shadow({pair.shadow}){METHODS[name]}" for name in methods}
+    truth = ms.fit(pair.regression, complete_data(pair)).coef
+    models = {name: partial(_judged, each, truth) for name, each in ({"plain": pair.regression} | formulas).items()}
+    found = run.simulate(deleter(pair, rule), models, {("none", "none"): 0.0}).estimates
+    table = found.set_index(["sample", "term", "model"])["estimate"].unstack(["term", "model"])
+    errors = table["error"].reindex(columns=list(models))
+    plain = errors.pop("plain")
     figures = {
         "score": errors.apply(lambda each: each.fillna(plain)).median() / plain.median(),
         "fitted": errors.notna().mean(),
-        "weak": samples["weak"].any().unstack().mean(),
-        "coverage": rows.groupby("model", observed=True)["covers"].mean(),
+        "weak": table["weak"].mean(),
+        "coverage": table["covers"].mean(),
     }
-    return pd.DataFrame(figures).loc[list(models)].astype(float)
+    return pd.DataFrame(figures).loc[list(formulas)]
 
 
 def cells(pairs, rules, run, *, methods=("default",), goals=None):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from modelspec.checks import weights
 from modelspec.checks.agreement import methods_agree
 from modelspec.checks.distribution import chances_are_possible, distribution_fits
+from modelspec.checks.exclusion import exclusion_restriction
 from modelspec.checks.nuisance import nuisance_fits
 from modelspec.checks.response import missing_at_random
 from modelspec.checks.selection import removed_terms
@@ -28,6 +29,7 @@ CHECKS: dict[str, Callable[[CheckedFit], Finding | None]] = {
     "extreme weights": weights.extreme_chances,
     "roots": weights.one_root,
     "heavy tails": weights.light_tails,
+    "exclusion restriction": exclusion_restriction,
     "removed terms": removed_terms,
 }
 
