@@ -13,7 +13,7 @@ METHODS = {
     "pseudo": "shadow(z) | nuisance(u ~ b + z) | nuisance(b ~ z)",
     "automatic": "shadow(z) | method(pseudo)",
     "conditional": "shadow(z) | nuisance(u ~ b + z) | nuisance(b ~ z) | method(conditional)",
-    "et": "shadow(z)",
+    "et": "shadow(z) | method(et)",
     "el": "propensity(u + b) | method(el)",
     "gmm": "propensity(u + b) | method(gmm)",
     "selection": "propensity(y + u) | method(selection)",

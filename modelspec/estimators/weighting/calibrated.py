@@ -1,6 +1,5 @@
 """A response model that holds the outcome, fitted by the moments Σ w (r/π - 1) (b, A)."""
 
-import os
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -96,10 +95,7 @@ def _fitted(design: Design, registry: Registry, terms: ResponseTerms, bins: Bins
     if not np.isfinite(solution.value[0]):
         return None
     combination, information = profile.whitening @ profile.jacobian, profile.jacobian.T @ profile.jacobian
-    if os.environ.get("VAR") == "V":
-        combination, information = -np.eye(len(precision)), found.variance
-    information = information + np.diag(precision)
-    sizes, axes = np.linalg.eigh(information)
+    sizes, axes = np.linalg.eigh(information + np.diag(precision))
     scale = axes / np.sqrt(np.maximum(sizes, 1e-12)) @ axes.T
     balanced = np.column_stack([terms.known, found.matrix @ (combination @ scale)])
     ridged, start = precision > 0, np.concatenate([profile.gamma, profile.phi])
