@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any, Literal, cast
 
@@ -28,6 +28,7 @@ _CHARACTER_ADVICE = {
 }
 
 
+@lru_cache(maxsize=4)  # a formula is read again once the data's columns are known
 def parse_text(text: str, start: Literal["formula", "equations"]) -> tuple[Node, ...]:
     """The parts between the bars of a formula, or between the commas of equations. Raises Mistake."""
     if len(text) > MAX_LENGTH:

@@ -85,9 +85,10 @@ def _collapsed(spec: Spec, table: Table, index: pd.Index, chosen: Mask | None, s
         del table[spec.counts]
     nesting = [name for name in (spec.strata, spec.cluster) if name is not None]
     sizes, fractions = stratum_sizes(table, spec, sampled * missingness.observed(nesting), kept)
-    replicates = spec.replicates and Replicates.of(
-        spec.replicates, replicate_weights(replicated, index, kept), weights[kept], observed[kept]
-    )
+    replicates = None
+    if spec.replicates:
+        columns = replicate_weights(replicated, index, kept)
+        replicates = Replicates.of(spec.replicates, columns, weights[kept], observed[kept])
     if len(kept) < len(index):
         table = {name: column.take(kept) for name, column in table.items()}
     table = _with_whole_outcomes(table, spec, units[kept])

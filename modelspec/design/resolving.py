@@ -153,9 +153,9 @@ def _check_method(design: Design, vocabulary: Vocabulary) -> None:
     spec, table = design.spec, design.table
     rule, family = vocabulary.rule(spec.method), spec.outcome.family
     if family and not rule.fits(vocabulary.support(family)):
-        values = "counts with a log offset" if family == "poisson" else "two values"
+        held = "counts with a log offset" if family == "poisson" else "two values"
         raise DataError(
-            f"`{spec.outcome.response.label}` holds {values}, so its family is {family}, which the {spec.method} "
+            f"`{spec.outcome.response.label}` holds {held}, so its family is {family}, which the {spec.method} "
             f"method cannot fit. Write family(gaussian), or use one of: {listing(methods_for(family, vocabulary))}."
         )
     if refusal := refusal_of_link(spec, vocabulary):

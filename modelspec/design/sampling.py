@@ -38,7 +38,7 @@ class Sampling:
         """Whether the two have the same PSUs and strata, so that estimates under them have a covariance."""
         names = ("counts", "clusters", "strata", "empty", "fractions", "lonely")
         ours, theirs = (
-            [*(getattr(each, name) for name in names), each.replicates and each.replicates.factors]
+            [*(getattr(each, name) for name in names), each.replicates.factors if each.replicates else ()]
             for each in (self, other)
         )
         return all(map(np.array_equal, ours, theirs))

@@ -46,8 +46,8 @@ def stratum_sizes(table: Table, spec: Spec, sampled: Floats, kept: Indices) -> t
         clusters = cell_codes(table, [*outer, spec.cluster])
         sizes = np.bincount(strata[representatives(clusters)], np.bincount(clusters, sampled) > 0)
     present, cells = np.unique(strata[kept], return_inverse=True)
-    sizes = sizes[present].astype(float)
-    return sizes, None if spec.fpc is None else _fractions(table, spec, sizes, kept, cells)
+    found = sizes[present].astype(float)
+    return found, None if spec.fpc is None else _fractions(table, spec, found, kept, cells)
 
 
 def _fractions(table: Table, spec: Spec, sizes: Floats, kept: Indices, strata: Indices) -> Floats:

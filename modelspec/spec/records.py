@@ -215,8 +215,8 @@ class Spec:
 
     @property
     def _column_lists(self) -> list[Terms]:
-        lists = (self.replicates and self.replicates.terms, self.incomplete and self.incomplete.using)
-        return [terms for terms in lists if terms is not None]
+        weights = [self.replicates.terms] if self.replicates else []
+        return [*weights, self.incomplete.using] if self.incomplete else weights
 
     @property
     def has_patterns(self) -> bool:

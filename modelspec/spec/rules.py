@@ -211,7 +211,7 @@ def _check_visits(spec: Spec, observed_only: Mapping[str, Collection[str]], plac
         if name := _first(spec.visits.keys[:1], columns):
             advice = "Each visit has its own coefficients already. Remove it; at= in visits() names the one to analyse."
             raise Mistake(mention(places[clause], name), f"`{name}` is the time of the visits.", advice)
-    arm, terms = spec.dropout and spec.dropout.arm, spec.outcome.terms
+    arm, terms = spec.dropout.arm if spec.dropout else None, spec.outcome.terms
     if arm is not None and terms.pattern is None and arm not in terms.columns:
         raise Mistake(mention(places["dropout"], arm), f"The arm `{arm}` is not in the regression.", "Add it there.")
 
