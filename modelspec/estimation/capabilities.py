@@ -61,6 +61,37 @@ class Reweighting(ABC):
         return np.array([1 / found.propensities for point in points if (found := self.weighting(point))])
 
 
+@dataclass(frozen=True)
+class Trace:
+    """Fits with φ, the outcome's coefficient in the propensity, held at each of `values` (A,), which rise.
+
+    `means` (A, k) are those of the moments that test φ, and `covariances` (A, P + k, P + k) are of `points` (A, P) and
+    them. `flat` (P, P) projects on what no φ determines. `open_ends` says whether the first and the last value are
+    where the weights grew too few to go on, so that nothing is known beyond them.
+    """
+
+    values: Array
+    points: Array
+    means: Array
+    covariances: Array
+    flat: Array
+    open_ends: tuple[bool, bool]
+
+
+class Traced(ABC):
+    """An estimator that is well determined given the outcome's coefficient in its propensity."""
+
+    @property
+    @abstractmethod
+    def traceable(self) -> bool:
+        """Whether the propensity has just one such coefficient."""
+
+    @property
+    @abstractmethod
+    def trace(self) -> Trace:
+        """The fits over that coefficient's range, with the jackknife's covariance."""
+
+
 class Screened(ABC):
     """An estimator whose moments grow with its terms, so that a penalty must remove both together."""
 

@@ -16,13 +16,36 @@ _ROWS_TO_SCAN = 20_000
 _MOST_STARTS = 4
 
 
-def scanned(propensity: Propensity, calibration: Calibration) -> Array:
-    """Values of γ (A, q) at which the calibration's imbalance changes sign, or is least."""
-    missing = (~calibration.design.observed[calibration.order]).astype(np.int8)
-    chosen, shares = thinned(missing, calibration.weights, -(-2 * np.bincount(missing) // _ROWS_TO_SCAN))
-    points, excess = Scan(propensity, calibration.order[chosen], shares).run()
+def scan(
+    propensity: Propensity, calibration: Calibration, column: int, weights: Array | None = None
+) -> tuple[Array, Array]:
+    """γ (A, q) as one of the outcome's columns runs over the grid, and the calibration's imbalance there (A, d).
+
+    `weights` (n,) are by default the design's.
+    """
+    weights = calibration.weights if weights is None else weights[calibration.order]
+    used = np.flatnonzero(weights)
+    missing = (~calibration.design.observed[calibration.order[used]]).astype(np.int8)
+    chosen, shares = thinned(missing, weights[used], -(-2 * np.bincount(missing) // _ROWS_TO_SCAN))
+    points, excess = Scan(propensity, column, calibration.order[used[chosen]], shares).run()
     with np.errstate(all="ignore"):
-        gaps = (excess * shares) @ calibration.matrix[chosen]
+        return points, (excess * shares) @ calibration.matrix[used[chosen]]
+
+
+def scanned(propensity: Propensity, calibration: Calibration, weights: Array | None = None) -> Array:
+    """Starts for γ (A, q), from a scan of each of the outcome's columns with the others at zero."""
+    found = [_balancing(*scan(propensity, calibration, column, weights)) for column in outcome_columns(propensity)]
+    return np.concatenate([np.zeros((0, propensity.columns.size)), *found])
+
+
+def outcome_columns(propensity: Propensity) -> list[int]:
+    """The positions in γ of the columns that hold the outcome, and are no combination of others."""
+    return [each for each in range(propensity.known, propensity.columns.size) if propensity.columns.live[each]]
+
+
+def _balancing(points: Array, gaps: Array) -> Array:
+    """The points of a scan at which the imbalance changes sign, or is least."""
+    with np.errstate(all="ignore"):
         sizes = np.nan_to_num(np.linalg.norm(gaps, axis=1), nan=np.inf)
         crossed = np.flatnonzero(dot(gaps[:-1], gaps[1:]) < 0)
     part = (sizes[crossed] / (sizes[crossed] + sizes[crossed + 1]))[:, None]

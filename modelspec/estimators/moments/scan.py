@@ -15,19 +15,22 @@ from modelspec.graphs.moments import calibration_summand
 from modelspec.submodels.propensity import Propensity
 
 # Coefficients of the standardized outcome, closest together near zero.
-_GRID = 0.5 * np.sinh(np.linspace(-4, 4, 33))
+GRID = 0.5 * np.sinh(np.linspace(-4, 4, 33))
 _ALL_AT_ONCE = 300_000  # rows times columns squared
 
 
 class Scan:
-    """The calibration equations at each value of the grid, on some `rows` of the design with these `weights`."""
+    """The calibration equations at each value of the grid, on some `rows` of the design with these `weights`.
 
-    def __init__(self, propensity: Propensity, rows: Array, weights: Array) -> None:
+    The grid is of the coefficient at position `column` of γ, and any others of the outcome are zero.
+    """
+
+    def __init__(self, propensity: Propensity, column: int, rows: Array, weights: Array) -> None:
         columns, self.propensity, self.weights = propensity.columns, propensity, weights
         self.seen, self.counts = propensity.design.observed[rows], propensity.design.counts[rows]
+        self.moving = [*range(propensity.known), column]
         self.matrix = (
-            np.nan_to_num(columns.encoder.matrix(take(propensity.design.table, rows)))
-            @ columns.basis[:, : propensity.known + 1]
+            np.nan_to_num(columns.encoder.matrix(take(propensity.design.table, rows))) @ columns.basis[:, self.moving]
         )
         self.constant = columns.project(np.ones(len(propensity.rows)))[: propensity.known]
 
@@ -48,12 +51,12 @@ class Scan:
 
     def _outward(self) -> Array:
         """Each value starts on the line through the last two, and a side ends when its weights rest on one unit."""
-        points, middle = np.full((len(_GRID), self.matrix.shape[1]), np.nan), len(_GRID) // 2
+        points, middle = np.full((len(GRID), self.matrix.shape[1]), np.nan), len(GRID) // 2
         points[middle] = self._balanced(np.zeros((1, points.shape[1])))
         for side in (-1, 1):
             slope = np.eye(points.shape[1])[-1]
             for index in range(middle + side, middle + side * (middle + 1), side):
-                last, stride = points[index - side], _GRID[index] - _GRID[index - side]
+                last, stride = points[index - side], GRID[index] - GRID[index - side]
                 inverse = self.weights * (1 + self._excess(last)) / self.counts
                 if not effective_size(inverse, self.counts) >= thresholds.FEWEST_UNITS:
                     break
@@ -66,9 +69,9 @@ class Scan:
         """γ (A, q), with NaN where there is no balance, and r/π - 1 on the rows (A, n)."""
         propensity, width = self.propensity, self.matrix.shape[1]
         small = self.matrix.size * width < _ALL_AT_ONCE
-        points = self._balanced(np.outer(_GRID, np.eye(width)[-1])) if small else self._outward()
+        points = self._balanced(np.outer(GRID, np.eye(width)[-1])) if small else self._outward()
         excess = self._excess(points)
         if propensity.link.name != "logit":  # the nearest predictor under its own link, by least squares
             predictors = propensity.predictor(1 / (1 + excess[:, self.seen]))
             points = predictors @ np.linalg.pinv(self.matrix[self.seen]).T
-        return np.pad(points, ((0, 0), (0, propensity.columns.size - width))), excess
+        return points @ np.eye(propensity.columns.size)[self.moving], excess

@@ -11,7 +11,7 @@ from modelspec.backends.kernels.stack import Stack
 from modelspec.backends.solvers.newton import Solution, maximize
 from modelspec.backends.solvers.saddle import Criterion, MomentObjective, Quadratic, SecondStep, Tilted
 from modelspec.design import Design
-from modelspec.estimation.capabilities import Departure, Reweighting, Screened, Sensitive
+from modelspec.estimation.capabilities import Departure, Reweighting, Screened, Sensitive, Trace, Traced
 from modelspec.estimation.layout import Layout
 from modelspec.estimation.protocol import Estimator, Refit, Solutions, Traits
 from modelspec.estimation.records import Weighting
@@ -20,8 +20,9 @@ from modelspec.estimators.moments.calibration import Calibration
 from modelspec.estimators.moments.equations import Equations, independent_moments
 from modelspec.estimators.moments.hull import no_solution, require_enough_rows, require_inside
 from modelspec.estimators.moments.narrowing import narrow
-from modelspec.estimators.moments.roots import ranked, scanned
+from modelspec.estimators.moments.roots import outcome_columns, ranked, scanned
 from modelspec.estimators.moments.scores import CustomScore, QuasiScore, Score
+from modelspec.estimators.moments.tracing import Tracer
 from modelspec.grammar.mistakes import listing
 from modelspec.graphs.moments import empirical_tilt, exponential_tilt
 from modelspec.graphs.registry import Registry
@@ -37,7 +38,7 @@ def _stack(score: Score, propensity: Propensity, calibration: Calibration) -> St
 
 
 @dataclass(eq=False, kw_only=True)
-class Tilting(Equations, Sensitive, Reweighting, Screened):
+class Tilting(Equations, Sensitive, Reweighting, Screened, Traced):
     """ℓ(θ) = min_λ of `criterion`, where θ = (β, γ). Every search for λ starts from `multipliers`."""
 
     score: Score
@@ -66,30 +67,63 @@ class Tilting(Equations, Sensitive, Reweighting, Screened):
             return solution.merged(failed, maximize(self.objective(weights[failed]), nearer.point))
         return solution
 
-    def refit(self, weights: Array, start: Array) -> Refit:
+    def _climb(self, weights: Array, start: Array) -> Solution:
         """With as many moments as parameters, every criterion has its maximum at a root."""
         if self.traits.restrictions:
-            return Refit(self._optimum(weights, start + self._separation(weights)))
-        return super().refit(weights, start)
+            return self._optimum(weights, start + self._separation(weights))
+        return super().refit(weights, start).main
 
-    def _starts(self) -> Array:
+    def solve(self, start: Array) -> Solution:
+        """From each start, and from nowhere else."""
+        return self._climb(np.broadcast_to(self.design.weights, (len(start), len(self.design.weights))), start)
+
+    def refit(self, weights: Array, start: Array) -> Refit:
+        """With the outcome in the propensity, a replicate that has no solution near its start gets a full search."""
+        solution = self._climb(weights, start)
+        for index in () if self.design.spec.ignorable else np.flatnonzero(~solution.converged).tolist():
+            found, _, order = self._searched(weights[index])
+            solution = solution.merged(np.array([index]), found.take(order[0])) if order else solution
+        return Refit(solution)
+
+    def _starts(self, own: Array) -> Array:
         """γ from a scan of the outcome's coefficient, or else from the first fit, with β under its weights, (A, P)."""
         design, propensity = self.design, self.propensity
-        found = () if design.spec.ignorable else scanned(propensity, self.calibration)
+        found = () if design.spec.ignorable else scanned(propensity, self.calibration, own)
         points = np.asarray(found) if len(found) else propensity.start[None]
-        weights = np.zeros((len(points), len(design.weights)))
-        weights[:, propensity.rows] = propensity.columns.weights * propensity.inverse(points)
+        weights = np.zeros((len(points), len(own)))
+        weights[:, propensity.rows] = own[propensity.rows] * propensity.inverse(points)
         starts = np.concatenate([self.score.start(weights), points], axis=1)
-        return starts if self.traits.restrictions else starts + self._separation(design.weights[None])
+        return starts if self.traits.restrictions else starts + self._separation(own[None])
 
-    def search(self) -> Solutions:
-        """With the outcome in the propensity, look for every root."""
+    def _searched(self, weights: Array) -> tuple[Solution, Array, list[int]]:
+        """Under weights (n,): where each start ends, its effective sample size, and the solutions from the best down."""
+        starts = self._starts(weights)
+        solution = self._climb(np.broadcast_to(weights, (len(starts), len(weights))), starts)
+        factors = (weights / self.design.weights)[self.propensity.rows]
+        sizes = effective_sizes(self.design, factors * self.inverse_propensities(solution.point))
+        return solution, sizes, ranked(solution, self.design, sizes)
+
+    def _own_search(self) -> tuple[Solution, Array, list[int]]:
         rank = self.score.rank + int(self.propensity.columns.live.sum())
         require_enough_rows(self.calibration, self.score.size, rank, self.traits.restrictions or 0)
         self.propensity.check_overlap()
-        solution = self.solve(self._starts())
-        sizes = effective_sizes(self.design, self.propensity.inverse(solution.point[:, self.score.layout.size :]))
-        if not (order := ranked(solution, self.design, sizes)):
+        return self._searched(self.design.weights)
+
+    @property
+    def traceable(self) -> bool:
+        """Whether just one of the propensity's columns holds the outcome."""
+        return len(outcome_columns(self.propensity)) == 1
+
+    @cached_property
+    def trace(self) -> Trace:
+        """It passes through every root, and needs none."""
+        solution, _, order = self._own_search()
+        return Tracer(self, self.score, self.propensity, self.calibration).run(solution.point[order])
+
+    def search(self) -> Solutions:
+        """With the outcome in the propensity, look for every root."""
+        solution, sizes, order = self._own_search()
+        if not order:
             raise no_solution(self.calibration)
         (best, *others), doubts, notes = map(solution.take, order), [], []
         if others:

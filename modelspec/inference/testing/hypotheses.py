@@ -8,6 +8,7 @@ from modelspec.estimation.capabilities import Overidentified, best_value
 from modelspec.inference.distributions import Test, rescaled, upper_tail
 from modelspec.inference.estimate import Estimate
 from modelspec.inference.testing.ratio import ProfileRatio
+from modelspec.inference.testing.roots import ratio_of
 
 
 def _independent(estimate: Estimate, rows: Array, values: Array) -> tuple[Array, Array]:
@@ -35,10 +36,9 @@ def linear_test(estimate: Estimate, rows: Array, values: Array, kind: str = "wal
     residual = estimate.sampling.degrees_of_freedom
     if len(rows) > residual:
         raise UsageError(f"A test of {len(rows)} equations needs more clusters than the design's {residual:.0f} spare.")
-    ratio = ProfileRatio(estimate, rows)
-    shift = ratio.standardize(values - rows @ estimate.values)
     if kind == "ratio":
-        return rescaled(float(ratio.statistics(shift[None])[0]), ratio.factors, residual, kind)
+        return ratio_of(estimate, rows).test(values)
+    shift = ProfileRatio(estimate, rows).standardize(values - rows @ estimate.values)
     statistic = float(shift @ shift)
     # Hotelling's form, since a covariance from few clusters makes a joint statistic larger than an F.
     denominator = residual - len(rows) + 1

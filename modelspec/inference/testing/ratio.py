@@ -14,6 +14,7 @@ from modelspec.inference.distributions import critical_statistic, effective_df
 from modelspec.inference.estimate import Estimate
 
 _STRIDE = 3.0  # standard errors that one solve may move, or half as far as the walk has come
+_NO_ROOM = 1e-6  # of the statistic: a solution that the test rejects keeps only its own point
 
 
 class ProfileRatio:
@@ -31,8 +32,8 @@ class ProfileRatio:
         self.root, self.along = factor.T @ root * signs, signs[:, None] * np.linalg.solve(root, axes.T)
 
     def standardize(self, shift: Array) -> Array:
-        """A shift of the functions (k,), in standard errors."""
-        return np.linalg.solve(self.root, shift)
+        """Shifts of the functions (..., k), in standard errors."""
+        return np.linalg.solve(self.root, shift.T).T
 
     @cached_property
     def _geometry(self) -> tuple[Array, Array, Array]:
@@ -89,11 +90,14 @@ class ProfileRatio:
             active = active[(lengths[active] > reached) & np.isfinite(statistics[active])]
         return statistics
 
-    def boundary(self, rays: Array, level: float) -> Array:
-        """The shifts of the functions (B, k), along unit `rays`, at which the ratio test begins to reject."""
+    def boundary(self, rays: Array, level: float, spent: float = 0.0) -> Array:
+        """The shifts of the functions (B, k), along unit `rays`, at which the ratio test begins to reject.
+
+        `spent` is the plain statistic at the estimate itself, if another solution is higher.
+        """
         df = effective_df(self.factors)
         limit = critical_statistic(level, df, self.estimate.sampling.degrees_of_freedom) * self.factors.sum() / df
-        goal, count, walk = np.sqrt(limit), len(rays), self._walk(rays)
+        goal, count, walk = np.sqrt(max(limit - spent, _NO_ROOM)), len(rays), self._walk(rays)
         # The statistic's root is nearly linear in the distance, so secant steps inside a bracket find it quickly.
         low, high = np.zeros(count), np.full(count, np.inf)
         last, last_root = np.zeros(count), np.zeros(count)
