@@ -30,6 +30,6 @@ class Criteria:
         size = estimator.layout.size - round(np.trace(estimate.null))
         rows = float(design.counts @ (design.observed | (not estimator.traits.complete_cases)))
         # A density and a probability are not on one scale.
-        scale = "probability" if support in ("binary", "count") else "density"
+        scale = "probability" if support in ("binary", "count", "ordinal") else "density"
         name = f"{scale} of {estimator.traits.likelihood}: {design.spec.outcome.response.label}, {rows:.0f} rows"
         return Criteria(loglik, size, 2 * size - 2 * loglik, size * math.log(rows) - 2 * loglik, name)

@@ -182,7 +182,9 @@ class Estimate:
     def doubt(self) -> str | None:
         """A reason to call every coefficient weak."""
         separated = self.solution.flat.any() and unexplained_separation(self.estimator, self.solution)
-        return " and ".join(filter(None, [self.warning, _SEPARATED if separated else None])) or None
+        regression = regression_of(self.estimator)
+        own = None if regression is None else regression.doubt(self.values[self.estimator.layout.rows("outcome")])
+        return " and ".join(filter(None, [self.warning, own, _SEPARATED if separated else None])) or None
 
     def _fixed(self, rows: Array, solution: Solution) -> Array:
         """Whether linear functions (k, p) of the coefficients, on their links' scales, stay fixed where it is flat."""

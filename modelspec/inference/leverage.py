@@ -121,7 +121,10 @@ class Leverage:
         basis = layout.basis[self.judged]
         basis = basis[:, basis.any(axis=0)]
         model = estimator.model if isinstance(estimator, Likelihood) else design.spec.outcome
-        columns = design.encoder(model.terms).matrix(design.table)[seen] @ basis
+        columns = design.encoder(model.terms).matrix(design.table)[seen]
+        if len(layout.rows("thresholds")):  # the cut points take the constant's place
+            columns = (columns - np.average(columns, axis=0, weights=design.weights[seen] * information))[:, 1:]
+        columns = columns @ basis
         columns *= np.sqrt(information)[:, None]
         weights = sampling.shares[seen] * inverse
         sizes, axes = np.linalg.eigh(gram(columns, sampling.counts[seen] * weights, columns))

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from modelspec.backends.arrays import Array
+from modelspec.estimation.layout import Coefficient, Derived
 from modelspec.inference.covariance import Sandwich
-from modelspec.inference.distributions import wald_columns
 from modelspec.inference.estimate import Estimate
+from modelspec.inference.ranges import parameter_columns
 
 
 class Parameters:
@@ -24,25 +25,29 @@ class Parameters:
         layout = estimate.estimator.layout
         lost = ~estimate.reportable
         scales = [index for index in layout.rows("dispersion").tolist() if lost[index]]
-        pairs = [(top, bottom) for bottom in scales for top in layout.rows("outcome").tolist() if lost[top]]
-        self.ratios = np.array(pairs, dtype=int).reshape(-1, 2)
-        self.ratios = self.ratios[estimate.determined(self._gradients())]
         names = [each.label for each in layout.coefficients]
+        ratios = [
+            Derived(Coefficient("derived", f"{names[top]}/{names[bottom]}^2"), top, bottom, -2)
+            for bottom in scales
+            for top in layout.rows("outcome").tolist()
+            if lost[top]
+        ]
+        ratios = [each for each in ratios if estimate.determined(each.gradient(estimate.values)[None])[0]]
+        self.ratios = [*layout.derived, *ratios]
         self.labels = [(each.block, each.label) for part in self.parts for each in part.estimator.layout.coefficients]
-        self.labels += [("derived", f"{names[top]}/{names[bottom]}^2") for top, bottom in self.ratios.tolist()]
+        self.labels += [(each.coefficient.block, each.coefficient.label) for each in self.ratios]
         self.verdicts = [verdict for part in self.parts for verdict in part.verdicts]
-        self.verdicts += [("ok", "") if estimate.doubt is None else ("weak", estimate.doubt)] * len(self.ratios)
+        for each in layout.derived:  # the worse verdict of its two parts
+            parts = sorted((each.first, each.second), key=lambda row: (not lost[row], self.verdicts[row][0] == "ok"))
+            self.verdicts.append(self.verdicts[parts[0]])
+        self.verdicts += [("ok", "") if estimate.doubt is None else ("weak", estimate.doubt)] * len(ratios)
 
     def derived(self, values: Array) -> Array:
         """From the method's coefficients (..., p), the derived parameters."""
-        return np.asarray(values[..., self.ratios[:, 0]] / values[..., self.ratios[:, 1]] ** 2)
+        return np.array([each.value(values) for each in self.ratios]).reshape(len(self.ratios), *values.shape[:-1]).T
 
     def _gradients(self) -> Array:
-        values, (top, bottom) = self.main.values, self.ratios.T
-        each = np.eye(len(values))
-        return np.asarray(
-            (each[top] - 2 * (values[top] / values[bottom])[:, None] * each[bottom]) / values[bottom, None] ** 2
-        )
+        return np.array([each.gradient(self.main.values) for each in self.ratios]).reshape(-1, len(self.main.values))
 
     def _rows(self) -> list[tuple[Estimate, Array]]:
         """Each estimate with the derivatives in its θ of the rows that it gives."""
@@ -64,7 +69,7 @@ class Parameters:
         values = np.concatenate([*(part.values for part in self.parts), self.derived(self.main.values)]) * shown
         errors = np.concatenate([part.errors(rows) for part, rows in self._rows()]) * shown
         errors[(status == "zeroed") | self._failing(self.main.measurable)] = np.nan
-        columns = wald_columns(values, errors, 0.95, self.main.sampling.degrees_of_freedom)
+        columns = parameter_columns(self.index(), values, errors, 0.95, self.main.sampling.degrees_of_freedom)
         # A dispersion of zero is outside its range, so a test against it would mean nothing.
         logged = np.flatnonzero(np.concatenate([part.estimator.layout.logged for part in self.parts]))
         columns["statistic"][logged] = columns["pvalue"][logged] = np.nan

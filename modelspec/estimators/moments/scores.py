@@ -15,10 +15,9 @@ from modelspec.design import Design
 from modelspec.errors import UsageError
 from modelspec.estimation.columns import Columns
 from modelspec.estimation.layout import Coefficient, Group, Layout
-from modelspec.graphs.densities import row_summand
 from modelspec.graphs.links import Link
-from modelspec.graphs.moments import Moments, inverse_propensity, weighted_density
-from modelspec.submodels.regression import Glm
+from modelspec.graphs.moments import Moments, inverse_propensity
+from modelspec.submodels.regression import Glm, Ordinal
 
 
 class Score(Protocol):
@@ -29,7 +28,7 @@ class Score(Protocol):
     size: int
     rank: int
 
-    def block(self, propensity: Linear, link: Link) -> Block:
+    def blocks(self, propensity: Linear, link: Link) -> list[Block]:
         """r/π · g, given the propensity's predictor."""
 
     def start(self, weights: Array) -> Array:
@@ -58,26 +57,20 @@ class QuasiScore:
     """
 
     def __init__(self, outcome: Glm) -> None:
-        design, self.outcome, width = outcome.design, outcome, outcome.columns.size
+        design, self.outcome, width = outcome.design, outcome, outcome.width
         given = design.spec.instruments
         self.instruments = outcome.columns if given is None else Columns(design, given, outcome.rows)
         self.unit = outcome.unit if given is None else 1.0
         self.layout, self.neutral = outcome.layout.head(width), outcome.neutral[:width]
-        self.data = [*outcome.safe_start[width:].tolist(), outcome.response]
-        predictor = outcome.columns.linear(0)(outcome.safe_start[None])[0]
-        score, slope = row_summand(outcome.density)(((0,), (0, 0)), predictor, *self.data)
-        shares = outcome.columns.weights / outcome.columns.weights.sum()
-        scale = float(np.sqrt(shares @ score**2))
-        # Under the identity link the score in the data's units is the residual.
-        self.natural = scale / abs(np.sum(shares * slope)) if outcome.identity else scale
-        self.matrix = self.instruments.matrix[:, self.instruments.live] / (self.unit * scale)
-        self.size, self.rank = self.matrix.shape[1], int(outcome.columns.live.sum())
+        self.size, self.rank = outcome.rank if given is None else int(self.instruments.live.sum()), outcome.rank
 
-    def block(self, propensity: Linear, link: Link) -> Block:
+    def blocks(self, propensity: Linear, link: Link) -> list[Block]:
         """The derivative of log p(y | x) / π in the outcome's predictor, times the instruments."""
-        outcome = self.outcome
-        summand, predictors = weighted_density(outcome.density, link), [outcome.columns.linear(0), propensity]
-        return Block(summand, predictors, self.data, self.matrix, outcome.rows, order=(0,))
+        blocks = self.outcome.score_blocks(inverse_propensity(link), [propensity])
+        if self.instruments is self.outcome.columns:
+            return blocks
+        columns = self.instruments.matrix[:, self.instruments.live] / self.outcome.score_scale
+        return [replace(block, columns=columns) for block in blocks]
 
     def _refit(self, weights: Array) -> Solution:
         return self.outcome.refit(weights, np.tile(self.outcome.safe_start, (len(weights), 1))).main
@@ -94,8 +87,16 @@ class QuasiScore:
         return apply(solution.flat, solution.point - self.outcome.safe_start)[:, : len(self.neutral)]
 
     def units(self, *, standardized: bool) -> Array:
-        """An outcome under the identity link is standardized too."""
+        """An outcome under the identity link is standardized too. An ordinal one's moments have no units."""
         outcome, design = self.outcome, self.outcome.design
+        if isinstance(outcome, Ordinal):
+            return np.eye(self.size)
+        natural = outcome.score_scale
+        if outcome.identity:  # then the score in the data's units is the residual
+            total = outcome.row_sum()
+            arguments = (each(outcome.safe_start[None])[0] for each in total.predictors)
+            (slope,) = total.summand(((0, 0),), *arguments, *total.data)
+            natural /= abs(np.sum(outcome.columns.weights * slope) / outcome.columns.weights.sum())
         everyone = self.instruments.encoder.matrix(design.table)
         spread = (
             standard_deviation(outcome.response, outcome.columns.weights) if outcome.identity and standardized else 1
@@ -103,7 +104,7 @@ class QuasiScore:
         units = column_units(
             self.instruments, everyone[outcome.rows], everyone, design.weights, standardized=standardized
         )
-        return np.asarray(units * self.natural / (self.unit * spread))
+        return np.asarray(units * natural / (self.unit * spread))
 
 
 class CustomScore:
@@ -130,9 +131,9 @@ class CustomScore:
         self.layout = Layout(coefficients, np.diag(self.vector.units), np.zeros(self.rank))
         self.neutral = start / self.vector.units
 
-    def block(self, propensity: Linear, link: Link) -> Block:
+    def blocks(self, propensity: Linear, link: Link) -> list[Block]:
         """1/π, times the user's vector."""
-        return Block(inverse_propensity(link), [propensity], [], self.vector, self.rows)
+        return [Block(inverse_propensity(link), [propensity], [], self.vector, self.rows)]
 
     def start(self, weights: Array) -> Array:
         """The user's start."""

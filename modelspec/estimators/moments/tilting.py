@@ -33,7 +33,7 @@ from modelspec.submodels.regression import complete_case
 
 def _stack(score: Score, propensity: Propensity, calibration: Calibration) -> Stack:
     predictor = propensity.linear(score.layout.size)
-    blocks = [score.block(predictor, propensity.link), *calibration.blocks(predictor, propensity.link)]
+    blocks = [*score.blocks(predictor, propensity.link), *calibration.blocks(predictor, propensity.link)]
     return Stack(blocks, len(calibration.order))
 
 
