@@ -9,6 +9,7 @@ from modelspec import thresholds
 from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array
 from modelspec.estimation.capabilities import Traced
+from modelspec.inference.covariance import default_kind
 from modelspec.inference.distributions import Test, critical_statistic, rescaled
 from modelspec.inference.estimate import Estimate
 from modelspec.inference.testing.ratio import ProfileRatio
@@ -111,9 +112,12 @@ class _Profiled(Ratio):
 
 
 def ratio_of(estimate: Estimate, rows: Array) -> Ratio:
-    """With one shadow moment and the default covariance, the test is the one that the confidence set inverts."""
+    """With one shadow moment, the test is the one that the confidence set inverts.
+
+    That has the default covariance, so with one root a fit that asked for another kind climbs its own objective.
+    """
     estimator = estimate.estimator
-    profiled = not estimator.traits.restrictions and estimate.vcov_kind in ("jackknife", "replicates")
-    if profiled and isinstance(estimator, Traced) and estimator.traceable:
+    profiled = estimate.rivals or estimate.vcov_kind == default_kind(estimator)
+    if profiled and not estimator.traits.restrictions and isinstance(estimator, Traced) and estimator.traceable:
         return _Profiled(estimate, rows, estimator)
     return _Climbed(estimate, rows)
