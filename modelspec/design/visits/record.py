@@ -52,14 +52,8 @@ class Record:
     @cached_property
     def arm(self) -> str | None:
         """The column that dropout() names as the arm, or else the regression's first with categories or two values."""
-        spec, table = self.design.spec, self.design.table
-        if spec.dropout and spec.dropout.arm:
-            return spec.dropout.arm
-        for factor in spec.outcome.terms.factors:
-            name = factor.categorized or factor.column
-            if name and (factor.categorized or table[name].levels or len(table[name].distinct()) == 2):
-                return name
-        return None
+        dropout = self.design.spec.dropout
+        return dropout.arm if dropout and dropout.arm else arm_of(self.design, self.design.spec.outcome.terms.columns)
 
     @cached_property
     def reference(self) -> float | None:
@@ -82,6 +76,17 @@ class Record:
         label, others = design.source_index[position], int(design.counts @ faulty) - 1
         who = f"whose `{visits.id}` is {label}" if visits and visits.id else f"in row {position + 1} (index {label})"
         return f"the subject {who}" + (f" (and {others:,} more)" if others else ""), int(design.source_rows[position])
+
+
+def arm_of(design: Design, columns: frozenset[str]) -> str | None:
+    """The first of these columns that the regression holds as categories, or that has two values."""
+    for factor in design.spec.outcome.terms.factors:
+        name = factor.categorized or factor.column
+        if name in columns and (
+            factor.categorized or design.table[name].levels or len(design.table[name].distinct()) == 2
+        ):
+            return name
+    return None
 
 
 def _binary(column: Column, names: tuple[str, ...], label: str) -> Column:

@@ -7,8 +7,9 @@ MAX_VISITS = 40  # an unstructured covariance then has 820 parameters
 
 @dataclass(frozen=True)
 class Schedule:
-    """The visits in time order: their `labels`, the table's `columns` that hold the response at each, and the position
-    `at` of the one that the regression analyses.
+    """The visits in time order.
+
+    The table's `columns` hold the response at each, and `at` is the position of the one that the regression analyses.
     """
 
     labels: tuple[str, ...]

@@ -1,0 +1,1 @@
+"""Repeated measurements with dropout: conditional mean imputation, sequential regression and sequential weighting."""

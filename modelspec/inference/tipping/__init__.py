@@ -1,0 +1,1 @@
+"""Tipping-point analysis: a coefficient as the missing outcomes of each group are shifted."""
