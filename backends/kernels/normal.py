@@ -131,7 +131,7 @@ class IncompleteNormal:
 class ConditionalMean:
     """The mean of one missing `response` on r `rows` given their observed ones, where their means are moved.
 
-    A row's means are ν = Bx + S(B·contrast + known), with `carry` S (K, T, T) by pattern, `contrasts` (r, p) and `known`
+    A row's means are ν = Bx + S(B·contrast + known), for `carry` S (K, T, T) by pattern, `contrasts` (r, p) and `known`
     (r, T). The conditional mean is fᵀy + gᵀν, where f is the response's row of F, and g is its row of I - F.
     """
 

@@ -120,11 +120,9 @@ def _axes(design: Design, by: str | None, count: int, shifts: Any) -> list[Array
 def _conclusion(
     term: str, origin: Any, level: float, points: pd.DataFrame, by: str | None, units: str, far: float
 ) -> list[str]:
-    holds = origin.lower <= 0 <= origin.upper
-    sentences = [
-        f"With no shift, {term} is {origin.estimate:.3g}, and its {100 * level:g}% interval ({origin.lower:.3g}, "
-        f"{origin.upper:.3g}) {'holds' if holds else 'excludes'} 0."
-    ]
+    verb = "holds" if origin.lower <= 0 <= origin.upper else "excludes"
+    interval = f"{100 * level:g}% interval ({origin.lower:.3g}, {origin.upper:.3g})"
+    sentences = [f"With no shift, {term} is {origin.estimate:.3g}, and its {interval} {verb} 0."]
     for group, (missing, below, above) in zip(points.index, points.to_numpy().tolist(), strict=True):
         whose = f"the {missing:,.0f} missing outcome{'s' * (missing != 1)}" + (f" where {by} is {group}" if by else "")
         ways = [f"{abs(each):.3g} {way}" for each, way in ((below, "lower"), (above, "higher")) if not math.isnan(each)]

@@ -130,9 +130,8 @@ class Visits(Answers, Supplemented):
             except ModelspecError:  # another visit's failure is no reason to hide this one's fit
                 pass
             else:
-                notes = (
-                    f"The {table.attrs['measure']} over all subjects. The regression is that of visit {schedule.labels[schedule.at]}.",
-                )
+                at = schedule.labels[schedule.at]
+                notes = (f"The {table.attrs['measure']} over all subjects. The regression is that of visit {at}.",)
                 yield Supplement("by_visit", "Adjusted means by visit", table.reset_index(), notes)
         patterns = self.patterns()
         if len(patterns) > _PATTERNS_SHOWN:

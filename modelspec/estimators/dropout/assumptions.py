@@ -11,9 +11,9 @@ _AT_RANDOM = (
     "(missing at random)."
 )
 _STRATEGIES = {
-    "jump_to_reference": "lose all the effect of their own arm at once, and have the means of {arm} (jump to reference)",
+    "jump_to_reference": "lose their own arm's effect at once, and have the means of {arm} (jump to reference)",
     "copy_reference": "go on like subjects of {arm} who had the same outcomes so far (copy reference)",
-    "copy_increments": "keep what they had gained, and from then on change as {arm} does (copy increments in reference)",
+    "copy_increments": "keep what they had gained, and then change as {arm} does (copy increments in reference)",
 }
 _MODELS = {
     "normal": "The visits are linear in the covariates and in each other, with one covariance for all subjects.",

@@ -25,7 +25,7 @@ def _inputs(density: Linked) -> list[Any]:
 
 @built_once
 def imputed_density(density: Linked) -> Summand:
-    """The log-density of y if it is seen, and else of the mean that u predicts. Inputs: η, u, y, seen, the dispersion."""
+    """The log-density of y if seen, and else of the mean that u predicts. Inputs: η, u, y, seen, the dispersion."""
     predictor, handed, response, seen, *others = inputs = _inputs(density)
     completed = seen * response + (1 - seen) * density.link.inverse(handed * (1 - seen))
     return Summand(density.log(completed, [predictor, *others]), inputs[:2], inputs[2:])

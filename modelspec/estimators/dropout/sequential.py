@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from modelspec import thresholds
-from modelspec.backends.arrays import Array, block_diagonal
+from modelspec.backends.arrays import Array
 from modelspec.backends.kernels.leverages import RowTerms
 from modelspec.backends.kernels.rows import Linear, RowSum
 from modelspec.backends.kernels.stack import Block, Stack, StackRows
@@ -152,7 +152,7 @@ class Weighted(Analysis, Reweighting):
 
 
 def sequential_weighting(outcome: Outcome, registry: Registry, values: Array, assumption: str, visit: int) -> Weighted:
-    """The regression on those who have a visit, each weighted by 1 over the product of its chances of staying so far."""
+    """The regression on those who have a visit, weighted by 1 over the product of their chances of staying."""
     design, spec = outcome.design, outcome.design.spec
     stay, history = (~np.isnan(values[:, : visit + 1])).sum(axis=1), _history(outcome, values)
     baseline = Columns(design, spec.propensity or replace(spec.outcome.terms, offsets=()), np.arange(len(stay)))

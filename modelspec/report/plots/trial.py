@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -87,15 +86,14 @@ def _curve(axes: Axes, rows: pd.DataFrame, name: str) -> None:
 
 def _map(axes: Axes, rows: pd.DataFrame, across: str, down: str) -> None:
     cells = rows.drop_duplicates([across, down]).set_index([down, across]).sort_index()
-    estimate, lower, upper = (cells[name].unstack() for name in ("estimate", "lower", "upper"))
-    verdict, place = (lower > 0) * 1.0 - (upper < 0) + 0 * lower, (estimate.columns, estimate.index)
-    colours = ListedColormap(list(_VERDICTS.values()))
-    axes.pcolormesh(*place, verdict, cmap=colours, norm=BoundaryNorm([-1.5, -0.5, 0.5, 1.5], 3), shading="nearest")
+    estimate, upper = (cells[name].unstack() for name in ("estimate", "upper"))
+    place, reach = (estimate.columns, estimate.index), (estimate / (upper - estimate)).to_numpy()  # ±1 on the boundary
+    verdict = np.sign(reach) * (np.abs(reach) > 1)
+    axes.contourf(*place, reach, [-1, 1], colors=list(_VERDICTS.values()), extend="both")
     axes.clabel(axes.contour(*place, estimate, 7, colors=canvas.MUTED, linewidths=0.6, linestyles="-"), fontsize=8)
-    for limit in (lower, upper):
-        if np.nanmin(limit) < 0 < np.nanmax(limit):
-            axes.contour(*place, limit, [0], colors=canvas.INK, linewidths=1.8)
-    axes.plot(0, 0, "o", color=canvas.INK)
+    if boundaries := [each for each in (-1, 1) if np.nanmin(reach) < each < np.nanmax(reach)]:
+        axes.contour(*place, reach, boundaries, colors=canvas.INK, linewidths=1.8, linestyles="-")
+    axes.plot(0, 0, "o", color=canvas.INK, clip_on=False)
     axes.set_ylabel(canvas.label(f"Shift in {down}"))
     handles = [
         Patch(facecolor=colour, edgecolor=canvas.MUTED, linewidth=0.4, label=name) for name, colour in _VERDICTS.items()
@@ -105,7 +103,7 @@ def _map(axes: Axes, rows: pd.DataFrame, across: str, down: str) -> None:
         Line2D([], [], color=canvas.MUTED, linewidth=0.6, label="estimate"),
         Line2D([], [], color=canvas.INK, marker="o", linestyle="", label="no shift"),
     ]
-    shown = [each for code, each in enumerate(handles, -1) if (verdict.to_numpy() == code).any()]
+    shown = [each for code, each in enumerate(handles, -1) if (verdict == code).any()]
     axes.legend(handles=[*shown, *lines], frameon=False, fontsize=9, loc="upper left", bbox_to_anchor=(1.01, 1))
 
 
