@@ -1,5 +1,6 @@
 """The built-in methods: how each is built, and the checks that apply to it."""
 
+from modelspec.estimators.dropout.methods import visits
 from modelspec.estimators.joint.auxiliary import auxiliary
 from modelspec.estimators.joint.heckman import heckman
 from modelspec.estimators.joint.selection import selection_model
@@ -26,6 +27,7 @@ METHODS = (
     Method("gmm", tilting, checks=_TILTING),
     Method("ipw", ipw, checks=(*_SHADOW, *_WEIGHTS, "agreement", "roots", "heavy tails")),
     Method("aipw", aipw, checks=_WEIGHTS),
+    Method("visits", visits),
     Method("selection", selection_model, checks=_LIKELIHOOD),
     Method("heckman", heckman, checks=("exclusion restriction",)),
     Method("auxiliary", auxiliary, checks=("outcome distribution",)),
