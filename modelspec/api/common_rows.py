@@ -1,17 +1,25 @@
 """Bind several formulas to one table, so that all of them use the same rows."""
 
 import contextlib
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from modelspec.api.model import Model
-from modelspec.design import Subset, label_columns
+from modelspec.backends.runtime.busy import busy
+from modelspec.design import Design, Subset, gather, label_columns
+from modelspec.design.columns import Mask
 from modelspec.errors import ModelspecError, collected_warnings
-from modelspec.fitting import vocabulary
+from modelspec.estimators.methods import METHODS
+from modelspec.fitting import lacks_covariates, vocabulary
+from modelspec.grammar.mistakes import listing
+from modelspec.graphs.registry import Registry
+from modelspec.imputation.completed import Completed, Imputations, Imputed, can_share
+from modelspec.imputation.dropping import defeats, models_responding
+from modelspec.imputation.frames import refuse_stacked
 from modelspec.spec import parse
 
 
@@ -37,32 +45,84 @@ def columns_named(formulas: Iterable[str]) -> tuple[list[str], list[str]]:
     return sorted(columns), sorted(labels)
 
 
-def _bind_each(formulas: Mapping[str, str], data: pd.DataFrame | Subset, extensions: Iterable[Any]) -> Bound:
+def _shared_imputations(
+    formulas: Mapping[str, str], frame: pd.DataFrame, extensions: Sequence[Any], warned: dict[str, list[str]]
+) -> dict[str, Completed]:
+    """The completed data of the imputing models that can share them. A model with a fault is left to meet it alone."""
+    names, groups = vocabulary(Registry.extended([*METHODS, *extensions])), list[dict[str, Design]]()
+    for name, formula in formulas.items():
+        with contextlib.suppress(ModelspecError), collected_warnings() as warned[name]:
+            if (spec := parse(formula, names)).imputes:
+                design = gather(spec, frame, names)
+                refuse_stacked(design)
+                group = next((each for each in groups if all(can_share(design, d) for d in each.values())), None)
+                if group is None:
+                    groups.append(group := {})
+                group[name] = design
+    shared: dict[str, Completed] = {}
+    for group in groups:
+        if len(group) > 1 and any(map(lacks_covariates, group.values())):
+            with contextlib.suppress(ModelspecError), busy("Imputing"):
+                imputations = Imputations(list(group.values()), names)
+                for name, design in group.items():
+                    with contextlib.suppress(ModelspecError):
+                        shared[name] = Imputed(design, imputations, names)
+    return shared
+
+
+def _bind_each(formulas: Mapping[str, str], data: Callable[[str], object], options: dict[str, Any]) -> Bound:
     models, errors, warned = {}, {}, {}
     for name, formula in formulas.items():
         with collected_warnings() as warned[name]:
             try:
-                models[name] = Model(formula, data, extensions=tuple(extensions))
+                models[name] = Model(formula, data(name), **options)
             except ModelspecError as error:
                 errors[name] = str(error)
     return Bound(formulas, models, errors, warned)
 
 
-def bind_all(formulas: Mapping[str, str], frame: pd.DataFrame, extensions: Iterable[Any] = ()) -> Bound:
-    """Bind every formula to the rows that all of them can use."""
-    first = _bind_each(formulas, frame, extensions)
-    kept = np.array([model.design.source_rows >= 0 for model in first.models.values()])
+def _keeps_its_rows(design: Design) -> bool:
+    return bool(design.spec.visits or design.spec.subset or design.spec.imputes)
+
+
+def _defeated(design: Design, shared: Mask) -> bool:
+    """Whether the common rows lack most of what this model of responding corrects for."""
+    lost = np.flatnonzero((design.source_rows >= 0) & ~shared)
+    counts, observed = design.source_counts[lost], design.observed[design.source_rows[lost]]
+    return models_responding(design) and defeats(design, counts @ ~observed, counts @ observed)
+
+
+def bind_all(
+    formulas: Mapping[str, str], frame: pd.DataFrame, extensions: Iterable[Any] = (), imputation: str | None = None
+) -> Bound:
+    """Bind every formula to the rows that all of them can use. `imputation` numbers the data sets of a long table.
+
+    A model with visits(), subset() or incomplete(impute) keeps its own rows. So does a model of responding that would
+    lose its missing outcomes.
+    """
+    extensions, gathering = tuple(extensions), dict[str, list[str]]()
+    options = {"extensions": extensions, "imputation": imputation}
+    completed = {} if imputation else _shared_imputations(formulas, frame, extensions, gathering)
+    first = _bind_each(formulas, lambda name: completed.get(name, frame), options)
+    first = replace(first, warnings={**first.warnings, **{name: gathering[name] for name in completed}})
+    designs = {name: model.design for name, model in first.models.items() if not _keeps_its_rows(model.design)}
+    kept = np.array([design.source_rows >= 0 for design in designs.values()])
     if (kept == kept[:1]).all():
         return first
     shared = np.asarray(kept.all(axis=0))
-    second = _bind_each({name: formulas[name] for name in first.models}, Subset(frame, shared), extensions)
+    defeated = [name for name, design in designs.items() if _defeated(design, shared)]
+    common = {name: formulas[name] for name in designs if name not in defeated}
+    second = _bind_each(common, lambda _: Subset(frame, shared), options)
     causes = {
-        "need columns that have missing values": {c for model in first.models.values() for c in model.design.dropped},
-        "have weights or counts of 0": {c for model in first.models.values() for c in model.design.zeroed},
+        "need columns that have missing values": {c for design in designs.values() for c in design.dropped},
+        "have weights or counts of 0": {c for design in designs.values() for c in design.zeroed},
     }
     because = " or ".join(f"{cause} ({', '.join(sorted(columns))})" for cause, columns in causes.items() if columns)
-    note = (
-        f"All models use the same {shared.sum():,} of {len(frame):,} rows, because some of them {because}. "
-        "Fitted alone, a model may use more rows."
+    who = "All models use" if len(common) == len(first.models) else f"The models {listing(common)} use"
+    note = f"{who} the same {shared.sum():,} of {len(shared):,} rows, because some of them {because}."
+    notes = [f"{note} Fitted alone, a model may use more rows."] if len(common) > 1 else []
+    notes += [f"{name} keeps its own rows: the common rows lack many of its missing outcomes." for name in defeated]
+    models = {name: second.models.get(name, model) for name, model in first.models.items() if name not in second.errors}
+    return Bound(
+        formulas, models, {**first.errors, **second.errors}, {**first.warnings, **second.warnings}, tuple(notes)
     )
-    return Bound(formulas, second.models, {**first.errors, **second.errors}, second.warnings, (note,))

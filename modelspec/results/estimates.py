@@ -14,6 +14,7 @@ from modelspec.estimation.records import Selection, Weighting
 from modelspec.fitting import BoundModel
 from modelspec.grammar.mistakes import suggest
 from modelspec.inference.criteria import Criteria
+from modelspec.inference.distributions import wald_columns
 from modelspec.inference.estimate import Estimate
 from modelspec.inference.table import Parameters
 from modelspec.inference.testing.difference import row_influence
@@ -99,13 +100,21 @@ class Estimates:
 
     @property
     def vcov_kind(self) -> str:
-        """Either "robust" or "model"."""
+        """The kind of covariance: "robust", "jackknife", "replicates" or "model"."""
         return self._estimate.vcov_kind
 
     @property
     def degrees_of_freedom(self) -> float:
         """Those of the t distribution: clusters less strata, or infinite for independent rows."""
         return self._estimate.sampling.degrees_of_freedom
+
+    @property
+    def imputations(self) -> list[pd.DataFrame]:
+        """The completed frames of a fit to imputed data."""
+        if (completed := self.model.completed) is None:
+            why = "no covariate is missing" if self.model.design.spec.imputes else "it has no incomplete(impute) clause"
+            raise UsageError(f"This fit has no imputations, because {why}.")
+        return [completed.frame(index) for index in range(completed.count)]
 
     # Estimates
 
@@ -116,31 +125,42 @@ class Estimates:
     @cached_property
     def _terms(self) -> list[str]:
         """The regression's columns, which lead the table."""
-        return [term for block, term in self._parameters.labels if block == "outcome"]
+        return [term for block, term in self._table.index if block == "outcome"]
 
     def _column(self, name: str) -> Array:
         return self._table[name].to_numpy()[: len(self._terms)].copy()
 
-    def _picked(self, terms: Iterable[str]) -> Array:
-        """The rows (k, p) that pick these coefficients from all."""
+    def _positions(self, terms: Iterable[str]) -> list[int]:
         for term in (terms := list(terms)):
             if not isinstance(term, str) or term not in self._terms:
                 raise UsageError(f"`{term}` is not a coefficient. {suggest(str(term), self._terms, 'coefficients')}")
-        return np.eye(len(self._estimate.values))[[self._terms.index(term) for term in terms]]
+        return [self._terms.index(term) for term in terms]
+
+    def _picked(self, terms: Iterable[str]) -> Array:
+        """The rows (k, p) that pick these coefficients from all."""
+        return np.eye(len(self._estimate.values))[self._positions(terms)]
+
+    def _require_estimates(self, terms: Sequence[str]) -> None:
+        for term, position in zip(terms, self._positions(terms), strict=True):
+            if np.isnan(self.se[term]):
+                status, reason = self._table[["status", "reason"]].iloc[position]
+                raise UsageError(f"`{term}` is {status}, because {reason}.")
 
     def _estimated(self, terms: Sequence[str]) -> Array:
         """As `_picked`, for coefficients that must have an estimate of their own."""
-        rows = self._picked(terms)
-        for term in terms:
-            if np.isnan(self.se[term]):
-                status, reason = self._parameters.verdicts[self._terms.index(term)]
-                raise UsageError(f"`{term}` is {status}, because {reason}.")
-        return rows
+        self._require_estimates(terms)
+        return self._picked(terms)
 
     @property
     def params(self) -> pd.DataFrame:
         """Every parameter by (block, term): estimate, se, statistic, pvalue, lower, upper (95%), status, reason."""
         return self._table.copy()
+
+    def _params_at(self, level: float) -> pd.DataFrame:
+        """`params` with its intervals at another level."""
+        values, errors = (self._table[name].to_numpy() for name in ("estimate", "se"))
+        columns = wald_columns(values, errors, level, self.degrees_of_freedom)
+        return self._table.assign(lower=columns["lower"], upper=columns["upper"])
 
     @property
     def coef(self) -> "pd.Series[float]":

@@ -1,0 +1,1 @@
+"""The fits to completed data sets, and the rules that combine their answers."""

@@ -1,0 +1,140 @@
+"""Pools the tables that the fits to completed data sets give: of parameters, of any other answer, and of checks."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from modelspec.backends.arrays import Array
+from modelspec.checks.verdicts import Check
+from modelspec.errors import UsageError
+from modelspec.pooling.rules import Pooled, t_columns, wald_test
+
+# By name: the function, its derivative and its inverse.
+_SCALES: dict[str, tuple[Callable[[Array], Array], ...]] = {
+    "identity": (np.asarray, np.ones_like, np.asarray),
+    "log": (np.log, np.reciprocal, np.exp),
+    "logit": (special.logit, lambda mean: 1 / (mean * (1 - mean)), special.expit),
+}
+_STATUSES = ("ok", "zeroed", "weak")  # from the best; any other has no estimate
+_VERDICTS = ("ok", "note", "not run", "objection")
+
+
+def _stacked(frames: Sequence[pd.DataFrame], column: str) -> Array:
+    return np.array([frame[column].to_numpy(float) for frame in frames])
+
+
+def _verdict(verdicts: Sequence[tuple[str, str]]) -> tuple[str, str]:
+    """The worst status that any imputation gives a parameter, with its commonest reason."""
+    counts = Counter(verdicts)
+    ranks = {each: _STATUSES.index(each[0]) if each[0] in _STATUSES else len(_STATUSES) for each in counts}
+    status, reason = worst = max(counts, key=lambda each: (ranks[each], counts[each]))
+    alike = sum(count for each, count in counts.items() if ranks[each] == ranks[worst])
+    return status, reason if alike == len(verdicts) else f"{reason} (in {alike} of {len(verdicts)} imputations)"
+
+
+def pooled_parameters(tables: Sequence[pd.DataFrame], residual: float) -> pd.DataFrame:
+    """From each imputation's `params`, the same table with the further columns df, fmi and mc_error."""
+    index = tables[0].index
+    if not all(table.index.equals(index) for table in tables):
+        # Nuisance models and derived ratios are chosen in each data set. Only what all of them have can be pooled.
+        index = index[np.all([index.isin(table.index) for table in tables], axis=0)]
+        tables = [table.reindex(index) for table in tables]
+    pooled = Pooled.of(_stacked(tables, "estimate"), _stacked(tables, "se"), residual)
+    columns = pooled.columns(0.95)
+    untested = np.isnan(_stacked(tables, "statistic")).all(axis=0)
+    columns["statistic"][untested] = columns["pvalue"][untested] = np.nan
+    by_imputation = [zip(table["status"].tolist(), table["reason"].tolist(), strict=True) for table in tables]
+    status, reason = zip(*map(_verdict, zip(*by_imputation, strict=True)), strict=True)
+    further = {"status": status, "reason": reason, "df": pooled.df, "fmi": pooled.fmi, "mc_error": pooled.mc_error}
+    return pd.DataFrame(columns | further, index)
+
+
+def at_level(table: pd.DataFrame, level: float) -> pd.DataFrame:
+    """A pooled table of parameters with intervals at another level."""
+    columns = t_columns(*(table[name].to_numpy() for name in ("estimate", "se", "df")), level=level)  # type: ignore[call-arg, misc]
+    return table.assign(lower=columns["lower"], upper=columns["upper"])
+
+
+def pooled_frame(frames: Sequence[pd.DataFrame], level: float, residual: float) -> pd.DataFrame:
+    """Any table of estimate and se, on the scale of its intervals, which `attrs["scale"]` names.
+
+    Each imputation's `attrs["contrasts"]`, some differences with their covariance, give the pooled `attrs["test"]`.
+    """
+    first = frames[0]
+    if not all(frame.index.equals(first.index) for frame in frames):
+        raise UsageError(
+            "The completed data sets give this answer for different rows or groups, so it cannot be pooled. Give "
+            "them the same rows in the same order, and merge rare levels."
+        )
+    function, slope, inverse = _SCALES[first.attrs.get("scale", "identity")]
+    values, errors = _stacked(frames, "estimate"), _stacked(frames, "se")
+    with np.errstate(divide="ignore", invalid="ignore"):
+        # A share of exactly 0 or 1 has no logit, and is pooled as it is.
+        inside = np.isfinite(function(values)).all(axis=0)
+        scaled = np.where(inside, function(values), values), errors * np.where(inside, slope(values), 1.0)
+        columns = Pooled.of(*scaled, residual).columns(level)
+        for name in ("estimate", "lower", "upper"):
+            columns[name] = np.where(inside, inverse(columns[name]), columns[name])
+        columns["se"] = columns["se"] / np.where(inside, slope(columns["estimate"]), 1.0)
+    pooled = first.assign(**{name: values for name, values in columns.items() if name in first})
+    for name in first.columns.difference(list(columns)):
+        if not all(frame[name].equals(first[name]) for frame in frames):  # such as a group's count
+            pooled[name] = _stacked(frames, name).mean(axis=0)
+    pooled.attrs = {key: value for key, value in first.attrs.items() if key not in ("test", "contrasts")}
+    if all("contrasts" in frame.attrs for frame in frames):
+        differences, covariances = map(np.array, zip(*(frame.attrs["contrasts"] for frame in frames), strict=True))
+        if differences.size and np.isfinite(covariances).all():
+            pooled.attrs["test"] = wald_test(differences, covariances, residual)
+    return pooled
+
+
+def pooled_answer(answers: Sequence[Any], level: float, residual: float) -> Any:
+    """As `pooled_frame`, also for an answer that is one row, as a Series."""
+    first = answers[0]
+    if isinstance(first, pd.DataFrame):
+        return pooled_frame(answers, level, residual)
+    frames = [pd.DataFrame([answer.to_dict()]) for answer in answers]
+    frames[0].attrs = first.attrs
+    row = pooled_frame(frames, level, residual).iloc[0]
+    row.name, row.attrs = first.name, dict(first.attrs)
+    return row
+
+
+def pooled_checks(checks: Sequence[Sequence[Check]]) -> list[Check]:
+    """Each check as the median imputation has it, by verdict and p-value, with the number that object."""
+    by_name: dict[str, list[Check]] = {}
+    for check in (check for each in checks for check in each):
+        by_name.setdefault(check.name, []).append(check)
+    pooled = []
+    for found in by_name.values():
+        found.sort(key=lambda check: (_VERDICTS.index(check.verdict), -(check.pvalue or 0.0)))
+        median, objecting = found[len(found) // 2], sum(check.verdict == "objection" for check in found)
+        if objecting or len(found) < len(checks):
+            count = f"objects in {objecting}" if objecting else f"applies to {len(found)}"
+            median = replace(median, message=f"{median.message.rstrip('.')}. It {count} of {len(checks)} imputations.")
+        pooled.append(median)
+    return pooled
+
+
+def tipping_point(curve: pd.DataFrame, at: Callable[[float], pd.DataFrame], turns: int) -> float | None:
+    """The value nearest 0 at which a curve's interval comes to hold zero, or ceases to, by false position.
+
+    `curve` has the columns value, lower and upper and a row for 0, and `at` gives such a row for any value.
+    """
+    points, tips = curve.dropna()[["value", "lower", "upper"]].to_numpy(), []
+    for side in (points[points[:, 0] >= 0], points[points[:, 0] <= 0][::-1]):
+        changes = np.argwhere(np.sign(side[1:, 1:]) != np.sign(side[:-1, 1:]))
+        for row, limit in changes[changes[:, 0] == changes[:, 0].min(initial=len(side))] + [0, 1]:
+            inside, outside = side[row], side[row + 1]
+            for turn in range(turns + 1):
+                tip = inside[0] + (outside[0] - inside[0]) * inside[limit] / (inside[limit] - outside[limit])
+                if turn == turns or np.isnan(middle := at(tip)[["value", "lower", "upper"]].to_numpy()[0]).any():
+                    break
+                inside, outside = (middle, outside) if middle[limit] * inside[limit] > 0 else (inside, middle)
+            tips.append(float(tip))
+    return min(tips, key=abs, default=None)
