@@ -209,16 +209,21 @@ class BoundModel:
             return confidence_set(self._tilting, term, level)
 
     def roots(self) -> pd.DataFrame | None:
-        """Where the equations have several roots: the regression's coefficients and effective sample size of each."""
+        """Where there are several roots or maxima: each one's coefficients, and effective size or log-likelihood."""
         estimator, solutions = self.solutions.estimator, self.solutions
         if not solutions.others:
             return None
-        points = [each.point[0] for each in (solutions.solution, *solutions.others)]
-        rows = estimator.layout.rows("outcome")
+        found = (solutions.solution, *solutions.others)
+        points = [each.point[0] for each in found]
+        rows = np.concatenate([estimator.layout.rows(block) for block in ("outcome", "thresholds", "dispersion")])
         values = estimator.layout.values(np.array(points))[:, rows]
-        sizes = [found.effective_size if (found := weighting_of(estimator, point)) else np.nan for point in points]
+        if estimator.traits.likelihood:
+            name, merits = "loglik", [each.value[0] * self.design.counts.sum() for each in found]
+        else:
+            weightings = (weighting_of(estimator, point) for point in points)
+            name, merits = "effective_size", [each.effective_size if each else np.nan for each in weightings]
         labels = [estimator.layout.coefficients[row].label for row in rows]
-        return pd.DataFrame(np.column_stack([values, sizes]), columns=[*labels, "effective_size"])
+        return pd.DataFrame(np.column_stack([values, merits]), columns=[*labels, name])
 
     def checks(self, estimate: Estimate) -> Checks:
         """The diagnostics of this model's estimate."""

@@ -42,15 +42,17 @@ class Pooled:
 
     def columns(self, level: float) -> dict[str, Array]:
         """Those of a table of estimates."""
-        return t_columns(self.estimate, self.se, self.df, level)
-
-
-def t_columns(values: Array, errors: Array, df: Array, level: float) -> dict[str, Array]:
-    """Tests and intervals for estimates that each have their own degrees of freedom."""
-    check_level(level)
-    half, statistics = special.stdtrit(df, (1 + level) / 2) * errors, values / np.where(errors > 0, errors, np.nan)
-    tests = {"statistic": statistics, "pvalue": 2 * special.stdtr(df, -np.abs(statistics))}
-    return {"estimate": values, "se": errors, **tests, "lower": values - half, "upper": values + half}
+        check_level(level)
+        half = special.stdtrit(self.df, (1 + level) / 2) * self.se
+        statistics = self.estimate / np.where(self.se > 0, self.se, np.nan)
+        return {
+            "estimate": self.estimate,
+            "se": self.se,
+            "statistic": statistics,
+            "pvalue": 2 * special.stdtr(self.df, -np.abs(statistics)),
+            "lower": self.estimate - half,
+            "upper": self.estimate + half,
+        }
 
 
 def total_covariance(estimates: Array, covariances: Array) -> Array:

@@ -12,7 +12,9 @@ from scipy import special
 from modelspec.backends.arrays import Array
 from modelspec.checks.verdicts import Check
 from modelspec.errors import UsageError
-from modelspec.pooling.rules import Pooled, t_columns, wald_test
+from modelspec.inference.distributions import critical_value
+from modelspec.inference.ranges import parameter_columns
+from modelspec.pooling.rules import Pooled, wald_test
 
 # By name: the function, its derivative and its inverse.
 _SCALES: dict[str, tuple[Callable[[Array], Array], ...]] = {
@@ -51,12 +53,15 @@ def pooled_parameters(tables: Sequence[pd.DataFrame], residual: float) -> pd.Dat
     by_imputation = [zip(table["status"].tolist(), table["reason"].tolist(), strict=True) for table in tables]
     status, reason = zip(*map(_verdict, zip(*by_imputation, strict=True)), strict=True)
     further = {"status": status, "reason": reason, "df": pooled.df, "fmi": pooled.fmi, "mc_error": pooled.mc_error}
-    return pd.DataFrame(columns | further, index)
+    return at_level(pd.DataFrame(columns | further, index), 0.95)
 
 
 def at_level(table: pd.DataFrame, level: float) -> pd.DataFrame:
-    """A pooled table of parameters with intervals at another level."""
-    columns = t_columns(*(table[name].to_numpy() for name in ("estimate", "se", "df")), level=level)  # type: ignore[call-arg, misc]
+    """A pooled table of parameters with its intervals at this level."""
+    normal = critical_value(level, np.inf)
+    values, errors, df = (table[name].to_numpy() for name in ("estimate", "se", "df"))
+    widening = special.stdtrit(df, (1 + level) / 2) / normal
+    columns = parameter_columns(table.index, values, errors * widening, level, np.inf)
     return table.assign(lower=columns["lower"], upper=columns["upper"])
 
 

@@ -14,8 +14,8 @@ from modelspec.estimation.records import Selection, Weighting
 from modelspec.fitting import BoundModel
 from modelspec.grammar.mistakes import suggest
 from modelspec.inference.criteria import Criteria
-from modelspec.inference.distributions import wald_columns
 from modelspec.inference.estimate import Estimate
+from modelspec.inference.ranges import parameter_columns
 from modelspec.inference.table import Parameters
 from modelspec.inference.testing.difference import row_influence
 
@@ -159,7 +159,7 @@ class Estimates:
     def _params_at(self, level: float) -> pd.DataFrame:
         """`params` with its intervals at another level."""
         values, errors = (self._table[name].to_numpy() for name in ("estimate", "se"))
-        columns = wald_columns(values, errors, level, self.degrees_of_freedom)
+        columns = parameter_columns(self._table.index, values, errors, level, self.degrees_of_freedom)
         return self._table.assign(lower=columns["lower"], upper=columns["upper"])
 
     @property
@@ -216,10 +216,11 @@ class Estimates:
 
     @property
     def roots(self) -> pd.DataFrame | None:
-        """Where the equations have several roots: the coefficients and effective sample size of each, ours first."""
+        """Of several roots or maxima, ours first: the coefficients, then `effective_size` or `loglik`."""
         if (roots := self.model.roots()) is None:
             return None
-        return roots.iloc[:, :-1].add(0 * self._column("estimate")).assign(effective_size=roots.iloc[:, -1])
+        unreported = 0 * self._column("estimate")
+        return roots + np.pad(unreported, (0, roots.shape[1] - len(unreported)))
 
     @property
     def criteria(self) -> Criteria | None:
