@@ -180,7 +180,7 @@ class _Data:
 
 
 def drifting(traces: Array) -> Array:
-    """Which traces (chains, sweeps, ...) still move one way in their second half, by a paired t test over the chains."""
+    """Which traces (chains, sweeps, ...) still move one way in their second half, by a paired t test."""
     moves, count = traces[:, -1] - traces[:, (traces.shape[1] - 1) // 2], len(traces)
     drift = np.abs(moves.mean(axis=0))
     critical = -special.stdtrit(count - 1, DRIFT_PVALUE / 2 / max(drift.size, 1))
@@ -189,7 +189,7 @@ def drifting(traces: Array) -> Array:
 
 
 def run_chains(predictors: Predictors, streams: list[Generator], sweeps: int | None) -> tuple[list[list[Array]], Array]:
-    """Each chain's imputed values, and the traces (chains, sweeps, 3, k) of the variables' k rows of the matrix.
+    """Each chain's values, and the traces (chains, sweeps, 3, k) of the variables' k rows of the matrix.
 
     Unless `sweeps` are given, their number doubles for as long as a trace drifts.
     """
