@@ -77,12 +77,13 @@ class Slopes(Columns):
         """One fewer than the encoder's columns."""
         return len(self.live)
 
-    def with_cut_points(self, levels: Sequence[str], spacing: Array) -> Layout:
+    def with_cut_points(self, levels: Sequence[str], spacing: Array, block: str, prefix: str) -> Layout:
         """The slopes, and the cut points between these levels. In θ the cut points are those at the columns' means."""
-        cuts = tuple(Coefficient("thresholds", f"{low}|{high}") for low, high in pairwise(levels))
+        own = "thresholds" if block == "outcome" else block
+        cuts = tuple(Coefficient(own, f"{prefix}{low}|{high}") for low, high in pairwise(levels))
         basis = block_diagonal([self.basis[1:], spacing])
         basis[self.size :, : self.size] = -self.basis[0]
-        return Layout((*self.layout("outcome").coefficients[1:], *cuts), basis, np.zeros(len(basis)))
+        return Layout((*self.layout(block, prefix).coefficients[1:], *cuts), basis, np.zeros(len(basis)))
 
 
 def category_probabilities(link: Link, predictor: Array, cuts: Array) -> Array:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from modelspec.backends.arrays import Array, standard_deviation
+from modelspec.backends.arrays import Array, group_sums, standard_deviation
 from modelspec.backends.kernels.leverages import Leverages
 from modelspec.backends.kernels.objectives import Objective, Weighted
 from modelspec.backends.kernels.rows import Linear, RowSum
@@ -33,6 +33,7 @@ _TRAITS = Traits(
     maxima="one",
     complete_cases=True,
 )
+_TRACE = 1e-3
 _ON_BOUNDARY = (
     "under the log link some fitted chances reach 1, and Wald intervals do not hold on that boundary; for risk ratios, "
     'use the logit link and fit.effect(kind="ratio")'
@@ -253,6 +254,13 @@ class Ordinal(Glm):
         """In each row's upper and lower cut point less its predictor."""
         return replace(self._own_sum, predictors=[replace(each, start=start) for each in self._own_sum.predictors])
 
+    def objective(self, weights: Array) -> Objective:
+        """A middle category that a resample loses keeps a trace of its weight, so that its cut points meet."""
+        own, codes = weights[:, self.rows], self.response.astype(int)
+        lost = group_sums(own, codes, len(self.spacing) + 1) == 0
+        lost[:, [0, -1]] = False
+        return Weighted(self.row_sum(), own + _TRACE * lost[:, codes] * self.columns.weights if lost.any() else own)
+
     def means(self, point: Array, table: Table | None = None) -> Array:
         """The mean of the category's number."""
         chances = self.cumulative(table).probabilities(point)
@@ -304,14 +312,14 @@ class Ordinal(Glm):
         return blocks
 
 
-def _ordinal(design: Design, model: Regression, density: Linked, rows: Array) -> Ordinal:
+def _ordinal(design: Design, model: Regression, density: Linked, rows: Array, block: str, prefix: str) -> Ordinal:
     columns, response = Slopes(design, model.terms, rows), design.response(model)
     levels, codes = response.levels or (), response.values[rows]
     # A subsample may lack a category, which then has no cut point.
     seen, codes = np.unique(codes, return_inverse=True)
     spaced = CumulativeLink(density.link, columns.matrix, len(seen), columns.offset).spaced(codes, columns.weights)
     assert spaced.spacing is not None
-    layout = columns.with_cut_points([levels[int(code)] for code in seen], spaced.spacing)
+    layout = columns.with_cut_points([levels[int(code)] for code in seen], spaced.spacing, block, prefix)
     neutral = spaced.neutral(codes, columns.weights)
     return Ordinal(
         design=design, layout=layout, neutral=neutral, start=neutral, traits=_TRAITS, model=model, rows=rows,
@@ -354,7 +362,7 @@ def glm(
     """The regression on these rows. Its coefficients are in `block`, and their labels start with `prefix`."""
     density = Linked(registry.families[str(model.family)], registry.links[str(model.link)], model.trials is not None)
     if density.family.support == "ordinal":
-        return _ordinal(design, model, density, rows)
+        return _ordinal(design, model, density, rows, block, prefix)
     columns, values = Columns(design, model.terms, rows), design.response(model).values[rows]
     trials = None if model.trials is None else design.table[model.trials].values[rows]
     values = values if trials is None else values / trials
