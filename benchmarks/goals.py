@@ -3,6 +3,7 @@
 import argparse
 import math
 import time
+import timeit
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -55,6 +56,23 @@ def report(label, value, error=math.nan, *, low=None, high=None):
         met = (low is None or value >= low) and (high is None or value <= high)
         text += f"   goal: {goal}, {'met' if met else 'MISSED'}"
     print(text.rstrip(), flush=True)
+
+
+def best_time(work, repeats=5):
+    """Return the least time of several runs, and the work's result, after one run that fills the caches."""
+    result = work()
+    return min(timeit.repeat(work, number=1, repeat=repeats)), result
+
+
+def report_race(ours, theirs, goal):
+    """Print both times, and how many times faster we are."""
+    report(f"times faster ({ours:.4f} s against {theirs:.3f} s)", theirs / ours, low=goal)
+
+
+def report_gap(ours, theirs):
+    """Print the largest distance between the two sides' coefficients."""
+    gap = (ours["estimate"] - theirs) / ours["se"]
+    report("largest difference, in standard errors", gap.abs().max(skipna=False), high=0.02)
 
 
 def matching(parser, names, patterns):

@@ -23,12 +23,12 @@ class Result:
     coef: np.ndarray
 
 
-def python_peer(name):
+def python_peer(name, distribution=None):
     """Import a peer, first installing it beside modelspec if it is not there."""
     package = name.partition(".")[0]
     if importlib.util.find_spec(package) is None:
         print(f"Installing {package} into {sys.prefix}", file=sys.stderr)
-        subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", package], check=True)
+        subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", distribution or package], check=True)
         importlib.invalidate_caches()
     return importlib.import_module(name)
 

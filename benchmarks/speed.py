@@ -1,7 +1,8 @@
 """Race modelspec against its peers, check that both sides got the same answer, and print each ratio by its goal.
 
-Missing peers are installed: jax and statsmodels into this environment, and R's gmm through apt when run as root. Our
-side always includes parsing, design and standard errors. In-process times are the best of several runs.
+Missing peers are installed: jax, statsmodels, glum and scikit-learn into this environment,
+and R's gmm through apt when run as root. Our side always includes parsing, design and standard errors.
+In-process times are the best of several runs.
 """
 
 import argparse
@@ -18,7 +19,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import peers
-from goals import matching, report
+import refits
+from goals import best_time, matching, report, report_gap, report_race
 from workloads import CHAIN, METHODS, MODELSPEC, Input, timed
 
 import modelspec as ms
@@ -29,26 +31,9 @@ TABLE_1 = "teacher ~ health + father | shadow(father) | nuisance(health ~ father
 TILTING = TiltingExperiment(rows=500, columns=23)
 
 
-def best_time(work, repeats=5):
-    """Return the least time of several runs, and the work's result, after one run that fills the caches."""
-    result = work()
-    return min(timeit.repeat(work, number=1, repeat=repeats)), result
-
-
 def fitted(formula, data):
     """Fit, with standard errors."""
     return ms.fit(formula, data).params.xs("outcome")
-
-
-def report_race(ours, theirs, goal):
-    """Print both times, and how many times faster we are."""
-    report(f"times faster ({ours:.4f} s against {theirs:.3f} s)", theirs / ours, low=goal)
-
-
-def report_gap(ours, theirs):
-    """Print the largest distance between the two sides' coefficients."""
-    gap = (ours["estimate"] - theirs) / ours["se"]
-    report("largest difference, in standard errors", gap.abs().max(skipna=False), high=0.02)
 
 
 @cache
@@ -155,6 +140,14 @@ ROWS = {
     "pseudo": partial(shadow, "pseudo", "method(pseudo)", 10_000, 50),
     "connecticut-bootstrap": bootstrap,
     "connecticut-process": start_up,
+    "logistic": refits.logistic,
+    "lasso-cv": refits.lasso,
+    "lasso-cv-et": partial(refits.in_fits, Input(20_000, 31, 1), "et-at-random", refits.cross_validated, 10),
+    "bootstrap-et": partial(refits.in_fits, Input(20_000, 31, 1), "et", refits.resampled, 5),
+    "bootstrap-pseudo": partial(refits.in_fits, Input(20_000, 31, 1), "pseudo", refits.resampled, 5),
+    "bootstrap-strata": refits.many_strata,
+    "sensitivity-pseudo": partial(refits.in_fits, Input(1_000_000, 3, 1), "pseudo", refits.traced, 1),
+    "binary-conditional": refits.binary_conditional,
     **{f"scaling-{method}": partial(scaling, method) for method in METHODS},
     "threads": threads,
     "workers": workers,

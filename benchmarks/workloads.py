@@ -27,10 +27,13 @@ METHODS = {
     "complete_case": "method(complete_case)",
     "pseudo": "shadow(z) | method(pseudo)",
     "conditional": "shadow(z) | method(conditional)",
-    "et": "shadow(z)",
+    "ipw": "shadow(z)",
+    "aipw": "propensity(u1 + u2) | method(aipw)",
+    "et": "shadow(z) | method(et)",
     "el": "propensity(u1 + u2) | method(el)",
     "gmm": "propensity(u1 + u2) | method(gmm)",
     "selection": "propensity(y + u1) | method(selection)",
+    "heckman": "propensity(u1 + u2 + proxy) | method(heckman)",
     "auxiliary": "auxiliary(proxy ~ y + u1)",
 }
 CLAUSES = METHODS | {"et-at-random": "propensity(u1 + u2)", "pseudo-normal": "shadow(z) | nuisance(z ~ u1 + u2)"}
@@ -144,7 +147,7 @@ WORKLOADS = {
     **{
         f"fit-{method}-{family}": partial(fitting, method, [f"family({family})"], family=family)
         for family in ("binomial", "poisson", "negbinomial", "gamma")
-        for method in ("pseudo", "conditional", "et")
+        for method in ("pseudo", "conditional", "et", "ipw")
     },
     **{f"fit-{name}-survey": partial(fitting, name, [SURVEY], clusters=48, weighted=True) for name in ("pseudo", "et")},
     **{
@@ -153,7 +156,9 @@ WORKLOADS = {
     },
     "lasso-cv-et-at-random": partial(fitting, "et-at-random", ["penalty(lasso, tune=cv)"]),
     **{
-        f"{name}-{method}": partial(using, method, use) for name, use in FEATURES.items() for method in ("pseudo", "et")
+        f"{name}-{method}": partial(using, method, use)
+        for name, use in FEATURES.items()
+        for method in ("pseudo", "et", "ipw")
     },
     **{f"{name}-et": partial(using, "et", use) for name, use in RATIO_FEATURES.items()},
     "compare": comparing,

@@ -54,7 +54,8 @@ def _choices(estimator: Estimator, registry: Registry, rules: Rules, blocks: lis
     if outcome is None or not isinstance(estimator, Screened) or design.spec.propensity is None:
         return choices
     spec, crowded, columns = design.spec, estimator.screens(), design.spec.propensity.columns
-    if "propensity" in blocks and (spec.ignorable or crowded):
+    open_terms = any(("propensity", term.label) not in estimator.traits.protected for term in spec.propensity.terms)
+    if "propensity" in blocks and open_terms and (spec.ignorable or crowded):
         response = crowded[0] if crowded else response_model(design, registry)
         choices["propensity"] = choice = _choice(response, "propensity", rules, final=spec.ignorable)
         removed = {each.group.label for each in choice.removed if each.group}

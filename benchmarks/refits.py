@@ -1,0 +1,89 @@
+"""The rows of speed.py that race tuned libraries, or that count a repeated job in plain fits of our own."""
+
+import timeit
+
+import numpy as np
+import pandas as pd
+import peers
+from goals import best_time, report, report_gap, report_race
+from workloads import Input, timed
+
+import modelspec as ms
+
+
+def _complete_cases(data):
+    rows = data.dropna(subset="y")
+    return rows.drop(columns=["y", "proxy"]), rows["y"]
+
+
+def _glum(data):
+    columns, outcome = _complete_cases(data)
+    model = peers.python_peer("glum").GeneralizedLinearRegressor(family="binomial", alpha=0, gradient_tol=1e-7)
+    model.fit(columns, outcome).covariance_matrix(columns, outcome, robust=True)
+    return pd.Series([model.intercept_, *model.coef_], ["Intercept", *columns])
+
+
+def logistic(_):
+    """Logistic complete cases at 1,000,000 x 31 with robust errors, against glum; then the default shadow fit."""
+    given = Input(1_000_000, 31, 1)
+    data = given.data("binomial")
+    theirs, coef = best_time(lambda: _glum(data), 2)
+    seconds, ours = best_time(lambda: ms.fit(given.regression, data).params.xs("outcome"), 2)
+    report_race(seconds, theirs, 2)
+    report_gap(ours, coef)
+    shadow = timed("fit-ipw-binomial", given, 600)
+    report(f"shadow(z): times glum's ({shadow.seconds:.1f} s)", shadow.seconds / theirs, high=10)
+    report("shadow(z): peak gigabytes, data included", shadow.gigabytes, high=2)
+
+
+def lasso(_):
+    """A ten-fold cross-validated lasso at 20,000 x 101, against LassoCV. Ours refits, so the answers differ a little."""
+    given, linear = Input(20_000, 101, 1), peers.python_peer("sklearn.linear_model", "scikit-learn")
+    data = given.data()
+    theirs, model = best_time(lambda: linear.LassoCV(cv=10).fit(*_complete_cases(data)), 3)
+    seconds, fit = best_time(lambda: ms.fit(f"{given.regression} | penalty(lasso, tune=cv)", data), 3)
+    report_race(seconds, theirs, 2)
+    gap = fit.coef - pd.Series(model.coef_, model.feature_names_in_)
+    report("largest difference in a slope", gap.abs().max(), high=0.05)
+
+
+def in_fits(given, method, work, goal, _):
+    """The time of `work(formula, data, fit)`, in plain fits."""
+    data, formula = given.data(), given.formula(method)
+    plain, fit = best_time(lambda: ms.fit(formula, data), 1)
+    seconds = timeit.timeit(lambda: work(formula, data, fit), number=1)
+    report(f"plain fits ({seconds:.2f} s against {plain:.2f} s)", seconds / plain, high=goal)
+
+
+def cross_validated(formula, data, _):
+    """The same formula under a cross-validated lasso."""
+    ms.fit(f"{formula} | penalty(lasso, tune=cv)", data)
+
+
+def resampled(_formula, _data, fit):
+    """100 bootstrap replicates."""
+    fit.bootstrap(100, seed=1, progress=False)
+
+
+def traced(_formula, _data, fit):
+    """A sensitivity curve."""
+    fit.sensitivity("u1")
+
+
+def binary_conditional(_):
+    """A binary conditional fit at 5,000 x 61, against the gaussian one."""
+    given = Input(5_000, 61, 1)
+    gaussian, binary = (timed(name, given, 600).seconds for name in ("fit-conditional", "fit-conditional-binomial"))
+    report(f"times the gaussian fit ({binary:.1f} s against {gaussian:.1f} s)", binary / gaussian, high=3)
+
+
+def many_strata(_):
+    """A bootstrap at ten times the strata."""
+
+    def seconds(rows):
+        data = Input(rows, 3, 1).data().assign(k=np.arange(rows) // 5, s=np.arange(rows) // 10)
+        fit = ms.fit("y ~ u1 | cluster(k) | strata(s)", data)
+        return best_time(lambda: fit.bootstrap(20, seed=1, workers=1, progress=False), 2)[0]
+
+    small, large = seconds(20_000), seconds(200_000)
+    report(f"times longer ({large:.2f} s against {small:.2f} s)", large / small, high=12)
