@@ -37,7 +37,7 @@ def logistic(_):
 
 
 def lasso(_):
-    """A ten-fold cross-validated lasso at 20,000 x 101, against LassoCV. Ours refits, so the answers differ a little."""
+    """A ten-fold cross-validated lasso at 20,000 x 101, against LassoCV. Ours refits, so the answers differ."""
     given, linear = Input(20_000, 101, 1), peers.python_peer("sklearn.linear_model", "scikit-learn")
     data = given.data()
     theirs, model = best_time(lambda: linear.LassoCV(cv=10).fit(*_complete_cases(data)), 3)
