@@ -129,7 +129,9 @@ def _with_families(design: Design, vocabulary: Vocabulary) -> Spec:
 def _method_for_shadow(design: Design, spec: Spec) -> str:
     saturable = spec.outcome.family == "binomial" and spec.outcome.terms.columns.issuperset(spec.shadows)
     plain = spec.outcome.trials is None and spec.outcome.link != "log"
-    return "pseudo" if saturable and plain and cells_are_well_filled(design) else "et"
+    if saturable and plain and cells_are_well_filled(design):
+        return "pseudo"
+    return "et" if spec.penalty else "ipw"
 
 
 def _with_coded_outcome(design: Design) -> Design:

@@ -41,10 +41,16 @@ def assert_same_arrays(design, other):
         ("y ~ u | family(link=probit)", "family(binomial, link=probit, event=1) | method(complete_case)"),
         ("y ~ u + z | shadow(z)", "nuisance(cells) | method(pseudo)"),
         ("y ~ z | shadow(z)", "nuisance(cells) | method(pseudo)"),
-        ("y ~ 1 | shadow(z)", "propensity(y, link=logit) | calibrate(z) | method(et)"),
-        ("y ~ x * z | shadow(z)", "propensity(y + x, link=logit) | calibrate(x + z + x:z) | method(et)"),
+        ("y ~ 1 | shadow(z)", "shadow(z) | method(ipw)"),
+        ("t ~ u + z | shadow(z)", "shadow(z) | method(ipw)"),
+        ("y ~ u + z | shadow(z) | family(binomial, link=log)", "shadow(z) | method(ipw)"),
+        ("y ~ u | method(ipw)", "propensity(u, link=logit) | method(ipw)"),
+        ("t ~ u | shadow(z) | penalty(scad)", "method(et)"),
+        ("t ~ u | propensity(u + x) | method(heckman)", "propensity(u + x, link=probit) | method(heckman)"),
+        ("y ~ 1 | shadow(z) | method(et)", "propensity(y, link=logit) | calibrate(z) | method(et)"),
+        ("y ~ x * z | shadow(z) | method(et)", "propensity(y + x, link=logit) | calibrate(x + z + x:z) | method(et)"),
         (
-            "log(t) ~ u + C(z) + offset(x) | shadow(z)",
+            "log(t) ~ u + C(z) + offset(x) | shadow(z) | method(et)",
             "propensity(log(t) + u + x, link=logit) | calibrate(u + C(z) + x)",
         ),
         ("y ~ u + z | shadow(z) | calibrate(z + x)", "propensity(y + u, link=logit) | calibrate(z + x) | method(et)"),
@@ -66,9 +72,9 @@ def test_defaults_are_written_out_and_stay_put(formula, written):
     assert_same_arrays(design, bind(design.spec, design.frame, VOCABULARY))
 
 
-def test_sparse_cells_send_a_shadow_to_tilting():
+def test_sparse_cells_send_a_shadow_to_weighting():
     assert bound("y ~ g + u + z | shadow(z)", DATA).spec.method == "pseudo"
-    assert bound("y ~ g + u + z | shadow(z)", DATA.head(60)).spec.method == "et"
+    assert bound("y ~ g + u + z | shadow(z)", DATA.head(60)).spec.method == "ipw"
 
 
 @pytest.mark.parametrize(

@@ -66,5 +66,9 @@ replicated("fay", "clus1", pairs, of(as.svrepdesign(halves, "Fay", fay.rho = 0.3
 replicated("bootstrap", "clus1", clus1, of(as.svrepdesign(districts, "subbootstrap", replicates = 20)), "type=bootstrap", type = "bootstrap")
 replicated("sdr", "clus1", clus1, 1 + 2^-1.5 * (signs[clus1$psu + 2, ] - signs[(clus1$psu + 1) %% 15 + 2, ]), "type=sdr", type = "successive-difference")
 
+curved <- glm(awards == "Yes" ~ splines::ns(meals, 4) + log1p(ell) + factor(stype), binomial, clus1, control = glm.control(1e-12))
+beyond <- data.frame(meals = c(-20, 50, 130), ell = 10, stype = "E")
+splines <- list(estimate = unname(coef(curved)), se = unname(sqrt(diag(vcov(curved)))), beyond = unname(predict(curved, beyond, type = "response")))
+
 extra <- list(fraction = strat$fraction, districts = strat$districts)
-jsonlite::write_json(list(cases = cases, factors = factors, strat = extra), "api.json", auto_unbox = TRUE, digits = 12, null = "null")
+jsonlite::write_json(list(cases = cases, factors = factors, strat = extra, splines = splines), "api.json", auto_unbox = TRUE, digits = 12, null = "null")

@@ -40,3 +40,12 @@ def test_designs_match_survey(case):
     assert fit.degrees_of_freedom == case["df"]
     mean = fit.mean()
     np.testing.assert_allclose([mean["estimate"], mean["se"]], case["mean"]["estimate"] + case["mean"]["se"], rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::modelspec.ModelspecWarning")
+def test_natural_splines_match_glm_also_beyond_the_data():
+    fit = ms.fit("awards ~ ns(meals, 4) + log1p(ell) + factor(stype)", schools("clus1"), vcov="model")
+    np.testing.assert_allclose(fit.coef, STORED["splines"]["estimate"], rtol=1e-6)
+    np.testing.assert_allclose(fit.se, STORED["splines"]["se"], rtol=1e-5)
+    beyond = fit.predict(pd.DataFrame({"meals": [-20, 50, 130], "ell": 10, "stype": "E"}))
+    np.testing.assert_allclose(beyond["estimate"], STORED["splines"]["beyond"], rtol=1e-6)
