@@ -6,8 +6,8 @@ from modelspec.checks.significance import finite, show
 from modelspec.checks.strength import WEAK_PVALUE
 from modelspec.checks.subject import CheckedFit
 from modelspec.checks.verdicts import Finding
-from modelspec.estimators.joint.heckman import excluded
 from modelspec.inference.testing.hypotheses import linear_test
+from modelspec.submodels.exclusion import excluded
 
 _ADVICE = (
     "Add to propensity() a column that affects who responds but not the outcome, or assume missing at random with "

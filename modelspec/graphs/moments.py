@@ -49,13 +49,6 @@ def inverse_propensity(link: Link) -> Summand:
 
 
 @built_once
-def weighted_density(density: Linked, link: Link) -> Summand:
-    """The log-density over π. Inputs: the outcome's predictor, the propensity's, other parameters, the response."""
-    own, weight = row_summand(density), inverse_propensity(link)
-    return Summand(own.expression * weight.expression, [own.inputs[0], *weight.inputs], own.inputs[1:])
-
-
-@built_once
 def weighted(own: Summand, moving: int, weight: Summand) -> Summand:
     """The product. Inputs: own's first `moving`, the weight's predictors, the rest of own's, the weight's data."""
     predictors = [*own.inputs[:moving], *weight.predictors]

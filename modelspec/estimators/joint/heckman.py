@@ -24,6 +24,7 @@ from modelspec.estimators.moments.equations import Equations
 from modelspec.graphs.heckman import MAX_ATANH, heckman_summand, mills_ratio, second_step
 from modelspec.graphs.links import TRANSFORMS
 from modelspec.graphs.registry import Registry
+from modelspec.submodels.exclusion import excluded
 from modelspec.submodels.propensity import response_model
 from modelspec.submodels.regression import Glm
 
@@ -31,12 +32,6 @@ _SCAN = np.array([-3.0, -2.0, -1.25, -0.7, -0.3, 0.0, 0.3, 0.7, 1.25, 2.0, 3.0])
 _SCAN_ROWS = 1_000  # at least this many respondents, and as many others
 _SIGMA, _LAMBDA = Coefficient("dispersion", "sigma", link=TRANSFORMS["log"]), Coefficient("dispersion", "lambda")
 _RHO = Coefficient("dispersion", "rho", link=TRANSFORMS["atanh"])
-
-
-def excluded(design: Design) -> list[str]:
-    """The columns of the selection equation that the regression does not hold."""
-    assert design.spec.propensity is not None
-    return sorted(design.spec.propensity.columns - design.spec.outcome.terms.columns)
 
 
 @dataclass(eq=False, kw_only=True)
