@@ -353,9 +353,9 @@ class Trial(Study):
     """A trial of `rows` patients in long form: `patient`, `arm` (placebo or drug), `baseline`, `week` and `score`.
 
     Visits are two weeks apart, and a lower score is better. The drug's `effect` grows evenly to the last visit. Before
-    each visit a patient may leave, and more likely so after a high score, which is dropout at random. `gaps` is the
-    chance of missing a visit and coming back. A binomial `score` is a Markov chain of 0 and 1, in which the last score
-    and the arm act on the log odds. A missed visit has a row with no score.
+    each visit a patient may leave, and more likely so on placebo or after a high score, which is dropout at random.
+    `gaps` is the chance of missing a visit and coming back. A binomial `score` is a Markov chain of 0 and 1, in which
+    the last score and the arm act on the log odds. A missed visit has a row with no score.
     """
 
     rows: int = 300
@@ -402,7 +402,8 @@ class Trial(Study):
         baseline = _bernoulli(rng, np.full(self.rows, 0.5)) if binary else np.round(rng.normal(24, 4, self.rows))
         scores = self._scores(rng, drug, baseline)
         last = np.column_stack([np.full(self.rows, 0.5) if binary else baseline, scores[:, :-1]])
-        risk = special.expit(-1.0 - np.log(self.visits) + (1.5 * (last - 0.5) if binary else 0.18 * (last - 22)))
+        worse = 2.0 * (last - 0.5) if binary else 0.2 * (last - 22)
+        risk = special.expit(-1.1 - np.log(self.visits) + 1.4 * (0.5 - drug[:, None]) + worse)
         stays = np.cumprod(rng.random(scores.shape) >= risk, axis=1)
         kept = stays * ((rng.random(scores.shape) >= self.gaps) | (np.diff(stays, append=0) < 0))
         patient, visit = np.indices(scores.shape).reshape(2, -1)
@@ -433,7 +434,7 @@ EXAMPLES: Mapping[str, Study] = {
     "continuous": ContinuousShadow(),
     "tilting": TiltingExperiment(rows=1000, columns=9),
     "health": HealthSurvey(rows=3000),
-    "trial": Trial(gaps=0.03),
+    "trial": Trial(rows=500, gaps=0.03),
 }
 
 
