@@ -1,4 +1,4 @@
-"""Whether the intervals of `ipw` and `aipw` cover on correct designs, and what `ipw`'s flexibility costs beside `et`."""
+"""Whether the intervals of `ipw` and `aipw` cover on correct designs, and how `ipw` varies beside `et`."""
 
 from dataclasses import replace
 from functools import partial
@@ -52,7 +52,9 @@ def _with_noise(rng):
 
 
 def _is_ok(data):
-    return {"ok": (ms.fit("y ~ u1 + u2 | shadow(noise) | method(ipw)", data).params.loc["outcome", "status"] == "ok").any()}
+    return {
+        "ok": (ms.fit("y ~ u1 + u2 | shadow(noise) | method(ipw)", data).params.loc["outcome", "status"] == "ok").any()
+    }
 
 
 def noise(run):

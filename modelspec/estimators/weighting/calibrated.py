@@ -29,17 +29,21 @@ _STRAIGHT = "No weights balance the covariates' ranks as well, so the model of r
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Calibrated(ResponseModel):
-    """`balanced` holds the columns that the weights balance, up to the ridge: on the observed rows, and the others."""
+    """The weights balance the `known` columns b exactly, and the `instruments` up to the ridge.
 
-    balanced: tuple[Array, Array]
+    Each is a pair: on the observed rows, and on the others.
+    """
+
+    known: tuple[Array, Array]
+    instruments: tuple[Array, Array]
 
     def blocks(self, predictor: Linear) -> list[Block]:
         """(r/π - 1) times those columns."""
-        seen = self.design.observed
-        return [
-            Block(odds_summand(self.link), [predictor], [], self.balanced[0], np.flatnonzero(seen)),
-            Block(nonrespondent_summand(), [], [], self.balanced[1], np.flatnonzero(~seen), continues=True),
-        ]
+        seen, others, blocks = np.flatnonzero(self.design.observed), np.flatnonzero(~self.design.observed), []
+        for observed, missing in (self.known, self.instruments):
+            blocks.append(Block(odds_summand(self.link), [predictor], [], observed, seen))
+            blocks.append(Block(nonrespondent_summand(), [], [], missing, others, continues=True))
+        return blocks
 
 
 class _Profile:
@@ -97,19 +101,20 @@ def _fitted(design: Design, registry: Registry, terms: ResponseTerms, bins: Bins
     combination, information = profile.whitening @ profile.jacobian, profile.jacobian.T @ profile.jacobian
     sizes, axes = np.linalg.eigh(information + np.diag(precision))
     scale = axes / np.sqrt(np.maximum(sizes, 1e-12)) @ axes.T
-    balanced = np.column_stack([terms.known, found.matrix @ (combination @ scale)])
+    columns, matrix = found.matrix @ (combination @ scale), np.column_stack([profile.known[:-1], terms.tilts])
     ridged, start = precision > 0, np.concatenate([profile.gamma, profile.phi])
     # Under the prior, the minimum is a chi-square with as many degrees of freedom as there are instruments.
     conflict = special.chdtrc(len(profile.jacobian), -2 * solution.value[0] * effective_units(design)) < _CONFLICT_LEVEL
     doubts = {
+        f"no plausible effect of the outcome explains how responding is linked to {shadows}": conflict,
         f"{shadows} says too little about how the outcome affects responding": ridged.any()
         and (scale @ scale)[0, 0] * precision[0] > _PRIOR_SHARE,
-        f"no plausible effect of the outcome explains how responding is linked to {shadows}": conflict,
     }
     return Calibrated(
-        design=design, link=logit, layout=terms.layout, matrix=np.column_stack([terms.known[seen], terms.tilts]),
+        design=design, link=logit, layout=terms.layout, matrix=matrix,
         start=start, ridge=np.pad(scale * precision, ((len(profile.gamma), 0), (0, 0)))[:, ridged],
-        deviations=terms.precision[ridged] ** -0.5, balanced=(balanced[seen], balanced[~seen]),
+        deviations=terms.precision[ridged] ** -0.5,
+        known=(matrix[:, : len(profile.gamma)], terms.known[~seen]), instruments=(columns[seen], columns[~seen]),
         doubt=next((doubt for doubt, found in doubts.items() if found), None),
     )  # fmt: skip
 

@@ -31,7 +31,7 @@ _ROUGH = 1e-2  # the last Newton step of a first stage
 def _outcome_model(
     design: Design, logit: Link, known: Array, rows: Array, codes: Array, weights: Array
 ) -> tuple[Array, Array]:
-    """Proportional odds' cut points and every row's predictor, from b(u), the shadows' terms, and their ranks up to the cube."""
+    """Proportional odds on b(u), the shadows' terms and their ranks to the cube: cut points, and each predictor."""
     spec = design.spec
     held = Terms(tuple(term for term in spec.outcome.terms.terms if term.columns & set(spec.shadows)))
     encoder, curves = design.encoder(held.union(Terms.of(spec.shadows))), []

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from modelspec.backends.arrays import Array
+from modelspec.backends.arrays import Array, chunks
 from modelspec.backends.kernels.objectives import Derivatives
 from modelspec.backends.kernels.stack import Block, Stack, StackAt
 from modelspec.backends.lowering.summand import Tensor
@@ -42,8 +42,19 @@ class _RidgedAt(StackAt):
         whole = self.mean(weights)
         own = whole - self.pull
         return np.asarray(
-            super().covariance(weights) + whole[:, :, None] * whole[:, None] - own[:, :, None] * own[:, None]
+            super().covariance(weights) + whole[:, :, None] * whole[:, None] - own[..., None] * own[:, None]
         )
+
+
+def row_values(at: StackAt, stride: int = 1) -> Array:
+    """G at one point on every `stride`-th row, in the data's order and with no temporary of its size, (n, m)."""
+    values = np.zeros((-(-len(at.stack.order) // stride), at.stack.size))
+    for part in at.parts:
+        rows = np.arange(len(at.stack.order)) if part.block.rows is None else part.block.rows
+        chosen = np.flatnonzero(rows % stride == 0)
+        for piece in (chosen[each] for each in chunks(len(chosen))):
+            values[rows[piece] // stride, part.span] += part.value[0, piece, None] * part.columns[piece]
+    return values
 
 
 class Recentred(Quadratic):

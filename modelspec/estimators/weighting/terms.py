@@ -80,32 +80,36 @@ def written_terms(propensity: Propensity, outcome: Array, bins: Bins) -> Respons
     )  # fmt: skip
 
 
-def features(design: Design, name: str) -> dict[str, Array]:
+def pilot_rows(design: Design) -> slice:
+    """A subsample for choices that need no precision."""
+    return slice(None, None, -(-len(design.counts) // _PILOT_ROWS))
+
+
+def features(design: Design, name: str, rows: slice = slice(None)) -> dict[str, Array]:
     """A numeric column's mid-rank less a half, or the centred indicator of each level of a categorical one."""
-    column, weights = design.table[name], design.weights
+    column, weights = design.table[name].take(rows), design.weights[rows] / design.weights[rows].sum()
     if column.levels is None and all(factor.categorized != name for factor in design.spec.outcome.terms.factors):
         return {f"rank({name})": ranks(column.values, weights) - 0.5}
-    levels = column.distinct()
+    levels = design.table[name].distinct()
     found = {f"{name}[{column.name_of(level)}]": column.values == level for level in levels[int(len(levels) == 2) :]}
     return {label: each - weights @ each for label, each in found.items()}
 
 
 def _leading(design: Design, names: list[str], scores: Array, most: int) -> dict[str, Array]:
-    """The features of the `most` covariates that best predict who responds, and the respondents' `scores`."""
-    found = {label: each for name in names for label, each in features(design, name).items() if np.ptp(each)}
-    if len(found) <= most:
-        return found
-    seen, outcome = design.observed, np.zeros(len(design.weights))
-    outcome[seen] = scores
-    rows = slice(None, None, -(-len(seen) // _PILOT_ROWS))
-    matrix = np.column_stack([np.ones(len(seen[rows])), *(each[rows] for each in found.values())])
-    merit = np.zeros(len(found) + 1)
-    for target, weights in ((seen[rows], design.weights[rows]), (outcome[rows], (design.weights * seen)[rows])):
-        inverse = symmetric_inverse(gram(matrix, weights, matrix))
-        slopes = inverse @ ((weights * target) @ matrix)
-        merit += slopes**2 / (np.diag(inverse) * (weights @ (target - matrix @ slopes) ** 2) + 1e-100)
-    chosen = np.argsort(-merit[1:], kind="stable")[:most]
-    return {label: each for index, (label, each) in enumerate(found.items()) if index in chosen}
+    """The `most` features of these covariates that best predict who responds, and the respondents' `scores`."""
+    rows, outcome = pilot_rows(design), np.zeros(len(design.weights))
+    found = {(name, label): each for name in names for label, each in features(design, name, rows).items()}
+    chosen = [key for key, each in found.items() if np.ptp(each)]
+    if len(chosen) > most:
+        seen, weights, outcome[design.observed] = design.observed[rows], design.weights[rows], scores
+        matrix, merit = with_constant(*map(found.__getitem__, chosen)), np.zeros(len(chosen) + 1)
+        for target, shares in ((seen, weights), (outcome[rows], weights * seen)):
+            inverse = symmetric_inverse(gram(matrix, shares, matrix))
+            slopes = inverse @ ((shares * target) @ matrix)
+            merit += slopes**2 / (np.diag(inverse) * (shares @ (target - matrix @ slopes) ** 2) + 1e-100)
+        chosen = [chosen[index] for index in np.sort(np.argsort(-merit[1:], kind="stable")[:most])]
+    whole = {name: features(design, name) for name in {name for name, _ in chosen}}
+    return {label: whole[name][label] for name, label in chosen}
 
 
 def _coefficient(label: str, *columns: str) -> Coefficient:
@@ -120,10 +124,12 @@ def shadow_free_terms(design: Design) -> Terms:
 
 
 def _covariate_terms(design: Design, curves: dict[str, Array]) -> tuple[Array, Layout]:
-    """The whitened columns b, of the regression's shadow-free terms and then of `curves`, less any that repeat others."""
+    """The whitened columns b: the shadow-free terms and then `curves`, less any that repeat others."""
     encoder = design.encoder(shadow_free_terms(design))
     raw = np.column_stack([encoder.matrix(design.table), *curves.values()])
-    basis, live = whiten(raw, design.weights)
+    basis, live = whiten(raw[pilot_rows(design)], design.weights[pilot_rows(design)])
+    if pilot_rows(design).step > 1 and not live[: len(encoder.labels)].all():  # the subsample may lack a rare level
+        basis, live = whiten(raw, design.weights)
     listed = compress([*coefficients_of(encoder, "propensity"), *map(_coefficient, curves)], live)
     reported, own = np.eye(len(live)), slice(0, len(encoder.labels))
     reported[own, own] = basis[own, own]
@@ -151,7 +157,7 @@ def _outcome_terms(design: Design, means: Array, bins: Bins) -> tuple[Array, Arr
 
 
 def automatic_terms(design: Design, outcome: Array, bins: Bins, *, curved: bool) -> ResponseTerms:
-    """b holds the regression's shadow-free terms and, if `curved`, the covariates' ranks and their squares.
+    """In b are the regression's shadow-free terms and, if `curved`, the covariates' ranks and their squares.
 
     T holds the bin's mid-rank, its square, its normal score and the bin's mean, each orthogonal to those before, and
     the mid-rank times each covariate's rank. Each added term has unit variance.

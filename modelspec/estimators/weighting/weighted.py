@@ -9,7 +9,8 @@ from typing import Self
 import numpy as np
 import pytensor.tensor as pt
 
-from modelspec.backends.arrays import Array
+from modelspec.backends import tolerances
+from modelspec.backends.arrays import Array, chunks, gram
 from modelspec.backends.kernels.rows import Linear
 from modelspec.backends.kernels.stack import Block
 from modelspec.backends.lowering.summand import Summand, built_once
@@ -27,7 +28,8 @@ from modelspec.estimators.moments.equations import Equations
 from modelspec.estimators.moments.narrowing import narrow
 from modelspec.estimators.weighting.calibrated import calibrated
 from modelspec.estimators.weighting.response import AtRandom, ResponseModel
-from modelspec.estimators.weighting.ridge import Recentred, RidgedStack
+from modelspec.estimators.weighting.ridge import Recentred, RidgedStack, row_values
+from modelspec.estimators.weighting.terms import pilot_rows
 from modelspec.graphs.links import Link
 from modelspec.graphs.moments import inverse_propensity, odds_summand
 from modelspec.graphs.registry import Registry
@@ -121,11 +123,17 @@ class Weighted(Equations, Sensitive, Reweighting, Screened, Perturbed):
 
     def linearize(self, point: Array) -> Linearization:
         """The ridge's centre is uncertain too, which adds H⁻¹ΛH⁻¹ to the covariance of the terms that it holds."""
-        plain = super().linearize(point)
-        if not len(prior := self._prior):
-            return plain
-        jacobian = self.root @ self.stack(point[None]).jacobian(self._own)[0]
-        return replace(plain, shocks=prior @ (self.root @ self.stack.ridge).T @ jacobian)
+        at = self.stack(point[None])
+        jacobian = self.root @ at.jacobian(self._own)[0]
+        shocks = self._prior @ (self.root @ self.stack.ridge).T @ jacobian
+        if np.sum((self.root @ at.mean(self._own)[0]) ** 2) / 2 > tolerances.ROOT:  # under a restriction
+            return replace(super().linearize(point), shocks=shocks)
+        scores, mean = row_values(at), at.mean(self._own)[0] - self.stack.ridge @ point
+        spread = self.root @ (gram(scores, self.design.weights, scores) - np.outer(mean, mean)) @ self.root.T
+        half, response = inverse_root(spread) @ jacobian, -self.root.T @ jacobian
+        for rows in chunks(len(scores)):
+            scores[rows] = scores[rows] @ response
+        return Linearization(-jacobian.T @ jacobian, scores, half.T @ half, shocks)
 
     def least_squares(self, weights: Array, start: Array) -> Solution:
         """With each replicate's own centre, if they are drawn."""
@@ -242,7 +250,9 @@ def _weighted(registry: Registry, parts: _Parts) -> Weighted:
         neutral.append(model.neutral[: model.width])
     layout, stack, point = Layout.join(layouts), parts.stack(), np.concatenate(start)
     prior = stack.ridge[:, parts.span.stop - len(response.deviations) : parts.span.stop] * response.deviations
-    spread = stack(point[None]).covariance(stack.arranged(design.weights[None]))[0]
+    rows = pilot_rows(design)
+    values = row_values(stack(point[None]), rows.step)
+    spread = np.atleast_2d(np.cov(values.T, aweights=design.weights[rows], ddof=0))
     spread += design.counts.sum() * prior @ prior.T + _SMALLEST_VARIANCE * np.eye(stack.size)
     traits = Traits(
         _assumption(design, model is not None),
