@@ -15,7 +15,6 @@ from modelspec.estimation.capabilities import Departure, Reweighting, Screened, 
 from modelspec.estimation.layout import Layout
 from modelspec.estimation.protocol import Estimator, Refit, Solutions, Traits
 from modelspec.estimation.records import Weighting
-from modelspec.estimators.moments.balance import effective_sizes, weighting
 from modelspec.estimators.moments.calibration import Calibration
 from modelspec.estimators.moments.equations import Equations, independent_moments
 from modelspec.estimators.moments.hull import no_solution, require_enough_rows, require_inside
@@ -27,7 +26,7 @@ from modelspec.grammar.mistakes import listing
 from modelspec.graphs.moments import empirical_tilt, exponential_tilt
 from modelspec.graphs.registry import Registry
 from modelspec.submodels.departures import outcome_departure, shadow_assumption, shadow_departure
-from modelspec.submodels.propensity import Propensity, collapsed
+from modelspec.submodels.propensity import Propensity, collapsed, effective_sizes, weighting
 from modelspec.submodels.regression import complete_case
 
 
@@ -149,7 +148,8 @@ class Tilting(Equations, Sensitive, Reweighting, Screened, Traced):
 
     def weighting(self, point: Array) -> Weighting:
         """The balance and the weights at θ."""
-        return weighting(self.calibration, self.propensity.inverse(point[None, self.score.layout.size :])[0])
+        design, encoder = self.design, self.calibration.columns.encoder
+        return weighting(design, self.inverse_propensities(point[None])[0], encoder.matrix(design.table), encoder.labels)
 
     def inverse_propensities(self, points: Array) -> Array:
         """1/π on the observed rows at each θ."""

@@ -24,6 +24,7 @@ from modelspec.estimators.moments.scores import Score
 from modelspec.submodels.propensity import Propensity
 
 _GAUSS_NEWTON_STEPS = 8
+_EXCESS_ALLOWED = 0.2  # of the jackknife's variance over the sandwich's: about that of 50 effective respondents
 _FEWEST_STAND_INS = 10  # effective respondents who stand for the missing rows; with fewer, no test of φ holds its level
 
 
@@ -32,6 +33,18 @@ def _spans(matrix: Array) -> tuple[Array, Array]:
     axes, sizes, _ = np.linalg.svd(matrix)
     rank = int((sizes > tolerances.COLLINEAR * sizes.max(initial=0.0)).sum())
     return axes[:, :rank], axes[:, rank:]
+
+
+def _tempered(plain: Array, jackknife: Array, count: int, at_roots: Array) -> Array:
+    """The jackknife's covariances (A, d, d), whose excess in the last `count` variances is held to that at the roots.
+
+    At a φ far from the truth a few respondents get most of the weight, and a step without one of them is so long that
+    nothing could be rejected there, however strong the shadow.
+    """
+    before, after = (np.trace(each[:, -count:, -count:], axis1=1, axis2=2) for each in (plain, jackknife))
+    excess = after / before - 1
+    most = excess[at_roots].max(initial=_EXCESS_ALLOWED)
+    return np.asarray(plain + (most / np.maximum(excess, most))[:, None, None] * (jackknife - plain))
 
 
 class Tracer:
@@ -58,8 +71,8 @@ class Tracer:
         found = maximize(OnSubspace(objective, self.free, starts), np.zeros((len(starts), self.free.shape[1])))
         return starts + found.point @ self.free.T, found.flat, found.converged & (found.value > -tolerances.ROOT)
 
-    def _tested_at(self, point: Array, flat: Array) -> tuple[Array, Array]:
-        """μ, and the covariance of θ and μ by the jackknife, or by the design's replicate weights."""
+    def _tested_at(self, point: Array, flat: Array) -> tuple[Array, Array, Array]:
+        """μ, and the covariance of θ and μ by the sandwich and by the jackknife. Replicate weights set both."""
         stack, sampling = self.estimator.stack, self.estimator.design.sampling
         at, (sizes, axes) = stack(point[None]), np.linalg.eigh(flat)
         unknowns = np.pad(self.free @ axes[:, sizes < 0.5], ((0, 0), (0, self.tested.shape[1])))
@@ -68,10 +81,11 @@ class Tracer:
         wanted = np.concatenate([unknowns, means])
         bread = -wanted @ np.linalg.pinv(jacobian, tolerances.SINGULAR_JACOBIAN)
         influence = stack.restored((at.values[0] - total) @ bread.T)
+        plain = sampling.covariance(influence)
         if self.estimator.design.spec.replicates is None:
             system = Leverages(jacobian, total, StackRows(at).terms, np.eye(len(total)), unknowns)
             influence += leverage_correction(system, sampling, wanted.shape[1]) @ wanted.T
-        return total @ self.tested, sampling.covariance(influence)
+        return total @ self.tested, plain, sampling.covariance(influence)
 
     def _range(self, starts: Array, roots: Array) -> tuple[Array, Array]:
         """Of these γ in the order of φ, which to fit, and which have too few weights to tell what lies beyond them.
@@ -106,7 +120,9 @@ class Tracer:
             thin[wanted][solved],
             points[solved, self.width + column],
         )
-        means, covariances = map(np.array, zip(*map(self._tested_at, points, flats), strict=True))
+        means, plain, jackknife = map(np.array, zip(*map(self._tested_at, points, flats), strict=True))
+        at_roots = np.abs(values - roots[:, [column]]).argmin(axis=1)
+        covariances = _tempered(plain, jackknife, means.shape[1], at_roots)
         flat = self.free @ flats[np.argmin(np.abs(values))] @ self.free.T
         first, last = thin[[0, -1]] | (np.abs(values[[0, -1]]) < GRID[-1] - tolerances.SAME_POINT)
         return Trace(values, points, means, covariances, flat, (bool(first), bool(last)))
