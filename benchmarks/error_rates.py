@@ -96,6 +96,42 @@ def size(design, formula, run, goals):
         report(event if event == "fit failed" else f"{event} test rejects", *row, **goals.get(event, {}))
 
 
+def shadow_of_strength(slope, rng, rows=1000):
+    """Draw a sample in which the shadow has this slope, the noise has SD 1, and about 30% of outcomes are missing."""
+    u, z, noise = rng.standard_normal((3, rows))
+    y = 1 + 0.5 * u + slope * z + noise
+    return pd.DataFrame({"y": np.where(rng.random(rows) < expit(0.2 + y - 0.3 * u), y, np.nan), "u": u, "z": z})
+
+
+def sets(slope, run):
+    """Measure the coverage of confidence sets in all samples, those with no root too, and the intercept's shape."""
+
+    def events(data):
+        model, truth = ms.Model("y ~ u + z | shadow(z)", data), {"Intercept": 1.0, "u": 0.5, "z": slope}
+        found = {term: model.confidence_set(term) for term in truth}
+        held = {
+            term: (each["lower"].le(truth[term]) & each["upper"].ge(truth[term])).any() for term, each in found.items()
+        }
+        shape = {"unbounded": np.isinf(found["Intercept"]).any(axis=None), "in pieces": len(found["Intercept"]) > 1}
+        return {f"{term} covered": each for term, each in held.items()} | shape
+
+    for event, row in run.rates(partial(shadow_of_strength, slope), events).iterrows():
+        report(event, *row, low=0.93 if event.endswith("covered") else None)
+
+
+def wald(design, formula, run):
+    """Measure the coverage of the coefficients of u1 and u2, pooled, by the jackknife and by the plain sandwich."""
+    truth = pd.Series(coefficients_of(design))[["u1", "u2"]]
+
+    def covered(data):
+        model = ms.Model(formula, data)
+        limits = {kind: model.fit(kind).interval().loc[truth.index].to_numpy() for kind in ("jackknife", "robust")}
+        return {f"{kind} covers": truth.between(*each.T).mean() for kind, each in limits.items()}
+
+    for event, row in run.rates(design, covered).iterrows():
+        report(event, *row, **({"low": 0.93, "high": 0.975} if event == "jackknife covers" else {}))
+
+
 def _parts():
     for shadow in ("normal", "skewed"):
         for family in FAMILIES:
@@ -105,6 +141,7 @@ def _parts():
         design = ContinuousShadow(clusters=200, weighted=True)
         yield f"cover-survey-{method}", Part(partial(coefficients, design, method), 2000)
     design = TiltingExperiment(rows=200, columns=5)
+    yield "jackknife-200-rows", Part(partial(wald, design, design.formula), 1000)
     yield "small-200-rows", Part(partial(resampled, design, design.formula), 500)
     for clusters in (6, 10, 20):
         design = ContinuousShadow(rows=600, clusters=clusters, complete=True)
@@ -124,6 +161,8 @@ def _parts():
     yield "size-clustered", Part(partial(size, clustered, formula, goals=goals), 2000)
     for method in ("pseudo", "et"):
         yield f"answers-{method}", Part(partial(answers, method), 2000)
+    for slope in (0.0, 0.1, 0.25, 0.5, 1.0):
+        yield f"set-{slope}", Part(partial(sets, slope), 1000)
 
 
 if __name__ == "__main__":

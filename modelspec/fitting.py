@@ -32,6 +32,7 @@ from modelspec.inference.covariance import require_kind
 from modelspec.inference.estimate import Estimate
 from modelspec.inference.search import infer
 from modelspec.inference.table import Parameters
+from modelspec.inference.testing.sets import confidence_set, tilting_of
 from modelspec.penalized.rules import term_lists
 from modelspec.penalized.selection import Selector
 from modelspec.penalized.wide import widened
@@ -192,6 +193,20 @@ class BoundModel:
             table = parameters.frame()
         warn_of_statuses(table)
         return parameters, table
+
+    @cached_property
+    def _tilting(self) -> Estimator:
+        self._require_one_data_set()
+        return tilting_of(self.design, self.registry)
+
+    def confidence_set(self, term: str, level: float = 0.95) -> pd.DataFrame:
+        """A coefficient's confidence set, valid however weak the shadow is, and also where there is no root.
+
+        It has the columns lower and upper, and a row for each piece: none if the data refute the model. It rests on
+        the moments of method(et) and on the jackknife, whichever shadow method the formula names.
+        """
+        with busy("Profiling"):
+            return confidence_set(self._tilting, term, level)
 
     def roots(self) -> pd.DataFrame | None:
         """Where there are several roots or maxima: each one's coefficients, and effective size or log-likelihood."""

@@ -10,13 +10,14 @@ import numpy as np
 
 from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array, apply, chunks
-from modelspec.backends.kernels.leverages import Leverages
+from modelspec.backends.kernels.leverages import Leverages, lookup
 from modelspec.backends.solvers.newton import Solution
 from modelspec.design.sampling import Sampling
 from modelspec.errors import FitError
 
 _NUMBERS_AT_ONCE = 200_000  # in one array of the rows' terms, so that it stays in the processor's cache
 _LEVERAGE_ONE = 1e-7  # a leverage nearer to 1 than this is 1 but for rounding
+_ROWS_TO_STEP, _ROWS_PER_PARAMETER = 20_000, 200  # the other rows' mean leverage is then under 0.5%
 
 
 def _members(codes: Array) -> tuple[Array, Array, Array]:
@@ -84,13 +85,25 @@ def _steps(system: Leverages, units: Array, weights: Array, centre: Array, inver
     return [values, values + apply(left.mT, _unlevered(right @ left.mT, apply(right, values)))]
 
 
-def leverage_correction(system: Leverages, sampling: Sampling, size: int) -> Array:
-    """What one Newton step without each unit, (J - J_g)⁻¹ψ_g, adds to the influence J⁻¹ψ_g on θ, (n, `size`)."""
+def influential(influence: Array, sampling: Sampling) -> Array | slice:
+    """The rows that are worth a step of their own: of many independent ones, those that move θ most."""
+    count = max(_ROWS_TO_STEP, _ROWS_PER_PARAMETER * influence.shape[1])
+    if sampling.clusters is not None or len(influence) <= count:
+        return slice(None)
+    return np.sort(np.argpartition(np.vecdot(influence, influence) * sampling.shares**2, -count)[-count:])
+
+
+def leverage_correction(system: Leverages, sampling: Sampling, size: int, chosen: Array | slice = slice(None)) -> Array:
+    """What one Newton step without each unit, (J - J_g)⁻¹ψ_g, adds to the influence J⁻¹ψ_g on θ, (rows, `size`).
+
+    It is for the `chosen` rows, which are whole units.
+    """
 
     def solver(jacobian: Array) -> Array:
         return np.asarray(np.linalg.pinv(jacobian, tolerances.SINGULAR_JACOBIAN) @ system.equations)
 
-    plain, correction = solver(system.jacobian), np.zeros((len(sampling.counts), size))
+    plain, positions = solver(system.jacobian), lookup(chosen, len(sampling.counts))
+    correction = np.zeros((positions.max() + 1, size))
     most = max(_NUMBERS_AT_ONCE // max(system.terms(np.zeros(1, dtype=int)).left.size, 1), 64)
     for rows, count, _ in _strata(sampling):
         own, centre, factor = plain, np.zeros(len(system.total)), 1.0
@@ -99,11 +112,10 @@ def leverage_correction(system: Leverages, sampling: Sampling, size: int) -> Arr
             own = solver(system.jacobian + system.equations @ jacobian @ system.unknowns / (count - 1))
             centre, factor = values / count, count / (count - 1)
         inverse = factor * system.unknowns @ own
-        for units, weights in _units(sampling, rows, most):
+        for units, weights in _units(sampling, rows[positions[rows] >= 0], most):
             before, after = _steps(system, units, weights, centre, inverse, most)
-            correction[units] = ((before @ plain[:size].T - after @ own[:size].T) / weights.sum(axis=1)[:, None])[
-                :, None
-            ]
+            change = before @ plain[:size].T - after @ own[:size].T
+            correction[positions[units]] = (change / weights.sum(axis=1)[:, None])[:, None]
     return correction
 
 

@@ -12,7 +12,7 @@ from modelspec.backends.solvers.newton import Solution
 from modelspec.design import Design
 from modelspec.errors import FitError, UsageError, require_choice
 from modelspec.estimation.capabilities import Jackknifed
-from modelspec.estimation.jackknife import leverage_correction
+from modelspec.estimation.jackknife import influential, leverage_correction
 from modelspec.estimation.protocol import Estimator
 from modelspec.grammar.mistakes import listing
 
@@ -49,17 +49,24 @@ def default_kind(estimator: Estimator) -> str:
 class Covariance:
     """The covariance `matrix` (P, P) of θ, and what it is made of.
 
-    `bread` (P, P) inverts minus the Jacobian. `influence` (n, P) is θ's derivative in each row's weight, centred, and
-    `moves` is the same with the jackknife's correction, if that is the kind. `shocks` (K, P) are the independent moves
-    of θ that no row causes. `replicates` (R, P) is θ under each set of replicate weights, if that is the kind.
+    `bread` (P, P) inverts minus the Jacobian. `influence` (n, P) is θ's derivative in each row's weight, centred.
+    `shocks` (K, P) are the independent moves of θ that no row causes. The jackknife adds `correction` to the influence
+    of the `corrected` rows. `replicates` (R, P) is θ under each set of replicate weights, if that is the kind.
     """
 
     bread: Array
     influence: Array
-    moves: Array
     shocks: Array
     matrix: Array
-    replicates: Array | None = None
+    corrected: Array | slice
+    correction: Array
+    replicates: Array | None
+
+    def moves(self, along: Array) -> Array:
+        """The influence on linear functions of θ, with the jackknife's correction, (k, P) -> (n, k)."""
+        moves = self.influence @ along.T
+        moves[self.corrected] += self.correction @ along.T
+        return np.asarray(moves)
 
 
 def replicate_weights(design: Design, part: slice) -> Array:
@@ -87,21 +94,26 @@ class Sandwich:
         def inverse(matrix: Array) -> Array:
             return np.asarray(live @ np.linalg.pinv(live.T @ matrix @ live, tolerances.SINGULAR_JACOBIAN) @ live.T)
 
-        bread, points = inverse(-linear.jacobian), None
-        moves = influence = sampling.centred(linear.scores @ bread.T)
+        bread, information, points = inverse(-linear.jacobian), linear.information, None
+        influence = linear.scores @ bread.T
         shocks = np.zeros((0, len(point))) if linear.shocks is None else linear.shocks @ bread.T
+        del linear  # its scores are as large as the influence
+        influence -= self.estimator.design.weights @ influence
+        rows, correction = self._left_out(influence, live) if self.kind == "jackknife" else (slice(0), shocks[:0])
         if self.kind == "model":
-            if linear.information is None:
+            if information is None:
                 raise self._refusal("is no true likelihood")
-            matrix = inverse(linear.information) / sampling.counts.sum()
+            matrix = inverse(information) / sampling.counts.sum()
         elif self.kind == "replicates":
             assert sampling.replicates is not None
             points = self._refitted(len(sampling.replicates.factors), live)
             matrix = sampling.replicates.covariance(points, point)
         else:
-            moves = self._left_out(influence, live) if self.kind == "jackknife" else influence
-            matrix = sampling.covariance(moves)
-        return Covariance(bread, influence, moves, shocks, matrix + shocks.T @ shocks, points)
+            plain = influence[rows].copy()
+            influence[rows] += correction
+            matrix = sampling.covariance(influence)
+            influence[rows] = plain
+        return Covariance(bread, influence, shocks, matrix + shocks.T @ shocks, rows, correction, points)
 
     def _refusal(self, reason: str) -> UsageError:
         method = self.estimator.design.spec.method
@@ -109,13 +121,15 @@ class Sandwich:
             f'method({method}) {reason}, so it has no vcov="{self.kind}". Leave vcov out, for its default.'
         )
 
-    def _left_out(self, influence: Array, live: Array) -> Array:
-        estimator, point = self.estimator, self.solution.point[0]
+    def _left_out(self, influence: Array, live: Array) -> tuple[Array | slice, Array]:
+        """Some rows, and what the jackknife adds to their influence."""
+        estimator, point, sampling = self.estimator, self.solution.point[0], self.estimator.design.sampling
         if isinstance(estimator, Jackknifed):
-            return estimator.left_out(point)
+            return slice(None), estimator.left_out(point) - influence
         if (system := estimator.leverages(point)) is None:
             raise self._refusal("gives no leverage for each unit")
-        return influence + leverage_correction(system.along(live), estimator.design.sampling, live.shape[1]) @ live.T
+        rows = influential(influence, sampling)
+        return rows, leverage_correction(system.along(live), sampling, live.shape[1], rows) @ live.T
 
     def _refitted(self, count: int, live: Array) -> Array:
         """θ under each set of replicate weights, with every stage fitted again. None may fail, or determine less."""

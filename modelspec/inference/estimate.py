@@ -128,7 +128,7 @@ class Estimate:
         if by_row is None:
             return np.asarray(own)
         count = len(along)
-        joint = sampling.covariance(np.column_stack([parts.moves @ along.T, by_row]))
+        joint = sampling.covariance(np.column_stack([parts.moves(along), by_row]))
         return np.asarray(own + joint[:count, count:] + joint[count:, :count] + joint[count:, count:])
 
     @property

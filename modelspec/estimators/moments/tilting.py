@@ -95,7 +95,7 @@ class Tilting(Equations, Sensitive, Reweighting, Screened, Traced):
         return starts if self.traits.restrictions else starts + self._separation(own[None])
 
     def _searched(self, weights: Array) -> tuple[Solution, Array, list[int]]:
-        """Under weights (n,): where each start ends, its effective sample size, and the solutions from the best down."""
+        """Under weights (n,): where each start ends, its effective sample size, and the solutions, best first."""
         starts = self._starts(weights)
         solution = self._climb(np.broadcast_to(weights, (len(starts), len(weights))), starts)
         factors = (weights / self.design.weights)[self.propensity.rows]

@@ -15,7 +15,7 @@ from modelspec.backends.solvers.newton import maximize
 from modelspec.backends.solvers.saddle import Quadratic
 from modelspec.errors import FitError
 from modelspec.estimation.capabilities import Trace
-from modelspec.estimation.jackknife import leverage_correction
+from modelspec.estimation.jackknife import influential, leverage_correction
 from modelspec.estimators.moments.calibration import Calibration
 from modelspec.estimators.moments.equations import Equations
 from modelspec.estimators.moments.roots import outcome_columns, scan
@@ -84,7 +84,8 @@ class Tracer:
         plain = sampling.covariance(influence)
         if self.estimator.design.spec.replicates is None:
             system = Leverages(jacobian, total, StackRows(at).terms, np.eye(len(total)), unknowns)
-            influence += leverage_correction(system, sampling, wanted.shape[1]) @ wanted.T
+            rows = influential(influence, sampling)
+            influence[rows] += leverage_correction(system, sampling, wanted.shape[1], rows) @ wanted.T
         return total @ self.tested, plain, sampling.covariance(influence)
 
     def _range(self, starts: Array, roots: Array) -> tuple[Array, Array]:

@@ -13,8 +13,8 @@ def row_influence(estimate: Estimate, along: Array) -> Array:
 
     Under the jackknife it has the correction for leverage.
     """
-    rows, moves = estimate.estimator.design.source_rows, estimate.sandwich.covariance.moves
-    parts = moves @ along.T * (estimate.sample_size * estimate.sampling.shares)[:, None]
+    rows, moves = estimate.estimator.design.source_rows, estimate.sandwich.covariance.moves(along)
+    parts = moves * (estimate.sample_size * estimate.sampling.shares)[:, None]
     return np.asarray(parts[rows[rows >= 0]])
 
 

@@ -19,7 +19,7 @@ _HALVINGS = 24
 
 
 class Ratio(ABC):
-    """The test of k linear functions `rows` (k, p) of the coefficients, which are `centres` (R, k) at the R solutions."""
+    """The test of k linear functions `rows` (k, p) of the coefficients, with values `centres` (R, k) at R solutions."""
 
     def __init__(self, estimate: Estimate, rows: Array) -> None:
         solutions = [estimate.solution]

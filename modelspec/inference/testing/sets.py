@@ -2,7 +2,7 @@
 
 Given φ, the outcome's coefficient in the propensity, the coefficients β(φ) are well determined, and k moments μ(φ) are
 left to test φ. The statistic of a value b is the least over φ of S(φ) + (b - β(φ))ᵀ V(φ)⁻¹ (b - β(φ)), where S tests
-μ(φ) = 0, and β(φ) and its covariance V(φ) are conditional on μ. The set is where that is below χ² on k degrees of freedom.
+μ(φ) = 0, and β(φ) and its covariance V(φ) are conditional on μ. The set is where that is below a quantile of χ²_k.
 """
 
 from dataclasses import replace
@@ -136,6 +136,6 @@ def confidence_set(estimator: Estimator, term: str, level: float) -> pd.DataFram
         profile = ShadowProfile(trace, layout, row)
         pieces = profile.pieces(critical_statistic(level, profile.moments, sampling.degrees_of_freedom))
     frame = pd.DataFrame(pieces, columns=["lower", "upper"])
-    frame.columns.name = f"{term}, by the moments of method(et)"
+    frame.columns.name = "by the moments of method(et)"
     frame.attrs = {"method": "et", "formula": str(estimator.design.spec), "level": level}
     return frame
