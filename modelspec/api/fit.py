@@ -1,23 +1,29 @@
 """The public fit and sensitivity curve."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 from modelspec.api.bootstrap import Bootstrap
+from modelspec.api.table import Table, table_of_fit
 from modelspec.backends.runtime.threads import quiet_blas
 from modelspec.errors import UsageError, require_flag
 from modelspec.inference.bootstrap import bootstrap
+from modelspec.inference.effects import questions
+from modelspec.inference.effects.questions import Question
 from modelspec.report.summary import export
-from modelspec.results.answers import Answers, SensitivityCurve
+from modelspec.results.answers import Answers, SensitivityCurve, listed
 from modelspec.results.summary import WithCautions
 from modelspec.results.uncertainty import Uncertainty
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_WIDTH = 100
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Sensitivity(SensitivityCurve, WithCautions):
     """What `Fit.sensitivity` returns."""
 
@@ -26,6 +32,14 @@ class Sensitivity(SensitivityCurve, WithCautions):
         from modelspec.report.plots.fit import plot_sensitivity  # matplotlib is slow to import
 
         return plot_sensitivity(self, self.cautions)
+
+    def __repr__(self) -> str:
+        table = self.curve.rename(columns={"value": self.parameter}).dropna(axis="columns", how="all")
+        cautions = self.cautions
+        flagged = cautions.statuses.query("block == 'outcome' and status == 'weak'")["reason"].unique()
+        notes = [self.meaning, *(f"The fit is weak, because {reason}." for reason in flagged), *cautions.objections]
+        rows = table.to_string(index=False, float_format="{:.4g}".format, na_rep="no fit")
+        return "\n\n".join([fill(self.conclusion, _WIDTH), rows, "\n".join(fill(each, _WIDTH) for each in notes)])
 
 
 class Fit(Uncertainty, Answers):
@@ -55,9 +69,50 @@ class Fit(Uncertainty, Answers):
             )
         return Bootstrap(draws, _source=self)
 
-    def sensitivity(self, term: str, values: Sequence[float] | None = None, level: float = 0.95) -> Sensitivity:
-        """A coefficient as the assumption about missing outcomes fails by each of `values`."""
-        return Sensitivity(**vars(self._trace(term, values, level)), _source=self)
+    def sensitivity(
+        self,
+        term: str | None = None,
+        values: Sequence[float] | None = None,
+        level: float = 0.95,
+        *,
+        mean: bool = False,
+        effect: str | None = None,
+        kind: str = "difference",
+        contrast: Sequence[Any] | None = None,
+        null: float | None = None,
+    ) -> Sensitivity:
+        """A coefficient, the `mean` or a column's `effect`, as the assumption fails by each of `values`.
+
+        By default they reach the tipping point on each side, where the interval comes to hold `null` or ceases to.
+        That is 0, or 1 for a ratio. `kind` and `contrast` are the `kind` and `values` of `Fit.effect`.
+        """
+        if (term is not None) + require_flag(mean, "mean") + (effect is not None) != 1:
+            raise UsageError('Name one thing to trace: a coefficient, mean=True, or effect="column".')
+        if effect is None and (kind != "difference" or contrast is not None):
+            raise UsageError('kind and contrast describe an effect. Name its column, as effect="column".')
+        traced: str | Question
+        if effect is not None:
+            traced = questions.effect(self._margins().design, effect, kind, listed(contrast))
+        else:
+            traced = questions.mean(self._margins().design) if term is None else term
+        return Sensitivity(**vars(self._trace(traced, values, level, null)), _source=self)
+
+    def table(
+        self,
+        exponentiate: bool = False,
+        labels: Mapping[str, str] | None = None,
+        digits: int | None = None,
+        pvalues: bool = True,
+        caption: str | None = None,
+        *,
+        terms: str | Sequence[str] | None = None,
+        level: float = 0.95,
+    ) -> Table:
+        """The table for a paper, as `Comparison.table` makes it."""
+        return table_of_fit(
+            self, level, exponentiate=exponentiate, labels=labels, digits=digits, pvalues=pvalues, caption=caption,
+            terms=terms,
+        )  # fmt: skip
 
     def plot(self, kind: str = "forest", term: str | Sequence[str] | None = None) -> "Figure":
         """A "forest" plot, or the "path", "balance", "weights", "profile" or "region"."""

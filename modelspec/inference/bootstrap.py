@@ -117,6 +117,7 @@ class Resamples:
     @staticmethod
     def checked(sampling: Sampling, replicates: int, seed: int | None) -> "Resamples":
         """From a user's arguments. With no seed, one is drawn."""
+        sampling.require_resampling()
         replicates = require_whole(replicates, "The number of replicates", 2, MAX_REPLICATES)
         seed = secrets.randbelow(10**9) if seed is None else require_whole(seed, "The seed", 0, 2**63 - 1)
         return Resamples(sampling, replicates, seed)

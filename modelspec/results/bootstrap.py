@@ -87,48 +87,35 @@ class BootstrapResults(WithCautions):
         return ", ".join(f"{count:,} {reason}" for reason, count in self.account()["status"].items() if reason != "ok")
 
     def posterior(self) -> "DataTree":
-        """`to_arviz()` without its warning. The attribute `left_out` counts the replicates that it omits."""
+        """`to_arviz()`, even if that holds no parameter."""
         import xarray
 
         draws = self.replicates.draws.loc[:, np.isfinite(self.replicates.estimate + self.replicates.acceleration)]
-        finite = draws.abs() < np.inf
-        main = finite.columns.isin(["outcome", "derived"], level=0)
-        usable = finite.loc[:, main].all(axis="columns")
-        # A secondary parameter that is often unbounded must not cost the regression its draws, so it is omitted.
-        complete = finite[usable].all()
+        coords = {"chain": [0], "draw": np.arange(len(draws))}
         variables = {
-            block: xarray.DataArray(
-                part.to_numpy()[np.newaxis],
-                coords={"chain": [0], "draw": np.arange(len(part)), f"{block}_term": list(part.columns)},
-            )
-            for block in draws.columns[complete].unique(0)
-            for part in [draws.loc[usable, complete][block]]
+            block: xarray.DataArray(part.to_numpy()[np.newaxis], coords=coords | {f"{block}_term": list(part.columns)})
+            for block in draws.columns.unique(0)
+            for part in [draws[block]]
         }
-        omitted: list[Any] = list(draws.columns[~complete])
+        status = xarray.DataArray(self.replicates.status.to_numpy(dtype=object)[np.newaxis], coords=coords)
         flagged = self.cautions.statuses.query("status != 'ok'").to_dict("records")
         attributes = {
             "inference_library": "modelspec",
             "method": "bootstrap",
             "seed": str(self.seed),
             "replicates": len(draws),
-            "left_out": int((~usable).sum()),
-            "left_out_parameters": ", ".join(f"{block}[{term}]" for block, term in omitted),
             "statuses": ", ".join("{block}[{term}]: {status}".format_map(row) for row in flagged),
             "objections": " ".join(self.cautions.objections),
         }
-        return xarray.DataTree.from_dict(
-            {"/": xarray.Dataset(attrs=attributes), "posterior": xarray.Dataset(variables, attrs=attributes)}
-        )
+        groups = {"/": {}, "posterior": variables, "sample_stats": {"status": status}}
+        return xarray.DataTree.from_dict({name: xarray.Dataset(each, attrs=attributes) for name, each in groups.items()})
 
     def to_arviz(self) -> "DataTree":
-        """The finite replicates of reportable coefficients, as one chain in the group `posterior`."""
+        """Every replicate of the reportable parameters, as one chain in the group `posterior`.
+
+        A draw is ±inf where unbounded and NaN where there is no estimate. `sample_stats` has each one's status.
+        """
         tree = self.posterior()
-        left_out, total = tree.attrs["left_out"], tree.attrs["replicates"]
-        if left_out == total or not tree["posterior"].data_vars:
-            raise UsageError("No replicate has a finite value for every reportable coefficient. See boot.status.")
-        if left_out:
-            warn(
-                f"arviz cannot hold draws that are not finite, so {left_out} of {total} replicates are left out. "
-                "Its intervals are therefore narrower than those of boot.interval()."
-            )
+        if not tree["posterior"].data_vars:
+            raise UsageError("No parameter is reportable, so there are no draws. See fit.params.")
         return tree

@@ -10,7 +10,8 @@ from samples import study
 from scipy import stats
 
 import modelspec as ms
-from modelspec.inference.effects.scales import Scale
+from modelspec.inference.effects import questions
+from modelspec.inference.effects.tables import summarize
 
 RNG = np.random.default_rng(0)
 DATA = pd.DataFrame({"treated": np.arange(300) % 2, "x": RNG.normal(size=300)})
@@ -102,10 +103,10 @@ def test_an_effect_holds_few_levels_at_once():
     fit = ms.fit("y ~ C(g)", data)
     margins, alive = fit._margins(), []
 
-    def watched():
-        for label, statistic in margins.contrasts("g", Scale("difference"), None):
-            alive.append(weakref.ref(statistic.by_row))
+    def watched(margins):
+        for label, statistic in questions.effect(margins.design, "g", "difference", None).statistics(margins):
+            alive.append(weakref.ref(statistic.by_cell))
             assert sum(each() is not None for each in alive) <= 2
             yield label, statistic
 
-    np.testing.assert_allclose(margins.table(watched(), 0.95)["estimate"], fit.coef.iloc[1:])
+    np.testing.assert_allclose(summarize(margins, watched).values, fit.coef.iloc[1:])

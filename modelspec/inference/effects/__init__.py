@@ -1,1 +1,1 @@
-"""Functions of the coefficients: predictions, means and effects, and their sensitivity to the assumption."""
+"""Functions of a fit: predictions, means, effects and quantiles, and their sensitivity to the assumption."""

@@ -40,10 +40,20 @@ class Scale:
     unit: float = 1.0
 
 
+def is_share(design: Design) -> bool:
+    """Whether the outcome's means are probabilities."""
+    outcome = design.spec.outcome
+    return outcome.event is not None or outcome.trials is not None or outcome.family == "ordinal"
+
+
 def mean_measure(design: Design) -> str:
     """What the average prediction is, in words."""
     outcome = design.spec.outcome
     label = outcome.response.label
+    if outcome.trials is not None:
+        return f"mean share of {label} out of {outcome.trials}"
+    if outcome.family == "ordinal":
+        return f"share in each category of {label}"
     return f"mean of {label}" if outcome.event is None else f"share with {label} = {outcome.event}"
 
 
@@ -81,6 +91,13 @@ def _ratio(design: Design, response: Factor) -> Scale:
     match core:
         case Call("log", (inner,)):
             return Scale(f"ratio of geometric means of {show(inner)}", identity, True, *_line(design, response, core))
+        case Call("log10" | "log2" as function, (inner,)):
+            origin, unit = _line(design, response, core)
+            measure = f"ratio of geometric means of {show(inner)}"
+            return Scale(measure, identity, True, origin, unit / np.log(int(function.removeprefix("log"))))
+        case Call("log1p", (inner,)):
+            measure = f"ratio of geometric means of 1 + {show(inner)}"
+            return Scale(measure, identity, True, *_line(design, response, core))
         case Name() if _standardized(response.expression):
             return Scale(f"ratio of means of {core.name}", log, True, *_line(design, response, core))
     size = isinstance(core, Call) and core.function == "abs" and isinstance(_core(core.arguments[0]), Name)
@@ -97,11 +114,12 @@ def effect_scale(design: Design, kind: str) -> Scale:
     """The scale of a "difference", "ratio" or "odds_ratio" of the design's outcome."""
     require_choice(kind, "kind", ("difference", "ratio", "odds_ratio"))
     response = design.spec.outcome.response
-    if design.spec.outcome.event is not None:
+    if is_share(design):
+        what = "" if design.spec.outcome.event is not None else f" in the {mean_measure(design)}"
         return {
-            "difference": Scale("risk difference"),
-            "ratio": Scale("risk ratio", log, ratio=True),
-            "odds_ratio": Scale("marginal odds ratio", logit, ratio=True),
+            "difference": Scale(f"difference{what}" if what else "risk difference"),
+            "ratio": Scale(f"ratio{what}" if what else "risk ratio", log, ratio=True),
+            "odds_ratio": Scale(f"marginal odds ratio{what}", logit, ratio=True),
         }[kind]
     if kind == "odds_ratio":
         raise UsageError('An odds ratio needs a binary outcome. Use kind="ratio" or "difference".')
