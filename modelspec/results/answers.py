@@ -63,7 +63,9 @@ class Answers(Estimates):
         if self.link is None or self.family is None:
             raise UsageError("Custom moments do not define the outcome's mean, so there are no predictions or effects.")
         registry = self.model.registry
-        return Margins.of(self._estimate, registry.links[self.link], registry.families[self.family], over, covariates, by)
+        return Margins.of(
+            self._estimate, registry.links[self.link], registry.families[self.family], over, covariates, by
+        )
 
     def predict(self, new: object = None, level: float = 0.95, scale: str = "response") -> pd.DataFrame:
         """The mean outcome for each row of `new`, or of the rows used: estimate, se, lower, upper.
@@ -190,7 +192,9 @@ class Answers(Estimates):
             raise UsageError(f"null must be a number, not {null!r}.")
         with busy("Sensitivity"):
             term, read = (
-                self._answer(traced, level) if isinstance(traced, Question) else (traced, self._coefficient(traced, level))
+                self._answer(traced, level)
+                if isinstance(traced, Question)
+                else (traced, self._coefficient(traced, level))
             )
             tracer = Tracer(self._estimate, read, float(null), Nonrespondents(self._margins() if self.link else None))
             subject = f"{100 * level:g}% interval of {'the ' * isinstance(traced, Question)}{term}"

@@ -108,7 +108,9 @@ class BootstrapResults(WithCautions):
             "objections": " ".join(self.cautions.objections),
         }
         groups = {"/": {}, "posterior": variables, "sample_stats": {"status": status}}
-        return xarray.DataTree.from_dict({name: xarray.Dataset(each, attrs=attributes) for name, each in groups.items()})
+        return xarray.DataTree.from_dict(
+            {name: xarray.Dataset(each, attrs=attributes) for name, each in groups.items()}
+        )
 
     def to_arviz(self) -> "DataTree":
         """Every replicate of the reportable parameters, as one chain in the group `posterior`.

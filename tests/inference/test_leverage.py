@@ -62,7 +62,9 @@ def test_a_dominant_cluster_makes_the_mean_weak_and_widens_its_interval():
     fit = quiet_fit("y ~ 1 | cluster(k)", data)
     assert statuses(fit)["Intercept"] == "weak"
     with pytest.warns(ms.ModelspecWarning, match="A few rows or clusters decide the mean of y"):
-        assert 1.2 < fit.mean()["se"] / fit.se.item() < 2
+        mean = fit.mean()
+    assert mean["se"] == pytest.approx(fit.se.item())
+    assert 1.2 < (mean["upper"] - mean["lower"]) / np.ptp(fit.interval().to_numpy()) < 2
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -72,7 +72,7 @@ def test_printed_answers_name_their_scale_and_population():
     data = DATA.assign(pay=DATA["pay"].where(DATA.index % 5 > 0))
     fit = ms.fit("log(pay) ~ x", data)
     assert "mean of log(pay), over rows with an observed outcome" in str(fit.mean())
-    assert fit.mean(over="all").attrs == {"measure": "mean of log(pay)", "population": "all rows"}
+    assert fit.mean(over="all").attrs == {"measure": "mean of log(pay)", "population": "all rows", "scale": "identity"}
     assert "mean of log(pay)" in str(fit.predict())
     binary = ms.fit("y ~ b + z | propensity(z)", study(binary=True))
     assert "marginal odds ratio, over all rows" in str(binary.effect("b", "odds_ratio"))

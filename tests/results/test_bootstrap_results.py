@@ -35,14 +35,14 @@ def test_the_summary_is_arvizs_own(rich):
     np.testing.assert_allclose(ours, theirs.loc[ours.index], atol=0.08)
 
 
-def test_arviz_gets_finite_draws_and_a_warning(fragile):
-    unbounded = int((~np.isfinite(fragile.draws)).any(axis="columns").sum())
-    assert unbounded > 40
-    with pytest.warns(ms.ModelspecWarning, match=f"{unbounded} of 200 replicates are left out.*narrower"):
-        tree = fragile.to_arviz()
-    assert tree["posterior"]["outcome"].shape == (1, 200 - unbounded, 2)
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_arviz_gets_every_draw_so_that_its_intervals_are_no_narrower(fragile):
+    tree = fragile.to_arviz()
+    np.testing.assert_array_equal(tree["posterior"]["outcome"][0], fragile.draws)
+    assert tree["sample_stats"]["status"][0].values.tolist() == fragile.status.tolist()
     assert tree["posterior"].attrs["method"] == "bootstrap"
-    assert tree["posterior"].attrs["left_out"] == unbounded
+    theirs = arviz_stats.summary(tree, kind="stats", ci_prob=0.95, ci_kind="eti", round_to="none")
+    assert not np.isfinite(theirs.loc["outcome[x]", "eti95_lb"])
 
 
 def test_our_own_intervals_count_unbounded_draws(fragile):

@@ -147,7 +147,9 @@ class Margins:
         counts[rows] *= self.groups.fractions[inside] if len(np.unique(rows)) == len(rows) else 1.0
         mask[rows], factors = True, np.ones(len(counts))
         factors[rows] = 1.0 if inverse is None else inverse[inside]
-        return retained_by_mean(replace(sampling, counts=counts) if self.groups.split else sampling, mask, factors[mask])
+        return retained_by_mean(
+            replace(sampling, counts=counts) if self.groups.split else sampling, mask, factors[mask]
+        )
 
     def average(
         self, target: Target, code: int | None, changed: Table | None = None, along: str | None = None
@@ -169,7 +171,7 @@ class Margins:
 
     @property
     def modelled(self) -> bool:
-        """Whether the regression alone answers for the groups: they are set by its columns, and there are no weights."""
+        """Whether the regression alone answers for the groups: its columns set them, and there are no weights."""
         known = self.groups.name is None or self.groups.name in self.design.spec.outcome.terms.columns
         return known and not self.weighs and not self.estimate.estimator.traits.complete_cases
 
@@ -187,7 +189,7 @@ class Margins:
 
     @cached_property
     def reweighting(self) -> Weights:
-        """The weights of the observed cells: 1 if none is missing, the method's own, or else a calibration to the fit."""
+        """The weights of the observed cells: 1 if none is missing, the method's own, or a calibration to the fit."""
         estimator, design = self.estimate.estimator, self.design
         if self.complete or not self.weights[~self.seen].any():
             return Weights(self.seen.astype(float), lambda _: self.zero)

@@ -28,7 +28,9 @@ def _wald(
     return on_scale(scale, values * shown, errors * shown, level, estimate.sampling.degrees_of_freedom)[COLUMNS]
 
 
-def predict(margins: Margins, table: Table, level: float, scale: str, rows: Any, index: pd.Index | None) -> pd.DataFrame:
+def predict(
+    margins: Margins, table: Table, level: float, scale: str, rows: Any, index: pd.Index | None
+) -> pd.DataFrame:
     """For some `rows` of the table, under `index`. An ordinal outcome has the chance of each category of each row.
 
     A mean's interval is Wald's on the link's scale, so it respects the mean's range.

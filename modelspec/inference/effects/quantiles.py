@@ -22,6 +22,7 @@ from modelspec.inference.effects.tables import COLUMNS, described, summarize
 from modelspec.inference.effects.targets import Target, distribution_of, outcome_values, share_below
 
 MAX_QUANTILES = 100
+_HEAP = 5  # units with one value; fewer are tied by chance
 _ROUNDING = 1e-12  # in a sum of shares
 
 
@@ -80,7 +81,7 @@ class _Weighted(_Distribution):
         """F at the quantile, as in R's survey, unless ties carry that so far up that the interval would miss."""
         tied = self._cells[self._outcomes[self._cells] == self.quantile(share)]
         units = self.margins.groups.weights(self.margins.design.counts)[tied].sum()
-        return share if units > 1.5 and below - share > error else below
+        return share if round(units) >= _HEAP and below - share > error else below
 
     @property
     def freedom(self) -> float:
@@ -130,7 +131,7 @@ class _Modelled(_Distribution):
 
 
 def _dispersion(margins: Margins) -> tuple[int, ...] | None:
-    """The position of the family's dispersion, if it has one. None unless the method estimates the whole distribution."""
+    """The position of any dispersion, or None unless the method estimates the whole distribution."""
     estimator, name = margins.estimate.estimator, margins.family.dispersion
     if distribution_of(margins.family) is None or margins.design.spec.visits is not None:
         return None
@@ -161,7 +162,9 @@ def _shares_below(limits: Array, margins: Margins) -> Labelled:
 def _checked(q: Any) -> list[float]:
     shares = [q] if isinstance(q, Real) else require_list(q, "q", MAX_QUANTILES)
     if not shares or not all(isinstance(each, Real) and 0 < float(each) < 1 for each in shares):
-        raise UsageError(f"q must be a share between 0 and 1, such as 0.5 for the median, or a list of them, not {q!r}.")
+        raise UsageError(
+            f"q must be a share between 0 and 1, such as 0.5 for the median, or a list of them, not {q!r}."
+        )
     return list(dict.fromkeys(map(float, shares)))
 
 
@@ -169,7 +172,9 @@ def quantiles(margins: Margins, q: Any) -> Question:
     """The quantiles at one share or several. Its statistics have values alone."""
     outcome, shares = margins.design.spec.outcome, _checked(q)
     if is_share(margins.design) and outcome.trials is None:
-        raise UsageError(f"{outcome.response.label} is in categories, so it has no quantiles. mean() gives their shares.")
+        raise UsageError(
+            f"{outcome.response.label} is in categories, so it has no quantiles. mean() gives their shares."
+        )
     labelled = margins.groups.name is None or not isinstance(q, Real)
     measure = "quantile" if labelled else f"{shares[0]:g} quantile"
     measure += f" of {outcome.response.label}" + ("" if outcome.trials is None else f" as a share of {outcome.trials}")
@@ -194,6 +199,8 @@ def quantile_table(margins: Margins, q: Any, level: float) -> pd.DataFrame:
     question, shares = quantiles(margins, q), _checked(q)
     labels, values = zip(*((label, each.value) for label, each in question.statistics(margins)), strict=True)
     summary = summarize(margins, partial(_shares_below, np.nan_to_num(values).reshape(-1, len(shares))))
-    replace(summary, labels=list(labels), weak=summary.weak & (summary.reported == summary.errors)).warn(question.measure)
+    replace(summary, labels=list(labels), weak=summary.weak & (summary.reported == summary.errors)).warn(
+        question.measure
+    )
     rows = _intervals(margins, shares, level, zip(values, summary.values, summary.reported, strict=True))
     return described(pd.DataFrame(rows, columns=COLUMNS), margins, question, labels)

@@ -190,7 +190,10 @@ class Tracer:
         """Where the conclusion changes on the way to a point that has another, or that has no solution."""
         for turn in range(_MOST_TURNS):
             side, share = inside.conclusion or outside.conclusion, 0.5
-            if not outside.found and abs(outside.value - inside.value) < max(self.departure.unit, abs(inside.value)) / 16:
+            if (
+                not outside.found
+                and abs(outside.value - inside.value) < max(self.departure.unit, abs(inside.value)) / 16
+            ):
                 return None
             if outside.found and (turn < 4 or turn % 2):  # false position alone can creep
                 share = inside.margin(side) / (inside.margin(side) - outside.margin(side))

@@ -10,13 +10,11 @@ from scipy import special
 
 from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array, whitening
-from modelspec.design import Table
-from modelspec.errors import UsageError, require_choice, warn
+from modelspec.errors import UsageError, warn
 from modelspec.grammar.mistakes import listing
 from modelspec.inference.distributions import Test, check_level, upper_tail, wald_columns
 from modelspec.inference.effects.margins import Margins
 from modelspec.inference.effects.questions import Labelled, Question
-from modelspec.inference.effects.scales import mean_measure
 from modelspec.inference.effects.statistic import Statistic
 from modelspec.inference.estimate import Estimate
 from modelspec.thresholds import LOW_VARIANCE, NO_VARIANCE
@@ -188,5 +186,3 @@ def answer(margins: Margins, question: Question, level: float, *, differences: b
     frame = on_scale(shown.scale, summary.values, summary.errors, level, freedom)
     frame["se"] *= summary.reported / summary.errors
     return described(frame if shown.tested else frame[COLUMNS], margins, shown, summary.labels, **more)
-
-

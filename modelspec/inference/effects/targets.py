@@ -74,7 +74,7 @@ def outcome_values(design: Design) -> Array:
 
 
 def mean_targets(design: Design, link: Link, cuts: Array) -> Iterator[tuple[tuple[Any, ...], Target]]:
-    """The outcome itself, with no label. If there are `cuts`, the rows of an ordinal model's, each labelled category."""
+    """The outcome itself, with no label, or each labelled category if `cuts` holds the positions of cut points."""
     values, positions = outcome_values(design), cuts.tolist()
     if not positions:
         yield (), _target(values, link)
