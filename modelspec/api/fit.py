@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from modelspec.api.bootstrap import Bootstrap
 from modelspec.api.table import Table, table_of_fit
+from modelspec.api.trial import Trial
 from modelspec.backends.runtime.threads import quiet_blas
 from modelspec.errors import UsageError, require_flag
 from modelspec.inference.bootstrap import bootstrap
 from modelspec.inference.effects import questions
 from modelspec.inference.effects.questions import Question
 from modelspec.report.summary import export
-from modelspec.results.answers import Answers, SensitivityCurve, listed
+from modelspec.results.answers import SensitivityCurve, listed
 from modelspec.results.summary import WithCautions
-from modelspec.results.uncertainty import Uncertainty
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,7 +42,7 @@ class Sensitivity(SensitivityCurve, WithCautions):
         return "\n\n".join([fill(self.conclusion, _WIDTH), rows, "\n".join(fill(each, _WIDTH) for each in notes)])
 
 
-class Fit(Uncertainty, Answers):
+class Fit(Trial):
     """What `modelspec.fit` returns. It never changes: each table is a fresh copy."""
 
     def bootstrap(
@@ -86,6 +86,8 @@ class Fit(Uncertainty, Answers):
         By default they reach the tipping point on each side, where the interval comes to hold `null` or ceases to.
         That is 0, or 1 for a ratio. `kind` and `contrast` are the `kind` and `values` of `Fit.effect`.
         """
+        if self.model.design.spec.visits is not None:
+            raise UsageError("Under visits(), vary the assumption in the outcome's own units, with fit.tipping(term).")
         if (term is not None) + require_flag(mean, "mean") + (effect is not None) != 1:
             raise UsageError('Name one thing to trace: a coefficient, mean=True, or effect="column".')
         if effect is None and (kind != "difference" or contrast is not None):

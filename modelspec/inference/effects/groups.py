@@ -33,6 +33,7 @@ class Groups:
     rows: Array  # (m,) each cell's row, in order
     codes: Array  # (m,) its level's position, or len(levels) if the column is missing there
     fractions: Array  # (m,) its share of its row's units
+    members: Array | None = None  # for a column outside the formula, the cell of each kept row of the input
 
     @staticmethod
     def of(design: Design, name: str | None) -> "Groups":
@@ -59,7 +60,8 @@ class Groups:
         rows, codes = np.divmod(keys, len(values) + 1)
         units = np.bincount(cells, counts)
         levels = tuple(level_of(column, each) for each in values.tolist())
-        return Groups(design, name, levels, rows, codes, units / np.bincount(rows, units)[rows])
+        fractions = units / np.bincount(rows, units)[rows]
+        return Groups(design, name, levels, rows, codes, fractions, None if name in design.table else cells)
 
     @cached_property
     def split(self) -> bool:
@@ -73,17 +75,25 @@ class Groups:
     def collapsed(self, by_cell: Array) -> tuple[Array, Array | float]:
         """For influences (m, k): each row's mean (n, k), and the covariance (k, k) that those means leave out.
 
-        The units of a row are in one cluster and have the same replicate weights, so only sampled units add any.
+        The units of a row are in one cluster, so only a sample of single units leaves any out.
         """
         if not self.split:
             return by_cell, 0.0
         sampling, rows = self.design.sampling, self.rows
         means = group_sums(by_cell.T * self.fractions, rows, len(sampling.counts)).T
-        if sampling.clusters is not None or sampling.replicates is not None:
+        if sampling.clusters is not None:
             return means, 0.0
         factors = sampling.corrections[0 if sampling.strata is None else sampling.strata]
         within = by_cell - means[rows]
         return means, gram(within, self.weights(factors * sampling.counts * sampling.shares**2), within)
+
+    def replicated(self) -> Array:
+        """The cells' weights in each of a survey's replicates, (R, m)."""
+        design, replicates = self.design, self.design.sampling.replicates
+        if self.members is not None and design.source_replicates is not None:
+            replicates = design.source_replicates.merged(self.members, design.source_counts[design.source_rows >= 0])
+        assert replicates is not None
+        return np.asarray(replicates.factors * self.weights(design.weights))
 
     def resampled(self, factors: Array, generator: np.random.Generator) -> Array:
         """The cells' weights in a resample with these factors (n,). A row's drawn units fall at random in its cells."""

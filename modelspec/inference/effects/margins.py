@@ -166,8 +166,8 @@ class Margins:
 
     @property
     def weighs(self) -> bool:
-        """Whether the method gives weights to the observed rows."""
-        return self.estimate.weighting is not None
+        """Whether the method gives weights to the observed rows, which θ sets. Under visits() it does not set them."""
+        return self.estimate.weighting is not None and self.design.spec.visits is None
 
     @property
     def modelled(self) -> bool:
@@ -199,7 +199,7 @@ class Margins:
         if design.spec.visits is not None and not estimator.traits.complete_cases:
             raise UsageError(
                 "Under visits() this method predicts only the mean, given the regression's columns. For a subgroup's "
-                "mean put its column in the regression, and for a quantile use method(ipw)."
+                "mean put its column in the regression. It gives no quantiles."
             )
         outcome = None
         if not estimator.traits.complete_cases:

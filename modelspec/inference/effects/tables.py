@@ -23,6 +23,18 @@ COLUMNS = ["estimate", "se", "lower", "upper"]
 Asked = Callable[[Margins], Labelled]
 
 
+class Headed(pd.DataFrame):
+    """A frame that prints the name of its columns as a heading, since a long one would crowd the columns out."""
+
+    @property
+    def _constructor(self) -> type["Headed"]:
+        return Headed
+
+    def __repr__(self) -> str:
+        heading = f"{self.columns.name}\n" if self.columns.name else ""
+        return heading + repr(pd.DataFrame(self).rename_axis(columns=None))
+
+
 def values_of(asked: Asked, margins: Margins, count: int) -> Array:
     """The `count` statistics of a replicate, all NaN if it cannot give them."""
     try:
@@ -32,18 +44,24 @@ def values_of(asked: Asked, margins: Margins, count: int) -> Array:
         return np.full(count, np.nan)
 
 
-def _covariance(margins: Margins, statistics: Sequence[Statistic], asked: Asked | None = None) -> Array:
-    """Replicate weights compute what is `asked` afresh."""
-    estimate, groups = margins.estimate, margins.groups
-
-    def exact(points: Array, weights: Array) -> Array:
-        assert asked is not None
-        replicates = map(margins.replicate, points, map(groups.weights, weights))
-        return np.array([values_of(asked, each, len(statistics)) for each in replicates])
-
+def _covariance(margins: Margins, statistics: Sequence[Statistic], asked: Asked) -> Array:
+    """Where the fit was repeated under replicate weights, so is what is `asked`."""
+    estimate, groups, replicates = margins.estimate, margins.groups, margins.estimate.sampling.replicates
     along = np.array([each.gradient @ estimate.jacobian + each.reweighted for each in statistics])
-    by_row, within = groups.collapsed(np.column_stack([each.by_cell for each in statistics]))
-    return np.asarray(estimate.covariance_of(along, by_row, exact if asked else None) + within)
+    by_cell = np.column_stack([each.by_cell for each in statistics])
+    if replicates is None:
+        by_row, within = groups.collapsed(by_cell)
+        return np.asarray(estimate.covariance_of(along, by_row) + within)
+    # The cells of one row may differ in their replicate weights, so the replicates are taken over cells.
+    if estimate.replicates is None:
+        values = groups.replicated() @ ((estimate.influence @ along.T)[groups.rows] + by_cell)
+        centre = np.zeros(len(statistics))
+    else:
+        each = map(margins.replicate, estimate.replicates, groups.replicated())
+        values = np.array([values_of(asked, replicate, len(statistics)) for replicate in each])
+        centre = np.array([statistic.value for statistic in statistics])
+    shocks = estimate.sandwich.covariance.shocks @ along.T
+    return np.asarray(replicates.covariance(values, centre) + shocks.T @ shocks)
 
 
 def shown_shares(estimate: Estimate, gradients: Array) -> Array:
@@ -90,7 +108,7 @@ def summarize(margins: Margins, asked: Asked, *, jointly: bool = False) -> Summa
         covariance = _covariance(margins, [each for _, each in found], asked)
     labels, gradients, numbers = [], [], []
     for index, (label, each) in enumerate(found):
-        variance = _covariance(margins, [each])[0, 0] if covariance is None else covariance[index, index]
+        variance = _covariance(margins, [each], asked)[0, 0] if covariance is None else covariance[index, index]
         by_row, within = margins.groups.collapsed(each.by_cell[:, None])
         loose = np.linalg.norm(each.reweighted @ estimate.null) > tolerances.MOVED * np.linalg.norm(each.reweighted)
         sampled = (estimate.sampling.covariance(by_row) + within)[0, 0]
@@ -161,7 +179,7 @@ def described(
     index = pd.MultiIndex.from_tuples(labels, names=names) if names else pd.RangeIndex(1)
     if by and question.names == (None,) and len(contrasts := index.unique(1)) == 1:
         index, measure = index.droplevel(1), f"{measure} ({contrasts[0]})"
-    frame = frame.set_axis(index if index.nlevels > 1 else index.get_level_values(0))
+    frame = Headed(frame).set_axis(index if index.nlevels > 1 else index.get_level_values(0))
     population = "all rows" if margins.everyone or margins.seen.all() else "rows with an observed outcome"
     population += "" if spec.subset is None else f" in the subset {spec.subset.label}"
     population += f", by {by}" if by else ""
