@@ -1,13 +1,15 @@
 """The subgroups (domains) that an answer is given for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array, gram, group_sums
 from modelspec.design import Column, Design
+from modelspec.design.sampling import Sampling
 from modelspec.errors import UsageError
 
 MAX_GROUPS = 200
@@ -94,6 +96,20 @@ class Groups:
             replicates = design.source_replicates.merged(self.members, design.source_counts[design.source_rows >= 0])
         assert replicates is not None
         return np.asarray(replicates.factors * self.weights(design.weights))
+
+    def units(self, cells: Array) -> Sampling:
+        """The sampling design, where only these cells are observed and their rows hold no other unit."""
+        sampling = self.design.sampling
+        shares = np.bincount(self.rows[cells], self.fractions[cells], len(sampling.counts))
+        counts = sampling.counts * np.where(shares > 0, shares, 1.0)
+        return replace(sampling, counts=counts, observed=shares > 0).within(sampling.sizes)
+
+    def freedom(self, cells: Array) -> float:
+        """The degrees of freedom of the survey, cut down to these cells."""
+        if self.design.sampling.replicates is None:
+            return self.units(cells).degrees_of_freedom
+        weights = self.replicated()[:, cells]
+        return float(np.linalg.matrix_rank(weights @ weights.T, rtol=tolerances.EXPLAINED, hermitian=True) - 1)
 
     def resampled(self, factors: Array, generator: np.random.Generator) -> Array:
         """The cells' weights in a resample with these factors (n,). A row's drawn units fall at random in its cells."""

@@ -142,14 +142,10 @@ class Margins:
         """The share of its variance that the sandwich shows for a mean over these cells, weighted by `inverse` too."""
         if not self.linearized:
             return 1.0
-        sampling, rows = self.estimate.sampling, self.groups.rows[inside]
-        counts, mask = sampling.counts.copy(), np.zeros(len(sampling.counts), dtype=bool)
-        counts[rows] *= self.groups.fractions[inside] if len(np.unique(rows)) == len(rows) else 1.0
-        mask[rows], factors = True, np.ones(len(counts))
-        factors[rows] = 1.0 if inverse is None else inverse[inside]
-        return retained_by_mean(
-            replace(sampling, counts=counts) if self.groups.split else sampling, mask, factors[mask]
-        )
+        sampling, factors = self.groups.units(inside), np.ones(len(self.design.counts))
+        if inverse is not None:
+            factors[self.groups.rows[inside]] = inverse[inside]
+        return retained_by_mean(sampling, sampling.observed, factors[sampling.observed])
 
     def average(
         self, target: Target, code: int | None, changed: Table | None = None, along: str | None = None

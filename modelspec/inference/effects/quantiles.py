@@ -86,9 +86,7 @@ class _Weighted(_Distribution):
     @property
     def freedom(self) -> float:
         """Those of the group's own clusters, as in R's survey."""
-        sampling = self.margins.estimate.sampling
-        own = np.isin(np.arange(len(sampling.counts)), self.margins.groups.rows[self._cells])
-        return replace(sampling, observed=own).degrees_of_freedom if own.any() else np.nan
+        return self.margins.groups.freedom(self._cells) if len(self._cells) else np.nan
 
 
 class _Modelled(_Distribution):

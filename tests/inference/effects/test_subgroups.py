@@ -9,7 +9,6 @@ from samples import METHODS, quiet_fit, study
 from scipy import special, stats
 
 import modelspec as ms
-
 from modelspec.inference.effects.quantiles import _distribution, _Modelled
 
 DATA = study(rows=600)
