@@ -16,6 +16,7 @@ from modelspec.inference.effects.questions import Question
 from modelspec.report.summary import export
 from modelspec.results.answers import SensitivityCurve, listed
 from modelspec.results.summary import WithCautions
+from modelspec.results.weighting import Responding
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,7 +43,7 @@ class Sensitivity(SensitivityCurve, WithCautions):
         return "\n\n".join([fill(self.conclusion, _WIDTH), rows, "\n".join(fill(each, _WIDTH) for each in notes)])
 
 
-class Fit(Trial):
+class Fit(Trial, Responding):
     """What `modelspec.fit` returns. It never changes: each table is a fresh copy."""
 
     def bootstrap(
