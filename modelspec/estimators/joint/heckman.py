@@ -30,6 +30,7 @@ from modelspec.submodels.regression import Glm
 
 _SCAN = np.array([-3.0, -2.0, -1.25, -0.7, -0.3, 0.0, 0.3, 0.7, 1.25, 2.0, 3.0])  # of atanh ρ
 _SCAN_ROWS = 1_000  # at least this many respondents, and as many others
+_LAST_STEP = 1e-4  # it is taken unchecked, which leaves an error near its square
 _SIGMA, _LAMBDA = Coefficient("dispersion", "sigma", link=TRANSFORMS["log"]), Coefficient("dispersion", "lambda")
 _RHO = Coefficient("dispersion", "rho", link=TRANSFORMS["atanh"])
 
@@ -92,13 +93,12 @@ class MaximumLikelihood(Heckman):
         """Each row's part of the Hessian."""
         return self.row_sum.leverages(point, self.design.weights, np.arange(len(self.design.weights)))
 
-    def _pilot(self) -> Objective:
-        """The likelihood of evenly spaced rows, for each value of the scan. The rows are sorted, so they are balanced.
+    def _pilot(self, least: int) -> Objective:
+        """The likelihood of evenly spaced rows: `least` or more with an outcome, and as many without.
 
         A ridge worth a tenth of a row holds the coefficient of a level that they miss.
         """
-        design, least = self.design, max(_SCAN_ROWS, 20 * self.layout.size)
-        weights = np.zeros(len(design.weights))
+        design, weights = self.design, np.zeros(len(self.design.weights))
         for group in map(np.flatnonzero, (design.observed, ~design.observed)):
             kept = group[:: max(len(group) // least, 1)]
             weights[kept] = design.weights[kept] * design.weights[group].sum() / design.weights[kept].sum()
@@ -108,7 +108,8 @@ class MaximumLikelihood(Heckman):
 
     def _peaks(self) -> Array:
         """A start for each maximum of the likelihood's profile in ρ, (A, P). Given ρ, it has only one maximum."""
-        pilot, free, members = self._pilot(), np.eye(self.layout.size)[:, :-1], np.arange(len(_SCAN))
+        least = max(_SCAN_ROWS, 20 * self.layout.size)
+        pilot, free, members = self._pilot(least), np.eye(self.layout.size)[:, :-1], np.arange(len(_SCAN))
         anchors = np.outer(_SCAN, np.eye(self.layout.size)[-1])
         profile = maximize(OnSubspace(pilot, free, anchors), np.tile(self.neutral[:-1], (len(_SCAN), 1)), 0.02)
         points, values = profile.point @ free.T + anchors, np.pad(profile.value, 1, constant_values=-np.inf)
@@ -117,11 +118,15 @@ class MaximumLikelihood(Heckman):
         turns = np.append(rising[:-1] & ~rising[1:], False)
         lower = np.where(rising, values[2:], values[:-2]) < profile.value
         found = maximize(pilot, points[turns | lower], 1e-3)
+        if (more := len(self.design.weights) // 16) > 2 * least:  # a cheap way to save half the steps on all rows
+            found = maximize(self._pilot(more), found.point, 0.02)
         return np.asarray(found.point[distinct(found, np.argsort(-found.value).tolist())])
 
     def search(self) -> Solutions:
         """The highest maximum, with the others that lie inside the range of ρ."""
-        found = self.solve(self._peaks())
+        starts = self._peaks()
+        weights = np.broadcast_to(self.design.weights, (len(starts), len(self.design.weights)))
+        found = maximize(self.objective(weights), starts, _LAST_STEP)
         best, *others = distinct(found, np.argsort(np.where(found.converged, -found.value, np.inf)).tolist())
         inside = np.abs(found.point[:, -1]) < MAX_ATANH
         others, rho = [each for each in others if found.converged[each] and inside[each]], np.tanh(found.point[:, -1])
@@ -196,7 +201,9 @@ def _two_step(outcome: Glm, selection: Glm, fields: dict[str, Any]) -> TwoStep:
     mills, slope = mills_ratio()(((), (0,)), selection.columns.linear(0)(gamma[None])[0, rows])
     target = outcome.response - (0.0 if columns.offset is None else columns.offset)
     wider = np.column_stack([columns.matrix * outcome.live, unit * mills])
-    second = np.linalg.lstsq(gram(wider, columns.weights, wider), columns.weights * target @ wider, 1e-12)[0]
+    second = np.eye(width + 1)[-1]  # where λ is not identified, σ is not either, which λ = 0 would hide
+    moments = columns.weights * (target - wider @ second) @ wider
+    second += np.linalg.lstsq(gram(wider, columns.weights, wider), moments, 1e-12)[0]
     variance = np.average((target - wider @ second) ** 2 - (unit * second[-1]) ** 2 * slope, weights=columns.weights)
     start = np.concatenate([second[:-1], gamma, [np.log(variance) / 2, second[-1]]])
     stack = Stack(blocks, len(outcome.design.counts))
