@@ -1,0 +1,146 @@
+"""Imputation: the coverage of pooled intervals, the time beside scikit-learn's imputer, and the memory on large data.
+
+python benchmarks/imputation.py coverage [--samples 1000] [--rows 1000] [--imputations 5] [scenario ...]
+python benchmarks/imputation.py speed | memory | brandsma
+"""
+
+import argparse
+import io
+import resource
+import subprocess
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+import modelspec as ms
+from modelspec.api.common_rows import bind_all
+
+# For each scenario: the regression's terms and further clauses. The covariate x is missing in 30% of the rows.
+SCENARIOS = {
+    "gaussian": ("x + u + z", ""),
+    "binary": ("x + u + z", ""),
+    "interaction": ("x * u + z", ""),
+    "square": ("x + I(x^2) + u + z", ""),
+    "binary-interaction": ("x * u + z", ""),
+    "clusters": ("x + u + z", " | cluster(k)"),
+    "counts": ("x + u + z", " | counts(n)"),
+}
+SLOPES = {"Intercept": 0.2, "x": 0.8, "u": -0.5, "z": 1.0, "x:u": 0.5, "I(x^2)": 0.3}
+METHODS = {"complete_case": "", "et": " | propensity(x + u + z)", "shadow": " | shadow(z)"}
+
+
+def samples(scenario: str, rows: int, rng: np.random.Generator) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """One sample twice: with its outcome missing at random, and with the outcome deciding that."""
+    cluster, shared = np.arange(rows) // 10, 0.5 * (scenario == "clusters")
+
+    def noise() -> np.ndarray:
+        return np.sqrt(1 - shared**2) * rng.normal(size=rows) + shared * rng.normal(size=rows)[cluster]
+
+    u, z = rng.normal(size=(2, rows))
+    x = 0.4 * u + 0.3 * z + 0.85 * noise()
+    if scenario == "counts":
+        u, z, x = (u > 0) * 1.0, (z > 0) * 2.0 - 1, (x > 0) * 1.0
+    mean = 0.2 + 0.8 * x - 0.5 * u + z + 0.5 * x * u * ("interaction" in scenario) + 0.3 * x**2 * (scenario == "square")
+    binary = "binary" in scenario or scenario == "counts"
+    y = (rng.random(rows) < expit(mean)) * 1.0 if binary else mean + noise()
+    signal, frames = 2 * y - 1 if binary else 0.6 * y, []
+    for responding in (1.0 + 0.4 * u + 0.3 * z, 1.0 + 0.4 * u + 0.7 * signal):
+        seen = rng.random(rows) < expit(responding)
+        lacking = rng.random(rows) < expit(-1.05 + 0.5 * u + 0.5 * signal * seen)  # by what is observed alone
+        frame = pd.DataFrame({"y": np.where(seen, y, np.nan), "x": np.where(lacking, np.nan, x), "u": u, "z": z})
+        counted = scenario == "counts"
+        frames.append(frame.value_counts(dropna=False).reset_index(name="n") if counted else frame.assign(k=cluster))
+    return frames[0], frames[1]
+
+
+def coverage(scenario: str, count: int, rows: int, imputations: int) -> None:
+    """For each method: the least and greatest coverage of a coefficient, and the bias and coverage of x's last term."""
+    (terms, clauses), found, lacking = SCENARIOS[scenario], {method: [] for method in METHODS}, []
+    for seed in range(count):
+        at_random, by_outcome = samples(scenario, rows, np.random.default_rng([seed, 14]))
+        lacking.append(np.average(at_random["x"].isna(), weights=at_random.get("n")))
+        rest = f"{clauses} | incomplete(impute, m={imputations}, seed={seed})"
+        formulas = {method: f"y ~ {terms}{clause}{rest}" for method, clause in METHODS.items()}
+        shadow = {"shadow": formulas.pop("shadow")}
+        for method, model in {**bind_all(formulas, at_random).models, **bind_all(shadow, by_outcome).models}.items():
+            try:
+                table = model.fit().params.loc["outcome"]
+            except ms.FitError:
+                continue
+            truth = table.index.map(SLOPES)
+            covered = (table["lower"] <= truth) & (truth <= table["upper"])
+            found[method].append(pd.DataFrame({"error": table["estimate"] - truth, "covered": covered}))
+    for method, tables in found.items():
+        means = pd.concat(tables).groupby(level=0, sort=False).mean()
+        cells = ", ".join(f"{term} {row.covered:.1%} ({row.error:+.3f})" for term, row in means.iterrows())
+        print(f"{scenario:19}{method:14}{len(tables)}/{count} fits, {np.mean(lacking):.0%} lack x: {cells}", flush=True)
+
+
+def wide(rows: int, columns: int) -> tuple[str, pd.DataFrame]:
+    """Correlated covariates that each lack a tenth of their values, and an outcome that lacks a third."""
+    rng = np.random.default_rng(1)
+    values = rng.normal(size=(rows, columns)) + 0.6 * rng.normal(size=(rows, 1))
+    y = np.where(rng.random(rows) < 1 / 3, np.nan, values.mean(axis=1) + rng.normal(size=rows))
+    values[rng.random(values.shape) < 0.1] = np.nan
+    return "y ~ . | incomplete(impute, m=20)", pd.DataFrame(values).add_prefix("x").assign(y=y)
+
+
+def speed() -> None:
+    """Twenty imputations of 5,000 × 10, fitted and pooled, beside twenty by IterativeImputer that are not fitted."""
+    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+    from sklearn.impute import IterativeImputer
+
+    formula, data = wide(5_000, 10)
+    jobs = {
+        "modelspec": lambda: ms.fit(formula, data),
+        "IterativeImputer": lambda: [
+            IterativeImputer(max_iter=5, sample_posterior=True, random_state=seed).fit_transform(data)
+            for seed in range(20)
+        ],
+    }
+    print(jobs["modelspec"]().notes[0])
+    times = {name: [] for name in jobs}
+    for name in [*jobs] * 3:
+        start = time.process_time()
+        jobs[name]()
+        times[name].append(time.process_time() - start)
+    ours, theirs = map(min, times.values())
+    print(f"modelspec {ours:.2f} s, IterativeImputer {theirs:.2f} s: {theirs / ours:.1f} times faster")
+
+
+def brandsma() -> None:
+    """Our imputation of a real school study beside mice's. It needs R, with mice."""
+    with tempfile.TemporaryDirectory() as folder:
+        path, script = Path(folder, "brandsma.csv"), Path(__file__).with_name("brandsma.R")
+        printed = subprocess.run(["Rscript", script, path], capture_output=True, text=True, check=True).stdout
+        fit = ms.fit("lpo ~ lpr + iqv + iqp + sex + ses + min + rpg + ssi + C(den) | incomplete(impute)", path)
+    table = pd.read_csv(io.StringIO(printed)).assign(ours=fit.coef.to_numpy(), our_se=fit.se.to_numpy())
+    table["apart"] = (table["ours"] - table["estimate"]) / table["std.error"]
+    print(f"{fit.notes[0]}\n{table.round(3)}\nAt most {table['apart'].abs().max():.2f} standard errors apart")
+
+
+def memory() -> None:
+    """The peak of the whole process, for twenty imputations of 200,000 × 30."""
+    start, fit = time.process_time(), ms.fit(*wide(200_000, 30))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    print(f"{fit.notes[0][-90:]}\n{time.process_time() - start:.0f} s, peak memory {peak:.2f} GB")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("study", choices=["coverage", "speed", "memory", "brandsma"])
+    parser.add_argument("scenarios", nargs="*", default=list(SCENARIOS))
+    for option, default in (("samples", 1000), ("rows", 1000), ("imputations", 5)):
+        parser.add_argument(f"--{option}", type=int, default=default)
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore", ms.ModelspecWarning)
+    if arguments.study == "coverage":
+        for name in arguments.scenarios:
+            coverage(name, arguments.samples, arguments.rows, arguments.imputations)
+    else:
+        {"speed": speed, "memory": memory, "brandsma": brandsma}[arguments.study]()
