@@ -137,6 +137,9 @@ class PooledFit(Fit):
     def _ask(self, question: Callable[[Fit], Any]) -> list[Any]:
         return self._each(lambda index: question(self._fit(index)))
 
+    def _analyses(self) -> list[Fit]:
+        return self._ask(lambda fit: fit)
+
     @property
     def _parameters(self) -> NoReturn:  # type: ignore[override]
         raise UsageError("This needs the fit to one data set, and a pooled fit has one for each imputation.")
@@ -191,8 +194,7 @@ class PooledFit(Fit):
         found = self._ask(lambda fit: fit.weighting)
         if not all(each.weights.index.equals(first.weights.index) for each in found):
             return None
-        means = {name: sum(getattr(each, name) for each in found) / len(found) for name in vars(first)}
-        return Weighting(**means | {"counts": first.counts})
+        return Weighting(**{name: tables.averaged([vars(each)[name] for each in found]) for name in vars(first)})
 
     def interval(
         self, level: float = 0.95, kind: str = "wald", terms: str | Iterable[str] | None = None

@@ -65,8 +65,36 @@ def at_level(table: pd.DataFrame, level: float) -> pd.DataFrame:
     return table.assign(lower=columns["lower"], upper=columns["upper"])
 
 
+def averaged(parts: Sequence[Any]) -> Any:
+    """The mean of descriptive numbers, Series or tables. Of a table, it keeps the rows that every imputation has."""
+    first = parts[0]
+    if first is None or (isinstance(first, pd.Series | pd.DataFrame) and all(first.equals(each) for each in parts)):
+        return first
+    if not isinstance(first, pd.DataFrame):
+        return sum(parts) / len(parts)
+    keys = list(first.columns.difference(first.select_dtypes("number").columns))
+    if not all(each.index.equals(first.index) and each[keys].equals(first[keys]) for each in parts):
+        groups = pd.concat(parts).groupby(by=keys or None, level=None if keys else 0, sort=False)
+        means = groups.mean()[groups.size() == len(parts)]
+        return means.reset_index()[first.columns] if keys else means
+    numbers = [name for name in first if name not in keys and not all(each[name].equals(first[name]) for each in parts)]
+    return first.assign(**{name: _stacked(parts, name).mean(axis=0) for name in numbers})
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _on_scale(scale: str, values: Array, errors: Array, level: float, residual: float) -> dict[str, Array]:
+    """Pool there, and transform back. A share of exactly 0 or 1 has no logit, and is pooled as it is."""
+    function, slope, inverse = _SCALES[scale]
+    inside = np.isfinite(function(values)).all(axis=0)
+    scaled = np.where(inside, function(values), values), errors * np.where(inside, slope(values), 1.0)
+    columns = Pooled.of(scaled[0], scaled[1], residual).columns(level)
+    for name in ("estimate", "lower", "upper"):
+        columns[name] = np.where(inside, inverse(columns[name]), columns[name])
+    return columns | {"se": columns["se"] / np.where(inside, slope(columns["estimate"]), 1.0)}
+
+
 def pooled_frame(frames: Sequence[pd.DataFrame], level: float, residual: float) -> pd.DataFrame:
-    """Any table of estimate and se, on the scale of its intervals, which `attrs["scale"]` names.
+    """Any table of estimate and se, on the scale of its intervals, which `attrs["scale"]` names for all or each row.
 
     Each imputation's `attrs["contrasts"]`, some differences with their covariance, give the pooled `attrs["test"]`.
     """
@@ -76,20 +104,17 @@ def pooled_frame(frames: Sequence[pd.DataFrame], level: float, residual: float) 
             "The completed data sets give this answer for different rows or groups, so it cannot be pooled. Give "
             "them the same rows in the same order, and merge rare levels."
         )
-    function, slope, inverse = _SCALES[first.attrs.get("scale", "identity")]
     values, errors = _stacked(frames, "estimate"), _stacked(frames, "se")
-    with np.errstate(divide="ignore", invalid="ignore"):
-        # A share of exactly 0 or 1 has no logit, and is pooled as it is.
-        inside = np.isfinite(function(values)).all(axis=0)
-        scaled = np.where(inside, function(values), values), errors * np.where(inside, slope(values), 1.0)
-        columns = Pooled.of(*scaled, residual).columns(level)
-        for name in ("estimate", "lower", "upper"):
-            columns[name] = np.where(inside, inverse(columns[name]), columns[name])
-        columns["se"] = columns["se"] / np.where(inside, slope(columns["estimate"]), 1.0)
+    scales, columns = np.broadcast_to(first.attrs.get("scale", "identity"), len(first)), dict[str, Array]()
+    for scale in np.unique(scales).tolist():
+        rows = scales == scale
+        for name, column in _on_scale(scale, values[:, rows], errors[:, rows], level, residual).items():
+            columns.setdefault(name, np.empty(len(first)))[rows] = column
+    if "pvalue" in first:
+        columns["pvalue"][np.isnan(_stacked(frames, "pvalue")).all(axis=0)] = np.nan
     pooled = first.assign(**{name: values for name, values in columns.items() if name in first})
-    for name in first.columns.difference(list(columns)):
-        if not all(frame[name].equals(first[name]) for frame in frames):  # such as a group's count
-            pooled[name] = _stacked(frames, name).mean(axis=0)
+    if others := list(first.columns.difference(list(columns))):
+        pooled[others] = averaged([frame[others] for frame in frames])
     pooled.attrs = {key: value for key, value in first.attrs.items() if key not in ("test", "contrasts")}
     if all("contrasts" in frame.attrs for frame in frames):
         differences, covariances = map(np.array, zip(*(frame.attrs["contrasts"] for frame in frames), strict=True))

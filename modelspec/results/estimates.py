@@ -122,6 +122,10 @@ class Estimates:
     def _estimate(self) -> Estimate:
         return self._parameters.main
 
+    def _analyses(self) -> Sequence["Estimates"]:
+        """The fits to one data set each that this one consists of: itself, or one for each imputation."""
+        return [self]
+
     @cached_property
     def _terms(self) -> list[str]:
         """The regression's columns, which lead the table."""
@@ -212,6 +216,7 @@ class Estimates:
             pd.Series(design.source_counts[observed], labels, name="count"),
             distinct.effective_size,
             distinct.extreme_share,
+            None if distinct.by_outcome is None else distinct.by_outcome.copy(),
         )
 
     @property
