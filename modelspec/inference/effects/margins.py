@@ -22,6 +22,7 @@ from modelspec.inference.effects.weights import Weights, calibrated_weights, met
 from modelspec.inference.estimate import Estimate
 from modelspec.inference.leverage import retained_by_mean
 from modelspec.spec import Factor, Term, Terms
+from modelspec.thresholds import COLLAPSED_SHARE
 
 _ROWS_AT_ONCE = 65_536
 
@@ -201,7 +202,8 @@ class Margins:
         if not estimator.traits.complete_cases:
             mean = replace(self, random=True).average(self.targets[0][1], None)
             outcome = outcome_values(design)[self.groups.rows], mean
-        return calibrated_weights(self._calibration(), self.seen, self.weights, self.zero, outcome)
+        counts, least = self.groups.weights(design.counts), COLLAPSED_SHARE * self.linearized
+        return calibrated_weights(self._calibration(), self.seen, self.weights, counts, self.zero, outcome, least)
 
     def weighted(self, values: Array, code: int) -> Statistic:
         """A group's weighted mean of values (m,) that its observed cells have (Hájek's estimator)."""

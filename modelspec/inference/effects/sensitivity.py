@@ -20,9 +20,10 @@ from modelspec.inference.estimate import Estimate
 MAX_VALUES = 1_000
 _STEPS = 8  # on each side of zero, out to twice a plausible departure
 _COSTLY = 2_000_000  # summands in an objective, past which two steps do
-_FARTHER = (3, 4, 6, 8, 12, 16)  # plausible departures; the last moves the odds of responding 55-fold a deviation
+_FARTHER = (3, 4, 6, 8, 12, 16, 32, 64)  # plausible departures; the last moves the odds of responding 10⁷-fold an SD
 _AT_THE_END = 0.01  # of the outcome's range, the distance of the nonrespondents' mean from its end
 _MOST_TURNS = 40
+_PLACES = {-1: "lies below", 0: "holds", 1: "lies above"}
 _COLUMNS = ["value", "estimate", "se", "lower", "upper", "nonrespondents"]
 
 # From an estimate to the traced quantity's value, standard error, and lower and upper limits.
@@ -175,7 +176,7 @@ class Tracer:
             if len(points) > steps / 2:
                 break
             reach = points[-1].value
-        for multiple in _FARTHER[1::2] if costly else _FARTHER:
+        for multiple in (4, 8, 16, 32, 64) if costly else _FARTHER:
             last = points[-1]
             tipped = any(each.conclusion != self.origin.conclusion for each in points)
             if tipped or not last.found or self.nonrespondents.extreme(last.nonrespondents) or self._unmoved(last):
@@ -231,12 +232,12 @@ class Tracer:
         last = next((each for each in reversed(points) if each.found), self.origin)
         reached = f"{name} = {last.value:.3g}{others.described(last.nonrespondents)}"
         if self._unmoved(last):
-            return f"No {side} {name} changes it."
+            return f"No {side} {name} changes the estimate."
         if others.extreme(last.nonrespondents):
-            return f"No possible {side} {name} changes that: the outcome's range ends by {reached}."
+            return f"No possible {side} {name} changes the conclusion: the outcome's range has ended by {reached}."
         if not points[-1].found:
-            return f"No {side} {name} that the model can fit changes that: the last fit is at {reached}."
-        return f"That is still so at {reached}."
+            return f"No {side} {name} that the data can fit changes the conclusion: the last fit is at {reached}."
+        return f"It still {_PLACES[self.origin.conclusion]} {self.null:g} at {reached}."
 
     def trace(self, values: Sequence[float] | None, subject: str) -> Trace:
         """At these values, or over the default range. `subject` names the interval."""
@@ -255,7 +256,7 @@ class Tracer:
             for p in (*reversed(sides[0]), *sides[1])
         ]
         below, above = tips = [self._tipping_point(side) for side in sides]
-        place = {-1: "lies below", 0: "holds", 1: "lies above"}[self.origin.conclusion]
+        place = _PLACES[self.origin.conclusion]
         fitted = self.nonrespondents.described(self.origin.nonrespondents)
         sentences = [f"The {subject} {place} {self.null:g} at {self.departure.parameter} = 0{fitted}."] + [
             self._sentence(name, side, tip)

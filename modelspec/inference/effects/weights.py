@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from modelspec.backends import tolerances
-from modelspec.backends.arrays import Array, gram, symmetric_inverse, whitening
+from modelspec.backends.arrays import Array, effective_size, gram, symmetric_inverse, whitening
 from modelspec.backends.kernels.objectives import Derivatives
 from modelspec.backends.solvers.newton import maximize
 from modelspec.errors import UsageError
@@ -44,12 +44,19 @@ def method_weights(
 
 
 def calibrated_weights(
-    columns: Array, seen: Array, weights: Array, zero: Statistic, outcome: tuple[Array, Statistic] | None
+    columns: Array,
+    seen: Array,
+    weights: Array,
+    counts: Array,
+    zero: Statistic,
+    outcome: tuple[Array, Statistic] | None,
+    least: float,
 ) -> Weights:
     """For a method with none of its own: a = 1 + exp(bᵀγ), where γ solves Σ w a b = the total of b in the population.
 
     b is a constant, the `columns` (m, k) and, if it is given, the `outcome` (m,), whose mean the fit has estimated.
     This is the calibration of a logistic response model (Kott and Chang 2010), which has at most one solution.
+    It is refused if it leaves the cells' `counts` (m,) of units under the share `least` of their effective size.
     """
     shares, varying = weights / weights.sum(), columns[:, np.ptp(columns, axis=0) > 0]
     basis = varying - shares @ varying
@@ -71,13 +78,14 @@ def calibrated_weights(
         return Derivatives(np.array([value]), gradient[None], -gram(white, odds, white)[None])
 
     solution = maximize(objective, (-np.log(own.sum()) * own @ white / own.sum())[None])
-    if not solution.converged[0]:
-        raise UsageError(
-            "No weighting of the observed rows reproduces the fit's population, so they cannot answer this. Put the "
-            "grouping column in the regression, or use a method that weights, such as method(ipw)."
-        )
     inverse = np.zeros(len(seen))
     inverse[seen] = 1 + np.exp(white @ solution.point[0])
+    before, after = (effective_size(shares[seen] / counts[seen] * each, counts[seen]) for each in (1.0, inverse[seen]))
+    if not solution.converged[0] or after < least * before:
+        raise UsageError(
+            "Only extreme weights, or none, make the observed rows like the fit's population, so they cannot answer "
+            "this. Put any grouping column in the regression, or use a method that weights, such as method(ipw)."
+        )
     odds = (inverse - 1)[seen] * shares[seen]
     solver = turn @ symmetric_inverse(gram(white, odds, white))
 
