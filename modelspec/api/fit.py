@@ -95,9 +95,9 @@ class Fit(Trial, Responding):
             raise UsageError('kind and contrast describe an effect. Name its column, as effect="column".')
         traced: str | Question
         if effect is not None:
-            traced = questions.effect(self._margins().design, effect, kind, listed(contrast))
+            traced = questions.effect(self.model.design, effect, kind, listed(contrast))
         else:
-            traced = questions.mean(self._margins().design) if term is None else term
+            traced = questions.mean(self.model.design) if term is None else term
         return Sensitivity(**vars(self._trace(traced, values, level, null)), _source=self)
 
     def table(

@@ -181,6 +181,14 @@ class Answers(Estimates):
 
         return name, read
 
+    def _tracer(self, traced: str | Question, level: float, null: float) -> tuple[str, Tracer]:
+        """The name of what is traced, and its tracer."""
+        if isinstance(traced, Question):
+            term, read = self._answer(traced, level)
+        else:
+            term, read = traced, self._coefficient(traced, level)
+        return term, Tracer(self._estimate, read, null, Nonrespondents(self._margins() if self.link else None))
+
     def _trace(
         self, traced: str | Question, values: Sequence[float] | None, level: float, null: float | None
     ) -> SensitivityCurve:
@@ -191,12 +199,7 @@ class Answers(Estimates):
         if not isinstance(null, Real) or not np.isfinite(null):
             raise UsageError(f"null must be a number, not {null!r}.")
         with busy("Sensitivity"):
-            term, read = (
-                self._answer(traced, level)
-                if isinstance(traced, Question)
-                else (traced, self._coefficient(traced, level))
-            )
-            tracer = Tracer(self._estimate, read, float(null), Nonrespondents(self._margins() if self.link else None))
+            term, tracer = self._tracer(traced, level, float(null))
             subject = f"{100 * level:g}% interval of {'the ' * isinstance(traced, Question)}{term}"
             trace = tracer.trace(values, subject)
         nearest = min((each for each in trace.tipping_points if each is not None), key=abs, default=None)

@@ -43,6 +43,7 @@ def predict(
         index = pd.RangeIndex(len(parts[0])) if index is None else index.to_flat_index()
         index = pd.MultiIndex.from_product([index, [label for (label,), _ in targets]], names=[index.name, outcome])
         frame = pd.DataFrame(np.stack(parts, axis=1).reshape(-1, len(COLUMNS)), index, COLUMNS)
+        frame.attrs["scale"] = "logit"
     else:
         frame = _wald(margins, table, level, "identity", lambda predictor: (predictor, 1.0)).iloc[rows]
         frame = frame if index is None else frame.set_axis(index)
