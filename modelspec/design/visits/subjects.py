@@ -55,17 +55,11 @@ def _coded_like(outcome: Column, column: Column, name: str, label: str) -> Colum
 
 
 def _from_wide(spec: Spec, table: Table, index: pd.Index) -> Subjects:
-    """An outcome that is a function of columns has that function applied to each visit in turn."""
+    """An outcome that is a function of its column has that function applied to each visit in turn."""
     assert spec.visits is not None
     response, names = spec.outcome.response, spec.visits.columns
-    measured = sorted(response.columns - spec.outcome.terms.columns) or sorted(response.columns)
-    if len(measured) > 1:
-        raise DataError(
-            f"{response.label} is a function of {listing(measured)}, so it is unclear which of them visits() measures "
-            "earlier. Compute the outcome at each visit in the data, or give the data in long form."
-        )
     _require_few(len(names) + 1, "visits() lists")
-    last = measured[0]
+    (last,) = response.columns
     given = [*(_coded_like(table[last], table[name], name, last) for name in names), table[last]]
     schedule = Schedule.of((*names, last), len(names))
     visits = {key: _response(response, table | {last: each}) for key, each in zip(schedule.columns, given, strict=True)}
@@ -136,7 +130,7 @@ def _from_long(spec: Spec, table: Table, frame: pd.DataFrame) -> Subjects:
     unused = {time, identifier} - spec.variables - set(spec.sampling.values())
     for name in sorted(table.keys() - unused):
         column = table[name]
-        if name in response.columns - spec.outcome.terms.columns:
+        if name in response.columns:
             wide[name] = spread(column)[schedule.at]
             continue
         values, present = np.full(len(known), np.nan), np.flatnonzero(~np.isnan(column.values))

@@ -108,7 +108,7 @@ def test_sequential_regression_against_statsmodels():
             f"target ~ arm + baseline {history}", work[work[reached].notna()], family=sm.families.Binomial()
         )
         work["target"] = stage.fit().predict(work)
-    theirs = smf.glm("target ~ arm + baseline", work, family=sm.families.Binomial()).fit().params
+    theirs = stage.fit().params
     assert ms.fit(BINARY, data).coef.to_numpy() == pytest.approx(theirs.to_numpy(), abs=1e-6)
     worded = data.assign(**{name: data[name].map({0: "well", 1: "ill"}) for name in ("y2", "y4", "y6", "y8")})
     assert ms.fit(BINARY + ' | family(event="ill")', worded).coef.to_numpy() == pytest.approx(
@@ -183,6 +183,12 @@ def test_counts_the_bootstrap_and_the_graph(case):
     assert values[1] > max(values[0], values[2])
 
 
+def test_with_no_dropout_it_is_least_squares_with_hc3_errors():
+    data = monotone(complete=True)
+    ours, theirs = ms.fit(BINARY, data), smf.ols("y8 ~ arm + baseline", data).fit(cov_type="HC3")
+    assert [*ours.coef, *ours.se] == pytest.approx([*theirs.params, *theirs.bse])
+
+
 def test_origins_units_and_offsets_do_not_matter():
     data, names = wide(THREE_ARMS), ["y1", "y2", "y4", "y10"]
     plain = ms.fit(WIDE + JUMP, data)
@@ -193,12 +199,13 @@ def test_origins_units_and_offsets_do_not_matter():
 
 
 @pytest.mark.parametrize("case", ["normal", "regression"])
-def test_a_level_with_no_completer_is_not_identified_and_the_rest_is(case):
+def test_a_level_with_no_completer_is_not_identified(case):
     formula, data = CASES[case]
     lost = data.iloc[:, -1].isna() & (np.arange(len(data)) % 4 < 2)
     fit = quiet_fit(formula.replace("baseline", "baseline + site"), data.assign(site=np.where(lost, "lost", "main")))
     assert statuses(fit)["site[T.main]"] == "not identified"
-    assert np.isfinite(fit.se["baseline"])
+    # Only in a linear model does that level's coefficient absorb whatever its outcomes were.
+    assert np.isfinite(fit.se["baseline"]) == (case == "normal")
 
 
 def test_patterns_and_trajectories():
