@@ -62,4 +62,4 @@ class Trial(Uncertainty, Visits):
         default `by` is the term's own column, if that has categories, and the shifts pass the tipping points.
         """
         with busy("Tipping"):
-            return Tipping(**vars(tipping_map(self, term, by, shifts, level)), _source=self)
+            return Tipping(**vars(tipping_map(self._analyses(), term, by, shifts, level)), _source=self)

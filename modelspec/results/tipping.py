@@ -1,7 +1,7 @@
 """A fit's tipping-point analysis, with its conclusion in words."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -16,9 +16,10 @@ from modelspec.errors import UsageError, require_list
 from modelspec.estimation.completion import Imputing
 from modelspec.estimators.dropout.methods import imputed_complete_cases
 from modelspec.grammar.mistakes import listing, suggest
-from modelspec.inference.distributions import critical_value, wald_columns
+from modelspec.inference.distributions import wald_columns
 from modelspec.inference.tipping.scan import Scan, grid_of
 from modelspec.inference.tipping.surface import Quadratic, Refitted, Surface
+from modelspec.pooling.rules import Pooled
 from modelspec.results.estimates import Estimates
 from modelspec.results.supplements import Supplement
 
@@ -49,18 +50,15 @@ class TippingMap:
         return Supplement("tipping", f"Tipping points of {self.term}", self.grid, self.conclusion, shown=False)
 
 
-def _imputing(fit: Estimates) -> Imputing:
+def _require_predictions(fit: Estimates) -> None:
     design, estimator = fit.model.design, fit._estimate.estimator
     if design.observed.all():
         raise UsageError("No outcome is missing, so there is nothing to shift.")
     if design.spec.penalty is not None:
         raise UsageError("A tipping analysis takes the terms as given. Refit the selected ones without penalty().")
-    if fit.method == "complete_case":
-        return imputed_complete_cases(design, fit.model.registry)
-    if not isinstance(estimator, Imputing):
+    if fit.method != "complete_case" and not isinstance(estimator, Imputing):
         way = "Use method(visits)." if design.schedule else "Use method(aipw) or complete_case, or fit.sensitivity()."
         raise UsageError(f"method({fit.method}) predicts no missing outcome, so there is none to shift. {way}")
-    return estimator
 
 
 def _coefficient(fit: Estimates, term: str) -> int:
@@ -133,30 +131,44 @@ def _conclusion(
     return [*sentences, f"Shifts are in {units}."]
 
 
-def tipping_map(fit: Estimates, term: str, by: str | None, shifts: Any, level: float) -> TippingMap:
-    """See `Fit.tipping`."""
-    design, estimator, position = fit.model.design, _imputing(fit), _coefficient(fit, term)
+def _surface(fit: Estimates, position: int, by: str | None, farthest: float) -> Surface:
+    design, vcov = fit.model.design, "robust" if fit.vcov_kind == "model" else fit.vcov_kind
+    names, groups = _groups(design, by)
+    estimator = fit._estimate.estimator
+    imputing = estimator if isinstance(estimator, Imputing) else imputed_complete_cases(design, fit.model.registry)
+    surface = Refitted(imputing, np.where(design.observed, -1, groups), position, vcov)
+    linear = (fit.family, fit.link) == ("gaussian", "identity")
+    return Quadratic(surface, len(names), farthest / 4) if linear else surface
+
+
+def tipping_map(fits: Sequence[Estimates], term: str, by: str | None, shifts: Any, level: float) -> TippingMap:
+    """See `Fit.tipping`. Several fits are those to each imputation, and are pooled by Rubin's rules."""
+    fit = fits[0]
+    design, position = fit.model.design, _coefficient(fit, term)
+    _require_predictions(fit)
     coefficient, freedom = fit._estimate.estimator.layout.coefficients[position], fit.degrees_of_freedom
     if by is None and (shifts is None or isinstance(shifts, Mapping)):
         by = arm_of(design, coefficient.group.columns if coefficient.group else frozenset())
     names, groups = _groups(design, by)
     axes = None if shifts is None else _axes(design, by, len(names), shifts)
-    vcov = "robust" if fit.vcov_kind == "model" else fit.vcov_kind
-    surface: Surface = Refitted(estimator, np.where(design.observed, -1, groups), position, vcov)
     if fit.link == "identity":
-        units, farthest = (
-            f"units of {fit.response}",
-            float(np.ptp(design.response(design.spec.outcome).values[design.observed])),
-        )
-        surface = Quadratic(surface, len(names), farthest / 4) if fit.family == "gaussian" else surface
+        units = f"units of {fit.response}"
+        farthest = float(np.ptp(design.response(design.spec.outcome).values[design.observed]))
     else:
         units = {"logit": "log odds", "log": "the log of the mean"}.get(str(fit.link), f"units of the {fit.link} link")
         farthest = _FARTHEST_ON_LINK.get(str(fit.link), 10.0)
-    scan = Scan(surface, len(names), critical_value(level, freedom), farthest)
+    surfaces = [_surface(each, position, by, farthest) for each in fits]
+
+    def at(nodes: Array) -> dict[str, Array]:
+        values, variances = np.swapaxes([surface(nodes) for surface in surfaces], 0, 1)
+        if len(fits) > 1:
+            return Pooled.of(values, np.sqrt(variances), freedom).columns(level)
+        return wald_columns(values[0], np.sqrt(variances[0]), level, freedom)
+
+    scan = Scan(at, len(names), farthest)
     found = scan.points()
     nodes = np.vstack([np.zeros(len(names)), grid_of(axes or scan.default_axes(found))])
-    values, variances = surface(nodes)
-    columns = wald_columns(values, np.sqrt(variances), level, freedom)
+    columns = at(nodes)
     table = pd.DataFrame(dict(zip(names, nodes.T, strict=True)) | {name: columns[name] for name in COLUMNS})
     missing = np.bincount(groups, design.counts * ~design.observed).round().astype(int)
     points = pd.DataFrame({"missing": missing, "below": found[:, 0], "above": found[:, 1]}, pd.Index(names, name=by))

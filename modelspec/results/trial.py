@@ -13,13 +13,25 @@ from modelspec.design.visits.record import Record
 from modelspec.errors import ModelspecError, UsageError
 from modelspec.estimation.completion import Longitudinal
 from modelspec.grammar.mistakes import suggest
+from modelspec.inference.effects.scales import mean_measure
 from modelspec.inference.search import infer
 from modelspec.inference.table import Parameters
 from modelspec.results.answers import Answers
 from modelspec.results.supplements import Supplement, Supplemented
 
+_COLUMNS = ["estimate", "se", "lower", "upper", "pvalue"]
 _PATTERNS_SHOWN = 12
 _FEWEST_IN_A_MEAN = 3  # so that saved results hold no subject's own outcomes
+
+
+def _means(fit: Answers, name: str | None, arms: list[str], level: float) -> Iterator[pd.DataFrame]:
+    """The arms' adjusted means, and then each one's difference from the first."""
+    if name is None:
+        yield fit.mean(level).to_frame("mean").T
+        return
+    yield fit.adjusted_means(name, arms, level).set_axis(arms)
+    for arm in arms[1:]:
+        yield fit.effect(name, values=(arms[0], arm), level=level).set_axis([f"{arm} - {arms[0]}"])
 
 
 class Visits(Answers, Supplemented):
@@ -70,25 +82,13 @@ class Visits(Answers, Supplemented):
         It is indexed by visit and quantity, with estimate, se, lower, upper and, for a difference, pvalue. `column` is
         by default the arm; a regression that has none gets the population's mean.
         """
-        (name, arms, _), parts = self._arms(column), {}
+        name, arms, _ = self._arms(column)
         with busy("Fitting each visit"):
-            for visit, fit in self._visits.items():
-                if name is None:
-                    parts[visit] = fit.mean(level).to_frame("mean").T
-                    continue
-                means = fit.adjusted_means(name, level=level)
-                means.index = pd.Index(
-                    map(self.model.design.table[name].name_of, self.model.design.table[name].distinct())
-                )
-                differences = [
-                    fit.effect(name, values=(arms[0], arm), level=level).set_axis([f"{arm} - {arms[0]}"])
-                    for arm in arms[1:]
-                ]
-                parts[visit] = pd.concat([means.loc[arms], *differences])
-        frame = pd.concat(parts, names=["visit", "quantity"]).reindex(
-            columns=["estimate", "se", "lower", "upper", "pvalue"]
-        )
-        frame.attrs = {"measure": self.mean().attrs["measure"], "population": "all subjects"}
+            parts = [(visit, each) for visit, fit in self._visits.items() for each in _means(fit, name, arms, level)]
+        visits, frames = zip(*parts, strict=True)
+        frame = pd.concat(frames, keys=visits, names=["visit", "quantity"]).reindex(columns=_COLUMNS)
+        scales = [each.attrs["scale"] for each in frames for _ in each.index]
+        frame.attrs = {"measure": mean_measure(self.model.design), "population": "all subjects", "scale": scales}
         return frame.rename_axis(columns=None)
 
     def patterns(self, by: str | None = None) -> pd.DataFrame:

@@ -23,7 +23,7 @@ from modelspec.backends.solvers.newton import Solution, maximize
 from modelspec.design import Design
 from modelspec.estimation.capabilities import Jackknifed
 from modelspec.estimation.completion import Imputing, Longitudinal
-from modelspec.estimation.jackknife import leverage_correction
+from modelspec.estimation.jackknife import influential, leverage_correction
 from modelspec.estimation.protocol import Estimator, Linearization, Refit, Solutions, converged
 
 
@@ -41,6 +41,10 @@ class FirstStage(ABC):
     @abstractmethod
     def derivatives(self, point: Array) -> tuple[Array, Array, Callable[[Array], RowTerms]]:
         """On the data itself: the Jacobian of its equations (Q, Q), their values (n, Q), and the rows' parts of it."""
+
+    def __getstate__(self) -> dict[str, object]:
+        # These are as large as the data times the parameters, and a worker that refits has no use for them.
+        return {name: value for name, value in vars(self).items() if name not in ("_linearized", "left_out")}
 
     @cached_property
     def solution(self) -> Solution:
@@ -70,7 +74,9 @@ class FirstStage(ABC):
     @cached_property
     def left_out(self) -> Array:
         """The same by the jackknife."""
-        return self.influence + leverage_correction(self._linearized[1], self.design.sampling, len(self.start))
+        moves, chosen = self.influence.copy(), influential(self.influence, self.design.sampling)
+        moves[chosen] += leverage_correction(self._linearized[1], self.design.sampling, len(self.start), chosen)
+        return moves
 
 
 @dataclass(frozen=True, eq=False)

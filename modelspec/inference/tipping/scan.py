@@ -1,12 +1,12 @@
 """The shift at which a conclusion changes, and a grid that shows it."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 
 from modelspec.backends.arrays import Array
-from modelspec.inference.tipping.surface import Surface
 
 _SCAN = 2.0 ** np.arange(-6, 1)  # shares of the farthest shift
 _REFINEMENTS = 4  # of false position, on a limit that is nearly linear between two steps of the scan
@@ -16,16 +16,15 @@ _MARGIN = 1.25  # by which that grid passes the tipping points
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """A `surface` in `size` groups, whose intervals reach `critical` standard errors. No shift passes `farthest`."""
+    """`table` takes the shifts (k, G) of `size` groups to the estimate, lower and upper. None passes `farthest`."""
 
-    surface: Surface
+    table: Callable[[Array], Mapping[str, Array]]
     size: int
-    critical: float
     farthest: float
 
     def _limits(self, shifts: Array) -> Array:
-        values, variances = self.surface(shifts)
-        return np.asarray(values[:, None] + self.critical * np.sqrt(variances)[:, None] * [-1, 1])
+        table = self.table(shifts)
+        return np.column_stack([table["lower"], table["upper"]])
 
     def _crossing(self, direction: Array, origin: Array) -> float:
         """The least multiple of a direction at which either limit changes its sign; NaN if there is none."""
@@ -54,7 +53,7 @@ class Scan:
 
     def default_axes(self, points: Array) -> list[Array]:
         """Round shifts that pass the nearest tipping point of the two groups that move the estimate most."""
-        moved = self.surface(self.farthest * _SCAN[0] * np.eye(self.size + 1, self.size))[0]
+        moved = self.table(self.farthest * _SCAN[0] * np.eye(self.size + 1, self.size))["estimate"]
         chosen = np.argsort(-np.abs(moved[:-1] - moved[-1]), kind="stable")[:2]
         reach = np.fmax.reduce(np.fmin.reduce(np.abs(points[chosen]), axis=1))
         least = (self.farthest if np.isnan(reach) else max(_MARGIN * reach, self.farthest * _SCAN[2])) / _STEPS

@@ -9,10 +9,12 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from matplotlib import pyplot as plt
 from samples import quiet_fit, statuses
 from scipy.special import expit, logit
 
 import modelspec as ms
+from modelspec.report.plots.trial import plot_by_visit, plot_trajectories
 from modelspec.study.designs import Trial
 
 HERE = Path(__file__).parent
@@ -165,7 +167,7 @@ def test_influence_and_clustered_jackknife_against_refits(case):
     slopes = (refitted(1 + 1e-3 * sites) - refitted(1 - 1e-3 * sites)) / 2e-3
     assert (sites * estimator.design.weights) @ fit._estimate.influence == pytest.approx(slopes, abs=1e-6)
     exact = np.sqrt(24 * estimator.layout.values(refitted(1 - sites)).var(axis=0))
-    assert fit.se.to_numpy() == pytest.approx(exact, rel=0.02)
+    assert fit.se.to_numpy() == pytest.approx(exact, rel=0.03)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -173,7 +175,7 @@ def test_counts_the_bootstrap_and_the_graph(case):
     formula, data = CASES[case]
     fit = ms.fit(formula + " | counts(n)", data.assign(n=2))
     pd.testing.assert_series_equal(fit.se, ms.fit(formula, pd.concat([data, data])).se)
-    spread = pickle.loads(pickle.dumps(fit)).bootstrap(60, seed=1, workers=1).draws["outcome"].std()
+    spread = pickle.loads(pickle.dumps(fit)).bootstrap(60, seed=1, workers=1).draws.std()
     assert spread.to_numpy() == pytest.approx(fit.se.to_numpy(), rel=0.3)
     graph = fit.model.graph()
     values = [
@@ -216,8 +218,10 @@ def test_patterns_and_trajectories():
     means = fit.trajectories().set_index(["arm", "last_visit", "visit"])["mean"]
     assert means["low", "10", "2"] == pytest.approx(data.query("arm == 'low'").dropna(subset="y10")["y2"].mean())
     assert all(text in str(fit) for text in ("high - control", "xxx.", "missing at random"))
-    for kind in ("by_visit", "trajectories"):
-        assert fit.plot(kind).axes
+    supplements = {each.name: each for each in fit._supplements(0.95)}
+    assert len(plot_by_visit(supplements["by_visit"]).axes) == 2
+    assert len(plot_trajectories(supplements["trajectories"]).axes) == 3
+    plt.close("all")
 
 
 def changed(row, **values):
