@@ -116,7 +116,8 @@ class Columns:
             raise DataError(
                 f"Rounding hides how {self.encoder.labels[order[np.argmax(lost)]]} differs from the terms before it, "
                 "because their values are far from 0 for their spread, as years and dates are. Write powers with "
-                "poly(), as in poly(year, 4), and put center() around such a column in a product."
+                "poly(), as in poly(year, 4), and put center() around such a column in a product. If it is a sum "
+                "of those terms, remove it."
             )
         self.basis = basis[np.argsort(order)]
         self.matrix, self.offset = raw @ self.basis, self.encoder.offset(table)

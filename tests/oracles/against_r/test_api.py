@@ -28,7 +28,7 @@ def schools(sample, replicates=None):
 @pytest.mark.filterwarnings("ignore:Weak")
 @pytest.mark.parametrize(
     "case",
-    [c for c in STORED["cases"] if not c["replicates"] and "dnum) | fpc" not in c["clauses"]],
+    STORED["cases"],
     ids=lambda case: case["clauses"],
 )
 def test_designs_match_survey(case):
