@@ -25,7 +25,7 @@ def schools(sample, replicates=None):
     return data.join(factors.mul(data.pw, axis=0))
 
 
-@pytest.mark.filterwarnings("ignore:Weak")
+@pytest.mark.filterwarnings("ignore:Weak", "ignore:A few rows or clusters")
 @pytest.mark.parametrize(
     "case",
     STORED["cases"],
