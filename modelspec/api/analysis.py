@@ -1,80 +1,133 @@
 """Fit one model of a comparison and answer the questions put to it. A failure is kept as text, never raised."""
 
-import math
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Literal
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import pandas as pd
 
+from modelspec.api.bootstrap import Bootstrap
 from modelspec.api.fit import Fit
 from modelspec.api.model import Model
+from modelspec.api.questions import Questions
 from modelspec.errors import ModelspecError, collected_warnings
-from modelspec.results.answers import SensitivityCurve
+from modelspec.report.document import percent
 from modelspec.results.comparison import ModelResult
 from modelspec.results.summary import summarize
+from modelspec.results.supplements import Supplement
+
+_NUMBERS = ["estimate", "se", "lower", "upper", "pvalue"]
 
 
-@dataclass(frozen=True)
-class Effect:
-    """The arguments of `Fit.effect`."""
-
-    column: str
-    kind: Literal["difference", "ratio", "odds_ratio"] = "difference"
-    values: tuple[float | str, ...] | None = None
-
-
-@dataclass(frozen=True)
-class Questions:
-    """What to work out for every model, beyond its coefficients. `sensitivity` maps a term to its grid, or to None."""
-
-    effects: tuple[Effect, ...] = ()
-    mean: bool = False
-    sensitivity: Mapping[str, tuple[float, ...] | None] = field(default_factory=dict)
-    profiles: tuple[str, ...] = ()
-    level: float = 0.95
-    vcov: str = "robust"
+def _averages(source: Fit | Bootstrap, asked: Questions) -> Iterator[tuple[str, str | None, Callable[[], Any]]]:
+    """Each question about the population: its name, its column of subgroups, and the call that answers it."""
+    calls: list[tuple[str, str | None, Callable[..., Any]]] = [("Mean", asked.by, source.mean)] * asked.mean
+    calls += [(f"Quantile {share:g}", asked.by, partial(source.quantile, [share])) for share in asked.quantiles]
+    for column in asked.adjusted_means:
+        by = None if asked.by == column else asked.by
+        calls.append((f"Means adjusted, by {column}", by, partial(source.adjusted_means, column)))
+    for effect in asked.effects:
+        name = f"Effect of {effect.column} ({effect.kind.replace('_', ' ')})"
+        by = effect.by or (None if asked.by == effect.column else asked.by)
+        calls.append((name, by, partial(source.effect, effect.column, kind=effect.kind, values=effect.values)))
+    for name, column_of_groups, call in calls:
+        yield name, None, partial(call, level=asked.level)
+        if column_of_groups is not None:
+            yield f"{name} within {column_of_groups}", column_of_groups, partial(call, level=asked.level, by=column_of_groups)
 
 
-def _effect(fit: Fit, effect: Effect, level: float) -> pd.DataFrame:
-    table = fit.effect(effect.column, kind=effect.kind, values=effect.values, level=level)
-    labels = [f"{contrast} ({table.attrs['measure']})" for contrast in table.index]
-    return table.set_axis(labels).rename_axis(columns=None).assign(population=table.attrs["population"])
+def _quantities(answer: Any, by: str | None, whole: list[str]) -> pd.DataFrame:
+    """An answer with a name for each row. Those of a subgroup are those of the `whole` population, with its level."""
+    measure, population = answer.attrs["measure"], answer.attrs["population"]
+    table = answer.to_frame(measure).T if isinstance(answer, pd.Series) else answer
+    if by is not None:
+        levels = table.index.get_level_values(0)
+        names = [f"{whole[at % len(whole)]}, where {by} = {level}" for at, level in enumerate(levels)]
+    elif isinstance(answer, pd.Series):
+        names = [measure]
+    else:
+        keys = [key if isinstance(key, tuple) else (key,) for key in table.index]
+        named = ([str(k) if n in (None, "contrast") else f"{n} = {k}" for n, k in zip(table.index.names, key, strict=True)] for key in keys)
+        names = [f"{', '.join(parts)} ({measure})" for parts in named]
+    numbers = pd.DataFrame(table.reindex(columns=_NUMBERS).to_numpy(float), pd.Index(names, name="quantity"), _NUMBERS)
+    return numbers.assign(population=population)
 
 
-def _mean(fit: Fit, level: float) -> pd.DataFrame:
-    mean = fit.mean(level=level)
-    return mean.to_frame(mean.attrs["measure"]).T.assign(pvalue=math.nan, population=mean.attrs["population"])
+def _effects(source: Fit | Bootstrap, asked: Questions, unanswered: dict[str, str], tests: dict[str, Any]) -> pd.DataFrame | None:
+    """Every mean, quantile and effect, by quantity. It adds to `unanswered`, and to the `tests` of equal subgroups."""
+    tables: list[pd.DataFrame] = []
+    whole: list[str] = []
+    for question, by, call in _averages(source, asked):
+        whole = [] if by is None else whole
+        with _asking(question, unanswered):
+            if by is None or whole:
+                tables.append(_quantities(answer := call(), by, whole))
+                whole = whole or list(tables[-1].index)
+                if by is not None and answer.attrs.get("test") is not None:
+                    tests[f"{question}: all equal"] = answer.attrs["test"]
+    return pd.concat(tables).reset_index().drop_duplicates("quantity") if tables else None
 
 
-def _answer(name: str, formula: str, fit: Fit, questions: Questions) -> ModelResult:
-    level, unanswered = questions.level, {}
-    effects: list[pd.DataFrame] = []
-    curves: list[SensitivityCurve] = []
-    profiles: dict[str, pd.DataFrame] = {}
+def with_bootstrap_limits(result: ModelResult, bootstrap: Bootstrap, asked: Questions) -> ModelResult:
+    """Add percentile limits to the means, quantiles and effects."""
+    refused: dict[str, str] = {}
+    if result.effects is None:
+        return result
+    effects, theirs = result.effects, _effects(bootstrap, asked, refused, {})
+    if theirs is not None:
+        effects = effects.join(theirs.set_index("quantity")[["lower", "upper"]].add_prefix("bootstrap_"), on="quantity")
+    refused = {f"{name}, by the bootstrap": why for name, why in refused.items() if name not in result.unanswered}
+    return dataclasses.replace(result, effects=effects, unanswered=result.unanswered | refused)
 
-    @contextmanager
-    def asking(question: str) -> Iterator[None]:
-        try:
-            yield
-        except ModelspecError as error:
-            unanswered[question] = str(error)
 
-    if questions.mean:
-        with asking("Mean"):
-            effects.append(_mean(fit, level))
-    for effect in questions.effects:
-        with asking(f"Effect of {effect.column} ({effect.kind.replace('_', ' ')})"):
-            effects.append(_effect(fit, effect, level))
-    for term, values in questions.sensitivity.items():
-        with asking(f"Sensitivity of {term}"):
-            curves.append(fit.sensitivity(term, values=values, level=level))
-    for term in questions.profiles:
-        with asking(f"Profile of {term}"):
+@contextmanager
+def _asking(question: str, unanswered: dict[str, str]) -> Iterator[None]:
+    try:
+        yield
+    except ModelspecError as error:
+        unanswered[question] = str(error)
+
+
+def _confidence_sets(source: Fit | Model, asked: Questions, unanswered: dict[str, str]) -> Iterator[Supplement]:
+    pieces, notes = [], []
+    for term in asked.confidence_sets:
+        with _asking(f"Confidence set of {term}", unanswered):
+            found = source.confidence_set(term, level=asked.level)
+            pieces += [(term, lower, upper) for lower, upper in found[["lower", "upper"]].to_numpy().tolist()]
+            notes += [f"The set of {term} is empty: the data reject every value, and so the model."] * found.empty
+    if pieces or notes:
+        frame = pd.DataFrame(pieces, columns=["term", "lower", "upper"])
+        title = f"{percent(asked.level)} confidence sets, with a row for each piece"
+        yield Supplement("confidence_sets", title, frame, tuple(notes))
+
+
+def answer(name: str, formula: str, fit: Fit, asked: Questions) -> ModelResult:
+    """A fit's summary, and its answers. Those that it cannot give are in `unanswered`."""
+    level, unanswered, tests = asked.level, dict[str, str](), dict[str, Any]()
+    curves, profiles, supplements = [], {}, []
+    for hypothesis in asked.tests:
+        with _asking(f"Test of {hypothesis}", unanswered):
+            tests[hypothesis] = fit.test(hypothesis)
+    effects = _effects(fit, asked, unanswered, tests)
+    if tests:
+        rows = [(hypothesis, test.statistic, test.df, test.pvalue) for hypothesis, test in tests.items()]
+        frame = pd.DataFrame(rows, columns=["hypothesis", "statistic", "df", "pvalue"])
+        supplements.append(Supplement("tests", "Wald tests", frame))
+    supplements += _confidence_sets(fit, asked, unanswered)
+    for curve in asked.sensitivity:
+        with _asking(f"Sensitivity of {curve.term or curve.effect or 'the mean'}", unanswered):
+            curves.append(fit.sensitivity(level=level, **vars(curve)))
+    for tipping in asked.tipping:
+        with _asking(f"Tipping of {tipping.term}", unanswered):
+            supplements.append(fit.tipping(level=level, **vars(tipping)).supplement())
+    for term in asked.profiles:
+        with _asking(f"Profile of {term}", unanswered):
             profiles[term] = fit.profile(term).reset_index(drop=True)
-    table = pd.concat(effects).rename_axis("quantity").reset_index().drop_duplicates("quantity") if effects else None
-    return ModelResult(name, formula, summarize(fit, level), None, table, tuple(curves), profiles, unanswered)
+    record = summarize(fit, level)
+    return ModelResult(name, formula, record, None, effects, tuple(curves), profiles, unanswered, (), tuple(supplements))
 
 
 @dataclass(frozen=True)
@@ -97,9 +150,11 @@ class Analysed:
 
 def analyse(job: Job, name: str) -> Analysed:
     """Fit the model called `name`, run its checks and answer the job's questions."""
+    model, formula = job.models[name], job.formulas[name]
     with collected_warnings() as messages:
         try:
-            fit = job.models[name].fit(vcov=job.questions.vcov)
-            return Analysed(_answer(name, job.formulas[name], fit, job.questions), fit, messages)
-        except ModelspecError as error:
-            return Analysed(ModelResult(name, job.formulas[name], error=str(error)), None, messages)
+            fit = model.fit(vcov=job.questions.vcov)
+            return Analysed(answer(name, formula, fit, job.questions), fit, messages)
+        except ModelspecError as error:  # a confidence set needs no estimate
+            sets = tuple(_confidence_sets(model, job.questions, {}))
+            return Analysed(ModelResult(name, formula, error=str(error), supplements=sets), None, messages)

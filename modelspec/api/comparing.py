@@ -2,13 +2,15 @@
 
 import dataclasses
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from modelspec.api.analysis import Effect, Job, Questions, analyse
+from modelspec.api.analysis import Job, analyse, with_bootstrap_limits
+from modelspec.api.questions import Questions
+from modelspec.pooling.frames import as_long
 from modelspec.api.bootstrap import Bootstrap
 from modelspec.api.common_rows import Bound, bind_all, columns_named
 from modelspec.api.comparison import Comparison
@@ -81,6 +83,8 @@ def _bootstrap(fit: Fit, plan: Plan, seed: int, workers: Any) -> Bootstrap:
 def carry_out(bound: Bound, plan: Plan, provenance: Provenance, workers: Any) -> Comparison:
     """Fit and compare. Whatever goes wrong for one model is kept in its result."""
     names = list(bound.models)
+    for model in bound.models.values():
+        model.design.source.kept.update(plan.questions.groups)
     job = Job(bound.models, bound.formulas, plan.questions)
     analysed = dict(zip(names, run_tasks(analyse, job, names, workers=workers, label="Fitting"), strict=True))
     fits = {name: done.fit for name, done in analysed.items() if done.fit is not None}
@@ -94,6 +98,7 @@ def carry_out(bound: Bound, plan: Plan, provenance: Provenance, workers: Any) ->
         if plan.replicates and name in fits:
             try:
                 bootstraps[name] = _bootstrap(fits[name], plan, seed, workers)
+                result = with_bootstrap_limits(result, bootstraps[name], plan.questions)
             except ModelspecError as error:
                 result = dataclasses.replace(result, unanswered=result.unanswered | {"Bootstrap": str(error)})
         messages = tuple(dict.fromkeys([*bound.warnings[name], *analysed[name].warnings]))
@@ -127,30 +132,22 @@ def warn_about(comparison: Comparison) -> None:
         warn(message)
 
 
+def columns_read(formulas: Iterable[str], asked: Questions, imputation: str | None) -> tuple[list[str], list[str]]:
+    """The `columns` and `labels` for `read_table`: those of the formulas, the subgroups and the imputations."""
+    columns, labels = columns_named(formulas)
+    groups = [name for name in asked.groups if name not in columns]
+    return [*columns, *groups, *([imputation] if isinstance(imputation, str) else [])], [*labels, *groups]
+
+
 def _check_arguments(models: Any, plan: Plan) -> None:
     if not isinstance(models, Mapping) or not models or not all(isinstance(x, str) for p in models.items() for x in p):
         raise UsageError('Give the models as names and formulas: {"naive": "y ~ x", "shadow": "y ~ x | shadow(x)"}.')
     if plan.reference is not None and not (isinstance(plan.reference, str) and plan.reference in models):
         raise UsageError(f"The reference {plan.reference!r} is not one of the models: {', '.join(models)}.")
-    check_level(plan.questions.level)
-    require_choice(plan.questions.vcov, "vcov", ("robust", "model"))
     if plan.replicates is not None:
         require_whole(plan.replicates, "bootstrap, the number of replicates,", 2, MAX_REPLICATES)
     if plan.seed is not None:
         require_whole(plan.seed, "seed", 0, 2**63 - 1)
-
-
-def _effect(entry: Any) -> Effect:
-    try:
-        effect = Effect(entry) if isinstance(entry, str) else Effect(**entry)
-    except TypeError:
-        raise UsageError(
-            f'An effect is a column\'s name, or like {{"column": "x", "kind": "ratio"}}; not {entry!r}.'
-        ) from None
-    require_choice(effect.kind, "An effect's kind", ("difference", "ratio", "odds_ratio"))
-    if effect.values is None:
-        return effect
-    return dataclasses.replace(effect, values=tuple(require_list(effect.values, "An effect's values")))
 
 
 def compare(
@@ -160,37 +157,42 @@ def compare(
     reference: str | None = None,
     effects: str | Sequence[str | Mapping[str, Any]] | None = (),
     mean: bool = False,
-    sensitivity: str | Sequence[str] | None = (),
+    quantiles: float | Sequence[float] | None = (),
+    adjusted_means: str | Sequence[str] | None = (),
+    by: str | None = None,
+    tests: str | Sequence[str] | None = (),
+    confidence_sets: str | Sequence[str] | None = (),
+    sensitivity: str | Sequence[str | Mapping[str, Any]] | None = (),
+    tipping: str | Sequence[str | Mapping[str, Any]] | None = (),
     profiles: str | Sequence[str] | None = (),
     bootstrap: int | None = None,
     seed: int | None = None,
     reselect: bool = False,
     level: float = 0.95,
-    vcov: str = "robust",
+    vcov: str | None = None,
+    imputation: str | None = None,
     extensions: Sequence[Any] | None = (),
     workers: Any = None,
 ) -> Comparison:
     """Fit named formulas to the same rows of `data` (a frame or a path), and set them side by side.
 
-    Differences are taken from `reference`, by default the first model with the same regression. `effects` holds
-    columns, or the arguments of `Fit.effect` such as {"column": "x", "kind": "ratio"}. `sensitivity` and `profiles`
-    name coefficients. `bootstrap` is a number of replicates, and `workers` a number of processes or a Dask client.
-    A model that fails keeps its column, with the reason in `errors`.
+    Differences are taken from `reference`, by default the first model with the same regression. The arguments from
+    `effects` to `profiles` call the like-named method of each fit: an item is a name, or a mapping of that method's
+    arguments such as {"column": "x", "kind": "ratio"}. `by` adds subgroups to the means, quantiles and effects.
+    `bootstrap` is a number of replicates, and `workers` a number of processes or a Dask client. A model that fails
+    keeps its column, with the reason in `errors`.
     """
-    questions = Questions(
-        () if effects is None else tuple(map(_effect, require_list(effects, "effects"))),
-        require_flag(mean, "mean"),
-        {} if sensitivity is None else dict.fromkeys(require_names(sensitivity, "sensitivity")),
-        () if profiles is None else tuple(require_names(profiles, "profiles")),
-        level,
-        vcov,
+    questions = Questions.of(
+        effects=effects, mean=mean, quantiles=quantiles, adjusted_means=adjusted_means, by=by, tests=tests,
+        confidence_sets=confidence_sets, sensitivity=sensitivity, tipping=tipping, profiles=profiles, level=level, vcov=vcov,
     )
     plan = Plan(questions, reference, bootstrap, seed, require_flag(reselect, "reselect"))
     _check_arguments(models, plan)
-    columns, labels = columns_named(models.values())
+    if isinstance(data, list | tuple):
+        data, imputation = as_long(data)
+    columns, labels = columns_read(models.values(), questions, imputation)
     frame = read_table(data, columns=columns, labels=labels)
-    comparison = carry_out(
-        bind_all(dict(models), frame, listed_extensions(extensions)), plan, describe(data, frame), workers
-    )
+    bound = bind_all(dict(models), frame, listed_extensions(extensions), imputation=imputation)
+    comparison = carry_out(bound, plan, describe(data, frame), workers)
     warn_about(comparison)
     return comparison

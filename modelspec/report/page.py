@@ -82,6 +82,7 @@ def report(comparison: ComparisonResults, pictures: Mapping[str | None, Mapping[
         cautions=list(_cautions(comparison)),
         tables={name: _html(build(comparison, "html")) for name, build in tables.BUILDERS.items()},
         publication=_html([*Publication(comparison, options).tables("html")] if options else []),
+        answers=_html(tables.answers(comparison, "html")),
         assumptions=_html(tables.assumptions(comparison)),
         pictures={name: {kind: _picture(kind, svg) for kind, svg in own.items()} for name, own in pictures.items()},
         models=[(result.name, _html(_model(comparison, result))) for result in comparison.results],

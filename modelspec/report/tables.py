@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,7 @@ from modelspec.report.document import Block, Item, Items, Paragraph, Table, numb
 from modelspec.report.paging import Cells, Grid
 from modelspec.report.render import render
 from modelspec.report.serializing import to_csv, to_json
-from modelspec.report.summary import caution_notes, selection_notes
+from modelspec.report.summary import caution_notes, selection_notes, supplement_table
 from modelspec.results.answers import SensitivityCurve
 from modelspec.results.comparison import ComparisonResults
 from modelspec.results.summary import Summary
@@ -58,7 +59,9 @@ def _with_interval(row: Any, scale: float) -> tuple[str, ...]:
     if row["se"] == 0:  # a penalty removed the term, and an interval of no width would claim certainty
         return (f"{row['estimate']:g}",)
     mark = "weak: " if row["status"] == "weak" else ""
-    return (mark + number(row["estimate"], scale, 3), document.interval(row["lower"], row["upper"], scale, 3))
+    second = document.interval(row.get("bootstrap_lower", math.nan), row.get("bootstrap_upper", math.nan), scale, 3)
+    limits = document.interval(row["lower"], row["upper"], scale, 3)
+    return (mark + number(row["estimate"], scale, 3), limits, *([f"[{second[1:-1]}]"] if second else []))
 
 
 def _dashes(rows: pd.DataFrame) -> list[str]:
@@ -174,7 +177,7 @@ def _doubts_about(comparison: ComparisonResults, names: Iterable[str]) -> tuple[
 def effects(comparison: ComparisonResults, style: str) -> list[Block]:
     """Means and average effects with their intervals."""
     table = comparison.effects
-    last = list(unanswered(comparison, "Mean", "Effect"))
+    last = list(unanswered(comparison, "Mean", "Quantile", "Effect"))
     if table.empty:
         return [Paragraph(note) for note in last]
     last += _dashes(table)
@@ -182,11 +185,13 @@ def effects(comparison: ComparisonResults, style: str) -> list[Block]:
         last.append("A complete-case model averages over the rows with an outcome; the others over all rows.")
     if table["quantity"].str.contains("odds ratio").any():
         last.append("An odds ratio here is marginal: it compares two population shares, and is not exp(coefficient).")
-    if comparison.bootstraps:
+    if "bootstrap_lower" in table:
+        last.append("In square brackets: the bootstrap's percentile interval.")
+    elif comparison.bootstraps:
         last.append("These intervals come from the standard errors, not from the bootstrap.")
     return Grid(_cells(table, "quantity", _with_interval), _regressions(comparison)).tables(
         style,
-        f"Average effects ({percent(comparison.level)} Wald intervals)",
+        f"Means and average effects ({percent(comparison.level)} Wald intervals)",
         lambda names: grouped({n: [*_doubts(comparison, n), *selection_notes(comparison.records[n])] for n in names}),
         last,
     )
@@ -216,6 +221,18 @@ def sensitivity(comparison: ComparisonResults, _: str) -> list[Block]:
         return [Paragraph(note) for note in notes]
     title = "Tipping points: how far the assumption must fail to change the conclusion about a term"
     return [Table(("model", "term", "parameter", "range", "tipping point"), rows, 3, title=title, notes=notes)]
+
+
+def answers(comparison: ComparisonResults, _: str) -> list[Block]:
+    """Tests, confidence sets and tipping points, with a table for each model."""
+    blocks: list[Block] = [
+        supplement_table(replace(each, title=f"[{result.name}] {each.title}", notes=(*each.notes, *doubts)))
+        for result in comparison.results
+        for doubts in [_doubts(comparison, result.name) if result.record else []]
+        for each in result.supplements
+        if each.shown
+    ]
+    return blocks + [Paragraph(note) for note in unanswered(comparison, "Test", "Confidence set", "Tipping")]
 
 
 def criteria(comparison: ComparisonResults, _: str) -> list[Block]:
@@ -268,7 +285,7 @@ BUILDERS: Mapping[str, Callable[[ComparisonResults, str], list[Block]]] = {
 
 def overview(comparison: ComparisonResults, style: str) -> list[Block]:
     """What printing a comparison shows."""
-    builders = (estimates, bootstrap, differences, effects, sensitivity, criteria)
+    builders = (estimates, bootstrap, differences, effects, answers, sensitivity, criteria)
     return [block for build in builders for block in build(comparison, style)]
 
 

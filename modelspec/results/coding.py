@@ -46,9 +46,9 @@ class Coding:
             if isinstance(part.basis, Indicators)
         }
         named = outcome.terms.columns | outcome.response.columns
-        labels = {name: label for name, label in getattr(design, "variable_labels", {}).items() if name in named}
+        labels = {name: label for name, label in design.variable_labels.items() if name in named}
         for variable, names in levels.items():
-            known = getattr(design, "value_labels", {}).get(variable, {})
+            known = design.value_labels.get(variable, {})
             labels |= {f"{variable}[{code}]": known[code] for code in names if code in known}
         values = design.values_of(outcome.response).values[design.observed]
         left = outcome.response.expression

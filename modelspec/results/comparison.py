@@ -48,6 +48,11 @@ class ModelResult:
     warnings: tuple[str, ...] = ()
     supplements: tuple[Supplement, ...] = ()  # the answers that are tables of their own
 
+    @property
+    def all_supplements(self) -> tuple[Supplement, ...]:
+        """The fit's own further tables, and then the answers."""
+        return (*(self.record.supplements if self.record else ()), *self.supplements)
+
 
 def with_bootstrap(params: pd.DataFrame, bootstrap: BootstrapResults | None, level: float) -> pd.DataFrame:
     """Add the bootstrap's standard deviation and percentile limits to a table of parameters."""
@@ -147,7 +152,7 @@ class ComparisonResults:
 
     @property
     def effects(self) -> pd.DataFrame:
-        """A row for each mean or average effect of each model. The limits are Wald's, with or without a bootstrap."""
+        """A row for each mean, quantile or effect of each model. A bootstrap's limits stand beside Wald's."""
         frames = {result.name: result.effects for result in self.results if result.effects is not None}
         table = _stack(frames, ["quantity", "estimate", "se", "lower", "upper", "pvalue"])
         weak = table["model"].isin([name for name, record in self.records.items() if record.cautions.weak])
@@ -185,6 +190,16 @@ class ComparisonResults:
         """A row for each check of each model."""
         frames = {name: pd.DataFrame(map(dataclasses.asdict, r.checks)) for name, r in self.records.items()}
         return _stack(frames, ["name", "verdict", "message", "advice", "pvalue"])
+
+    @property
+    def supplements(self) -> dict[str, pd.DataFrame]:
+        """The further tables by name, such as "tests", "confidence_sets" or "tipping", each with all its models."""
+        rows: dict[str, list[pd.DataFrame]] = {}
+        for result in self.results:
+            for each in result.all_supplements:
+                frame = each.frame.assign(model=result.name, title=each.title)
+                rows.setdefault(each.name, []).append(frame[["model", "title", *each.frame]])
+        return {name: self._with_objections(pd.concat(frames, ignore_index=True)) for name, frames in rows.items()}
 
     def result(self, name: str) -> ModelResult:
         """One model's part."""

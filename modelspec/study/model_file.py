@@ -1,5 +1,6 @@
 """Read a model file, and find the mistakes in it that need no data."""
 
+import dataclasses
 import itertools
 import os
 import re
@@ -11,6 +12,7 @@ from typing import Any
 
 import pydantic
 
+from modelspec.api.questions import Questions
 from modelspec.errors import ModelspecError, UsageError
 from modelspec.fitting import vocabulary
 from modelspec.grammar.mistakes import suggest
@@ -38,6 +40,13 @@ class ModelFile:
     source: Source
     content: Content
     formulas: Mapping[str, str]  # with the base written in
+
+    @property
+    def questions(self) -> Questions:
+        """What the file asks of every model."""
+        given = self.content.model_dump(include={field.name for field in dataclasses.fields(Questions)})
+        curves = [entry | {"values": entry["values"] and sorted(entry["values"])} for entry in given["sensitivity"]]
+        return Questions.of(**given | {"sensitivity": curves})
 
 
 def mistake_error(source: Source, mistakes: Iterable[Mistake]) -> UsageError:
@@ -98,6 +107,14 @@ def _formula_mistakes(key: Key, formula: str) -> Iterator[Mistake]:
         yield Mistake(key, str(error))
 
 
+def _question_mistakes(content: Content) -> Iterator[Mistake]:
+    if content.by and not (content.mean or content.quantiles or content.effects or content.adjusted_means):
+        yield Mistake(("by",), "It divides means, quantiles and effects into subgroups. Add one, such as mean = true.")
+    for position, entry in enumerate(content.sensitivity):
+        if (entry.term is not None) + entry.mean + (entry.effect is not None) != 1:
+            yield Mistake(("sensitivity", position), 'Give one of term = "...", mean = true and effect = "...".')
+
+
 def _table_mistakes(content: Content) -> Iterator[Mistake]:
     if content.table is None:
         return
@@ -115,6 +132,7 @@ def _mistakes(content: Content, formulas: Mapping[str, str]) -> Iterator[Mistake
         yield Mistake(("data", "path"), "A backslash between double quotes is an escape. Write the path with /.")
     if content.reference is not None and content.reference not in formulas:
         yield Mistake(("reference",), f"There is no such model. {suggest(content.reference, formulas, 'models')}")
+    yield from _question_mistakes(content)
     yield from _table_mistakes(content)
     if content.base is not None and not _has_regression(content.base):
         yield Mistake(("base",), 'It must start with a regression, such as "y ~ age + treatment".')
@@ -130,7 +148,7 @@ def _mistakes(content: Content, formulas: Mapping[str, str]) -> Iterator[Mistake
     for name, formula in formulas.items():
         if not name.strip():
             yield Mistake(("models", name), "A model needs a name.")
-        elif name in ("base", "title", "reference", "effects", "sensitivity") and not _has_regression(
+        elif name in ("base", "title", "reference", "effects", "sensitivity", "by", "imputation") and not _has_regression(
             content.models[name]
         ):
             yield Mistake(("models", name), _unknown_key("models", name))

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from modelspec.api.analysis import Effect, Questions
 from modelspec.api.common_rows import Bound, bind_all, columns_named
-from modelspec.api.comparing import Plan, carry_out, warn_about
+from modelspec.api.comparing import Plan, carry_out, columns_read, warn_about
 from modelspec.api.comparison import Comparison
 from modelspec.api.table import table_options
 from modelspec.backends.runtime.progress import working
@@ -50,13 +49,24 @@ class Study:
         content = self.file.content
         for key, noun, asked, known in (
             ("effects", "column", [entry.column for entry in content.effects], columns),
+            ("adjusted_means", "column", content.adjusted_means, columns),
             ("sensitivity", "coefficient", [entry.term for entry in content.sensitivity], labels),
+            ("sensitivity", "column", [entry.effect for entry in content.sensitivity], columns),
+            ("confidence_sets", "coefficient", content.confidence_sets, labels),
+            ("tipping", "coefficient", [entry.term for entry in content.tipping], [*labels, *columns]),
             ("profiles", "coefficient", content.profiles, labels),
         ):
             for position, name in enumerate(asked):
-                if name not in known:
+                if name is not None and name not in known:
                     message = f"No model's regression has the {noun} `{name}`. {suggest(name, known, noun + 's')}"
                     yield Mistake((key, position), message)
+        for name in self.file.questions.groups:
+            try:
+                designs[0].source_column(name)
+            except ModelspecError as error:
+                entries = [("tipping", content.tipping), ("effects", content.effects)]
+                key = "by" if name == content.by else next(k for k, each in entries if name in [e.by for e in each])
+                yield Mistake((key,), str(error))
         yield from self._table_mistakes()
 
     def _table_mistakes(self) -> Iterator[Mistake]:
@@ -94,7 +104,7 @@ def open_study(path: _Path, data: Any = None) -> Study:
     options = section.model_dump(exclude={"path", "example"}) | {"missing": [str(code) for code in section.missing]}
     with working("Reading the data"):
         try:
-            frame = read_source(source, *columns_named(file.formulas.values()), **options)
+            frame = read_source(source, *columns_read(file.formulas.values(), file.questions, file.content.imputation), **options)
         except ModelspecError as error:
             if data is not None:
                 raise
@@ -104,21 +114,13 @@ def open_study(path: _Path, data: Any = None) -> Study:
         name = source if isinstance(source, str) and not is_file(source) else provenance.data
         provenance = dataclasses.replace(provenance, data=name, model_file=file.source.text)
         inputs = (location, *([Path(source)] if is_file(source) else []))
-        return Study(location, file, bind_all(file.formulas, frame), provenance, inputs)
+        return Study(location, file, bind_all(file.formulas, frame, imputation=file.content.imputation), provenance, inputs)
 
 
 def _plan(study: Study) -> Plan:
     content = study.file.content
-    questions = Questions(
-        tuple(Effect(e.column, e.kind, tuple(e.values) if e.values else None) for e in content.effects),
-        content.mean,
-        {entry.term: tuple(sorted(entry.values)) if entry.values else None for entry in content.sensitivity},
-        tuple(content.profiles),
-        content.level,
-        content.vcov,
-    )
     table = None if content.table is None else table_options(TableOptions(), **content.table.model_dump())
-    plan = Plan(questions, content.reference, title=content.title or study.path.stem, table=table)
+    plan = Plan(study.file.questions, content.reference, title=content.title or study.path.stem, table=table)
     return dataclasses.replace(plan, **content.bootstrap.model_dump()) if content.bootstrap else plan
 
 

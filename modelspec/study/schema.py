@@ -79,27 +79,42 @@ class Publishing(Section):
     intervals: Literal["wald", "bootstrap"] = Field(default="wald", description='"wald" or "bootstrap"')
 
 
+_Kind = Annotated[Literal["difference", "ratio", "odds_ratio"], Field(description='"difference", "ratio" or "odds_ratio"')]
+
+
 class EffectEntry(Section):
     """One item of `effects`."""
 
     column: str = Field(description="the name of a column, in quotes")
-    kind: Literal["difference", "ratio", "odds_ratio"] = Field(
-        default="difference", description='"difference", "ratio" or "odds_ratio"'
-    )
+    kind: _Kind = "difference"
     values: list[bool | int | FiniteFloat | str] | None = Field(
         default=None, min_length=2, max_length=2, description="the two values to compare, such as [30, 40]"
     )
+    by: str | None = Field(default=None, description="the name of a column, in quotes")
 
 
 class SensitivityEntry(Section):
     """One item of `sensitivity`."""
 
-    term: str = Field(description="the name of a coefficient, in quotes")
+    term: str | None = Field(default=None, description="the name of a coefficient, in quotes")
+    mean: bool = Field(default=False, description="true or false")
+    effect: str | None = Field(default=None, description="the name of a column, in quotes")
+    kind: _Kind = "difference"
     values: list[FiniteFloat] | None = Field(
         default=None,
         min_length=2,
         max_length=MOST_VALUES,
         description=f"2 to {MOST_VALUES} numbers, such as [-1, 0, 1]",
+    )
+
+
+class TippingEntry(Section):
+    """One item of `tipping`."""
+
+    term: str = Field(description="the name of a coefficient or term, in quotes")
+    by: str | None = Field(default=None, description="the name of a column, in quotes")
+    shifts: list[FiniteFloat] | dict[str, list[FiniteFloat]] | None = Field(
+        default=None, description="numbers, or numbers for each level, such as { drug = [0, 2], placebo = [-2, 0] }"
     )
 
 
@@ -110,10 +125,23 @@ class Content(Section):
     base: str | None = Field(default=None, description='a formula in quotes, such as "y ~ age + treatment"')
     reference: str | None = Field(default=None, description="the name of a model, in quotes")
     level: float = Field(default=0.95, gt=0, lt=1, description="a number between 0 and 1, such as 0.95")
-    vcov: Literal["robust", "model"] = Field(default="robust", description='"robust" or "model"')
+    vcov: Literal["robust", "model", "jackknife", "replicates"] | None = Field(
+        default=None, description='"robust", "model", "jackknife" or "replicates"'
+    )
+    imputation: str | None = Field(default=None, description='the column that numbers the imputations, such as ".imp"')
     mean: bool = Field(default=False, description="true or false")
     effects: Annotated[list[EffectEntry], _listed("column")] = Field(
         default=[], description='a list of columns, such as ["age", { column = "treatment", kind = "ratio" }]'
+    )
+    quantiles: Annotated[list[Annotated[float, Field(gt=0, lt=1)]], _listed()] = Field(
+        default=[], max_length=MOST_VALUES, description="a list of numbers between 0 and 1, such as [0.25, 0.5]"
+    )
+    adjusted_means: Annotated[list[str], _listed()] = Field(default=[], description='a list of columns, such as ["arm"]')
+    by: str | None = Field(default=None, description="the name of a column, in quotes")
+    tests: Annotated[list[str], _listed()] = Field(default=[], description='a list such as ["region", "age = 0.5"]')
+    confidence_sets: Annotated[list[str], _listed()] = Field(default=[], description='a list of coefficients, such as ["age"]')
+    tipping: Annotated[list[TippingEntry], _listed("term")] = Field(
+        default=[], description='a list of terms, such as ["arm", { term = "arm", by = "arm" }]'
     )
     sensitivity: Annotated[list[SensitivityEntry], _listed("term")] = Field(
         default=[], description='a list of coefficients, such as ["age", { term = "treatment", values = [-1, 0, 1] }]'
@@ -138,4 +166,5 @@ SECTIONS: dict[str | None, type[Section]] = {
     "table": Publishing,
     "effects": EffectEntry,
     "sensitivity": SensitivityEntry,
+    "tipping": TippingEntry,
 }

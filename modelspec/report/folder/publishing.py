@@ -39,6 +39,11 @@ def _file_stem(comparison: ComparisonResults, name: str) -> str:
     return "-".join([f"{comparison.names.index(name) + 1:02}", *re.findall("[a-z0-9]+", letters[:40])])
 
 
+def _slug(name: str) -> str:
+    """A supplement's name, which may come from a loaded file, as part of a file's name."""
+    return re.sub(r"\W", "_", name, flags=re.ASCII)[:40]
+
+
 def _lacks_letters(figure: Figure) -> bool:
     """Whether some of the figure's text is in none of matplotlib's chosen fonts."""
     paths = (font_manager.findfont(font_manager.FontProperties(family=[name])) for name in plt.rcParams["font.family"])
@@ -84,6 +89,7 @@ def _documents(comparison: ComparisonResults) -> dict[str, bytes]:
         if not getattr(comparison, table).empty
         for extension, style in _STYLES.items()
     }
+    files |= {f"tables/{_slug(name)}.csv": to_csv(frame).encode() for name, frame in comparison.supplements.items()}
     if comparison.table_options is not None:
         files |= _publication(Publication(comparison, comparison.table_options))
     owners: dict[str | None, gallery.Drawings] = {None: gallery.across_models(comparison)}
