@@ -2,23 +2,26 @@
 
 # Each command imports only what it needs, so that the program starts fast.
 
+import functools
 import gc
 import io
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import click
 
-from modelspec.errors import ModelspecError, ModelspecWarning, UsageError
+from modelspec.errors import FitError, ModelspecError, ModelspecWarning, UsageError
 from modelspec.version import __version__
 
 _INTERRUPTED = 130  # the shell's code for Ctrl-C
 _CONNECT_SECONDS = 10
-_FORMATS = click.Choice(["text", "json", "csv", "markdown", "latex"])
+_FORMATS = click.Choice(["text", "json", "csv", "markdown", "latex", "html"])
+_KINDS = click.Choice(["robust", "model", "jackknife", "replicates"])
+_SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -51,12 +54,50 @@ def main() -> None:
     """Regressions whose outcome is missing for some rows."""
 
 
-def _parallel_options(command: Callable[..., None]) -> Callable[..., None]:
-    workers = click.option(
-        "--workers", type=click.IntRange(1), help="Processes to use. Default: all, if the work is long."
-    )
-    scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster with this scheduler.")
-    return workers(scheduler(command))
+_Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+
+
+def _options(*options: _Decorator) -> _Decorator:
+    """Several options as one decorator, listed in this order."""
+    return lambda command: functools.reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
+def _repeatable(*names: str, metavar: str, about: str, **settings: Any) -> _Decorator:
+    return click.option(*names, multiple=True, metavar=metavar, help=f"{about} Repeatable.", **settings)
+
+
+_PARALLEL = _options(
+    click.option("--workers", type=click.IntRange(1), help="Processes to use. Default: all, if the work is long."),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster with this scheduler."),
+)
+_READING = _options(
+    _repeatable("--missing", metavar="CODE", about="A code for a missing value, such as -99, or age=-99 for one column."),
+    _repeatable("--not-missing", metavar="TEXT", about="Text that is a real level, such as NA, or region=NA for one column."),
+    click.option("--sheet", metavar="NAME", help="The sheet of an Excel file: its name, or else its position from 0."),
+    click.option("--separator", metavar="CHAR", help=r"The separator of a text file; \t for a tab."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark of a text file."),
+    click.option("--encoding", metavar="NAME", help="The encoding of a text file, if it is not UTF-8."),
+)
+_QUESTIONS = _options(
+    click.option("--level", type=_SHARE, default=0.95, help="Of the intervals."),
+    click.option("--vcov", type=_KINDS, help="The kind of standard errors. Default: the method's own."),
+    click.option("--mean", is_flag=True, help="Add the outcome's mean in the population."),
+    _repeatable("--quantile", "quantiles", metavar="Q", about="Add a quantile of the outcome, such as 0.5.", type=_SHARE),
+    _repeatable("--effect", "effects", metavar="COLUMN", about="Add a column's average effect."),
+    _repeatable("--adjusted-means", metavar="COLUMN", about="Add the mean if everyone had each of its levels."),
+    click.option("--by", metavar="COLUMN", help="Give the means, quantiles and effects within each of its levels too."),
+    _repeatable("--test", "tests", metavar="TEXT", about='Test a whole term, or equations such as "age = 0.5".'),
+    _repeatable("--confidence-set", "confidence_sets", metavar="TERM", about="Add a set that holds under a weak shadow."),
+    _repeatable("--sensitivity", metavar="TERM", about="Trace a coefficient as the assumption fails."),
+    _repeatable("--tipping", metavar="TERM", about="Shift the missing outcomes until the conclusion changes."),
+)
+_TABLE = _options(
+    click.option("--exponentiate", is_flag=True, default=None, help="Print a table of odds, risk or rate ratios."),
+    click.option("--digits", type=click.IntRange(0), help="Print the table for a paper, with these decimals."),
+    click.option("--caption", metavar="TEXT", help="Print the table for a paper, with this caption."),
+    _repeatable("--label", "labels", metavar="NAME=TEXT", about="Print the table for a paper, with this label."),
+    click.option("--docx", metavar="PATH", help="Write the table for a paper as a Word document."),
+)
 
 
 @contextmanager
@@ -100,27 +141,11 @@ def _print(text: str) -> None:
 @click.option("--seed", type=click.IntRange(0), help="The bootstrap's seed.")
 @click.option("--reselect", is_flag=True, help="Repeat a penalty's selection in every replicate.")
 @click.option("--format", "style", type=_FORMATS, default="text", show_default=True)
-@click.option(
-    "--level", type=click.FloatRange(0, 1, min_open=True, max_open=True), default=0.95, help="Of the intervals."
-)
-@click.option("--vcov", type=click.Choice(["robust", "model"]), default="robust", show_default=True)
-@_parallel_options
-@click.option(
-    "--missing",
-    multiple=True,
-    metavar="CODE",
-    help="A code for a missing value, such as -99, or age=-99 for one column. Repeatable.",
-)
-@click.option(
-    "--not-missing",
-    multiple=True,
-    metavar="TEXT",
-    help="Text that is a real level, such as NA, or region=NA for one column. Repeatable.",
-)
-@click.option("--sheet", metavar="NAME", help="The sheet of an Excel file: its name, or else its position from 0.")
-@click.option("--separator", metavar="CHAR", help=r"The separator of a text file; \t for a tab.")
-@click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark of a text file.")
-@click.option("--encoding", metavar="NAME", help="The encoding of a text file, if it is not UTF-8.")
+@click.option("--imputation", metavar="COLUMN", help="The column that numbers the imputations, to pool over them.")
+@_QUESTIONS
+@_TABLE
+@_PARALLEL
+@_READING
 def fit(
     formula: str,
     data: str,
@@ -129,37 +154,82 @@ def fit(
     seed: int | None,
     reselect: bool,
     style: str,
-    level: float,
-    vcov: str,
+    imputation: str | None,
+    docx: str | None,
     workers: int | None,
     scheduler: str | None,
-    **reading: Any,
+    **options: Any,
 ) -> None:
     """Fit FORMULA to DATA and print the summary.
 
-    DATA is a CSV, TSV, Excel, Parquet, Stata, SPSS or SAS file, or built-in data such as example:shadow.
+    DATA is a CSV, TSV, Excel, Parquet, Stata, SPSS or SAS file, or built-in data such as example:health.
 
     \b
-    modelspec fit "y ~ u1 + u2 + z | shadow(z)" example:shadow --bootstrap 1000 --seed 1
+    modelspec fit "weight_kg ~ age + waist_cm | shadow(waist_cm)" example:health --mean
     """  # noqa: D301 - click's mark for a paragraph that must not be rewrapped
     with _importing():
+        from modelspec.api.analysis import answer, confidence_sets, with_bootstrap_limits
+        from modelspec.api.comparing import columns_read
         from modelspec.api.model import Model
+        from modelspec.api.questions import Questions
+        from modelspec.api.table import table_of_result
         from modelspec.backends.runtime.progress import working
-        from modelspec.design import label_columns
         from modelspec.fitting import vocabulary
-        from modelspec.report.summary import export
+        from modelspec.report.render import render
+        from modelspec.report.summary import answer_tables, export_result, supplement_table
         from modelspec.spec import parse
         from modelspec.study.sources import read_source
 
     if bootstrap is None and (seed is not None or reselect or scheduler):
         raise UsageError("--seed, --reselect and --scheduler apply to the bootstrap. Add --bootstrap 1000.")
-    spec = parse(formula, vocabulary())
+    reading = {key: options.pop(key) for key in ("missing", "not_missing", "sheet", "separator", "decimal", "encoding")}
+    layout = {key: options.pop(key) for key in ("exponentiate", "digits", "caption")}
+    layout["labels"] = _labels(options.pop("labels"))
+    published = any(value is not None for value in layout.values())
+    if style in ("csv", "json") and published and docx is None:
+        raise UsageError(f"The table for a paper has no {style} form. Use another --format, or --docx.")
+    asked = Questions.of(**options)
+    parse(formula, vocabulary())
     with _workers(workers, scheduler) as pool:
         with working("Reading the data"):
-            frame = read_source(data, sorted(spec.columns), sorted(label_columns(spec)), **reading)
-        result = Model(formula, frame).fit(vcov)
-        draws = result.bootstrap(bootstrap, seed=seed, workers=pool, reselect=reselect) if bootstrap else None
-    _print(export(result, style, draws, level))
+            frame = read_source(data, *columns_read([formula], asked, imputation), **reading)
+        model = Model(formula, frame, imputation=imputation)
+        try:
+            fitted = model.fit(asked.vcov)
+        except FitError:
+            for each in confidence_sets(model, asked, {}):
+                _print(render([supplement_table(each)], "text"))
+            raise
+        result, draws = answer("", formula, fitted, asked), None
+        if result.unanswered:
+            raise UsageError("\n".join(f"{question}: {why}" for question, why in result.unanswered.items()))
+        if bootstrap:
+            draws = fitted.bootstrap(bootstrap, seed=seed, workers=pool, reselect=reselect)
+            result = with_bootstrap_limits(result, draws, asked)
+    if docx is not None:
+        table_of_result(result, draws, **layout).to_docx(docx)
+    if published and style not in ("csv", "json"):
+        _print(getattr(table_of_result(result, draws, **layout), f"to_{style}")())
+        if answers := answer_tables(result):
+            _print("\n" + render(map(supplement_table, answers), style))
+    else:
+        _print(export_result(result, style, draws))
+
+
+def _labels(pairs: Sequence[str]) -> dict[str, str] | None:
+    if wrong := [pair for pair in pairs if "=" not in pair]:
+        raise UsageError(f'--label takes a name and its text, such as "age=Age, years"; not {wrong[0]!r}.')
+    return {name: text for name, _, text in (pair.partition("=") for pair in pairs)} or None
+
+
+@main.command()
+@click.argument("formula")
+@click.argument("data")
+@_repeatable("--candidate", "candidates", metavar="COLUMN", about="A column to try.")
+@click.option("--format", "style", type=click.Choice(["text", "json", "csv"]), default="text", show_default=True)
+@_READING
+def shadows(formula: str, data: str, candidates: tuple[str, ...], style: str, **reading: Any) -> None:
+    """Show how well each candidate column of DATA would serve as a shadow for the regression FORMULA."""
 
 
 _DATA = click.option("--data", metavar="PATH", help="Use this data in place of the one that the file names.")
@@ -169,7 +239,7 @@ _DATA = click.option("--data", metavar="PATH", help="Use this data in place of t
 @click.argument("model_file")
 @click.option("--out", metavar="DIR", help="The folder to write. Default: NAME-results, for NAME.toml.")
 @_DATA
-@_parallel_options
+@_PARALLEL
 def run(model_file: str, out: str | None, data: str | None, workers: int | None, scheduler: str | None) -> None:
     """Fit and compare the models of MODEL_FILE, and write the report, tables, plots and results."""
     os.environ["MPLBACKEND"] = "agg"  # plots go to files, so no window is needed

@@ -91,7 +91,8 @@ def _asking(question: str, unanswered: dict[str, str]) -> Iterator[None]:
         unanswered[question] = str(error)
 
 
-def _confidence_sets(source: Fit | Model, asked: Questions, unanswered: dict[str, str]) -> Iterator[Supplement]:
+def confidence_sets(source: Fit | Model, asked: Questions, unanswered: dict[str, str]) -> Iterator[Supplement]:
+    """The table of the sets that were asked for, if there are any. It adds to `unanswered`."""
     pieces, notes = [], []
     for term in asked.confidence_sets:
         with _asking(f"Confidence set of {term}", unanswered):
@@ -116,7 +117,7 @@ def answer(name: str, formula: str, fit: Fit, asked: Questions) -> ModelResult:
         rows = [(hypothesis, test.statistic, test.df, test.pvalue) for hypothesis, test in tests.items()]
         frame = pd.DataFrame(rows, columns=["hypothesis", "statistic", "df", "pvalue"])
         supplements.append(Supplement("tests", "Wald tests", frame))
-    supplements += _confidence_sets(fit, asked, unanswered)
+    supplements += confidence_sets(fit, asked, unanswered)
     for curve in asked.sensitivity:
         with _asking(f"Sensitivity of {curve.term or curve.effect or 'the mean'}", unanswered):
             curves.append(fit.sensitivity(level=level, **vars(curve)))
@@ -156,5 +157,5 @@ def analyse(job: Job, name: str) -> Analysed:
             fit = model.fit(vcov=job.questions.vcov)
             return Analysed(answer(name, formula, fit, job.questions), fit, messages)
         except ModelspecError as error:  # a confidence set needs no estimate
-            sets = tuple(_confidence_sets(model, job.questions, {}))
+            sets = tuple(confidence_sets(model, job.questions, {}))
             return Analysed(ModelResult(name, formula, error=str(error), supplements=sets), None, messages)

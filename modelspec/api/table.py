@@ -11,6 +11,7 @@ import pandas as pd
 from modelspec.errors import UsageError, require_choice, require_flag, require_names, require_path, require_whole
 from modelspec.report.publication import Publication
 from modelspec.report.render import render
+from modelspec.results.bootstrap import BootstrapResults
 from modelspec.results.comparison import MOST_DIGITS, ComparisonResults, ModelResult, TableOptions
 from modelspec.results.provenance import Provenance
 from modelspec.results.summary import summarize
@@ -107,9 +108,15 @@ def table_options(
     return replace(base, **{key: value for key, value in given.items() if value is not None})
 
 
-def table_of_fit(fit: Uncertainty, level: float = 0.95, **options: Any) -> Table:
-    """A fit as a comparison of one model with no name. `options` are those of `table_options`."""
-    chosen = table_options(TableOptions(), **options)
-    result = ModelResult("", fit.formula, summarize(fit, level))
-    alone = ComparisonResults("", level, (result,), pd.DataFrame(), (), Provenance("", "", 0, {}, ""), {})
+def table_of_result(result: ModelResult, bootstrap: BootstrapResults | None = None, **options: Any) -> Table:
+    """One model with no name, with its bootstrap's intervals if it has one. `options` are those of `table_options`."""
+    assert result.record is not None
+    runs = {} if bootstrap is None else {result.name: bootstrap}
+    chosen = table_options(TableOptions(intervals="bootstrap" if runs else "wald"), **options)
+    alone = ComparisonResults("", result.record.level, (result,), pd.DataFrame(), (), Provenance("", "", 0, {}, ""), runs)
     return Table(alone, chosen)
+
+
+def table_of_fit(fit: Uncertainty, level: float = 0.95, **options: Any) -> Table:
+    """As `table_of_result`, from a fit."""
+    return table_of_result(ModelResult("", fit.formula, summarize(fit, level)), **options)

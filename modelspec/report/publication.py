@@ -201,7 +201,8 @@ class Publication:
         wald = "Wald p-values" if self.options.intervals == "bootstrap" else "Wald intervals"
         words = [f"Outcome: {'; '.join(outcomes)}.", "CI: confidence interval."]
         if self.options.intervals == "bootstrap":
-            words.append(f"Percentile intervals from {self.comparison.provenance.replicates:,} bootstrap replicates.")
+            replicates = max(len(run.replicates.draws) for run in self.comparison.bootstraps.values())
+            words.append(f"Percentile intervals from {replicates:,} bootstrap replicates.")
         if self.options.intervals == "wald" or self.options.pvalues:
             words.append(f"{wald}; standard errors: {errors}.")
         if self.options.exponentiate:

@@ -14,7 +14,7 @@ from modelspec.report.document import Block, Heading, Item, Items, Paragraph, Ta
 from modelspec.report.render import WIDTH, render
 from modelspec.report.serializing import to_csv, to_json
 from modelspec.results.bootstrap import BootstrapResults
-from modelspec.results.comparison import with_bootstrap
+from modelspec.results.comparison import ModelResult, with_bootstrap
 from modelspec.results.estimates import Rows
 from modelspec.results.summary import Cautions, Summary, regression, summarize
 from modelspec.results.supplements import Supplement
@@ -77,7 +77,7 @@ def _reasons(params: pd.DataFrame) -> list[str]:
 def _estimates(record: Summary, block: str) -> Table:
     params = record.params[record.params["block"] == block]
     tail = (1 - record.level) / 2
-    statistic = "t" if math.isfinite(record.degrees_of_freedom) else "z"
+    statistic = "t" if math.isfinite(record.degrees_of_freedom) or "df" in params else "z"
     header: tuple[str, ...] = ("", "estimate", "se", statistic, "p", percent(tail), percent(1 - tail), "status")
     rows = [
         (
@@ -157,14 +157,14 @@ def supplement_table(supplement: Supplement) -> Table:
             return list(map(document.pvalue, values))
         if name == "share":
             return ["" if math.isnan(value) else f"{value:.1%}" for value in values]
-        if name in ("estimate", "se", "lower", "upper"):
+        if name.removeprefix("bootstrap_") in ("estimate", "se", "lower", "upper"):
             return [number(value, se) or "-" * (name == "estimate") for value, se in zip(values, errors, strict=True)]
         if (values.dropna() % 1 == 0).all():
             return ["" if math.isnan(value) else f"{value:z,.0f}" for value in values]
         return [number(value, values[values.abs() < math.inf].abs().max(), 3) for value in values]
 
     columns = [*([str(cell) for cell in frame[name].fillna("")] for name in words), *map(column, numeric)]
-    header = tuple({"pvalue": "p", "term": ""}.get(name, name) for name in (*words, *numeric))
+    header = tuple({"pvalue": "p", "term": "", "quantity": ""}.get(name, name) for name in (*words, *numeric))
     return Table(header, tuple(zip(*columns, strict=True)), len(words), title=supplement.title, notes=supplement.notes)
 
 
@@ -220,19 +220,42 @@ def caution_notes(cautions: Cautions) -> list[str]:
     return [*notes, *cautions.objections]
 
 
-def export(
-    fit: Uncertainty, style: str = "text", bootstrap: BootstrapResults | None = None, level: float = 0.95
-) -> str:
-    """The summary as "text", "markdown", "html" or "json", the regression as "latex", or every parameter as "csv"."""
-    record = summarize(fit, level)
+def answer_tables(result: ModelResult) -> list[Supplement]:
+    """All the answers of one model, as tables."""
+    tables = []
+    if (effects := result.effects) is not None:
+        notes = tuple(f"Averaged over {population}." for population in effects["population"].unique())
+        frame = effects.drop(columns="population").dropna(axis="columns", how="all")
+        tables.append(Supplement("effects", "Means and average effects", frame, notes))
+    for curve in result.sensitivity:
+        frame = curve.curve.rename(columns={"value": curve.parameter})
+        tables.append(Supplement("sensitivity", f"Sensitivity of {curve.term}", frame, (curve.meaning, curve.conclusion)))
+    return [*tables, *result.supplements]
+
+
+def export_result(result: ModelResult, style: str, bootstrap: BootstrapResults | None = None) -> str:
+    """The summary as "text", "markdown", "html" or "json", the regression as "latex", or every parameter as "csv".
+
+    Each has the answers after it: in CSV, as rows whose block is the name of their table.
+    """
+    assert result.record is not None
+    answers, level = answer_tables(result), result.record.level
+    record = dataclasses.replace(result.record, supplements=(*result.record.supplements, *answers))
     if style in ("csv", "json"):
         params = with_bootstrap(record.params, bootstrap, level)
         if style == "csv":
-            return to_csv(params.assign(objections=" ".join(record.cautions.objections)))
+            rows = pd.concat([params, *(a.frame.rename(columns={"quantity": "term"}).assign(block=a.name) for a in answers)])
+            return to_csv(rows.assign(objections=" ".join(record.cautions.objections)))
         return to_json(dataclasses.asdict(record) | {"params": params, "bootstrap": bootstrap and bootstrap.account()})
     if style == "latex":
         tables = [dataclasses.replace(_estimates(record, b), notes=()) for b in record.regression["block"].unique()]
         notes = (*caution_notes(record.cautions), record.assumption, *record.notes)
         tables[-1] = dataclasses.replace(tables[-1], notes=notes)
-        return render([*tables, *([_bootstrap(bootstrap, level)] if bootstrap else [])], style)
+        tables += [_bootstrap(bootstrap, level)] if bootstrap else []
+        return render([*tables, *map(supplement_table, answers)], style)
     return render(summary_blocks(record, bootstrap), style)
+
+
+def export(fit: Uncertainty, style: str = "text", bootstrap: BootstrapResults | None = None, level: float = 0.95) -> str:
+    """As `export_result`, from a fit."""
+    return export_result(ModelResult("", fit.formula, summarize(fit, level)), style, bootstrap)
