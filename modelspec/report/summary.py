@@ -138,9 +138,13 @@ def _parameters(record: Summary, bootstrap: BootstrapResults | None) -> Iterator
             yield _estimates(record, str(block))
     if record.roots is not None:
         rows = tuple((term, *map(number, values)) for term, *values in record.roots[:-1].to_numpy().tolist())
-        sizes = ("effective sample size", *(f"{size:,.0f}" for size in record.roots.iloc[-1, 1:]))
+        last, *merits = record.roots.iloc[-1]
+        kind, name, digits = (
+            ("maximum", "log-likelihood", 2) if last == "loglik" else ("root", "effective sample size", 0)
+        )
+        footer = (name, *(f"{each:,.{digits}f}" for each in merits))
         yield Table(
-            ("", *record.roots.columns[1:]), rows, footer=(sizes,), title="Every root; the first is shown above"
+            ("", *record.roots.columns[1:]), rows, footer=(footer,), title=f"Every {kind}; the first is shown above"
         )
 
 

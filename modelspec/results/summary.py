@@ -9,7 +9,8 @@ import pandas as pd
 from modelspec.checks.verdicts import Check
 from modelspec.estimation.records import Selection
 from modelspec.inference.criteria import Criteria
-from modelspec.inference.distributions import Test, wald_columns
+from modelspec.inference.distributions import Test
+from modelspec.inference.ranges import parameter_columns
 from modelspec.results.coding import Coding
 from modelspec.results.estimates import Estimates, Rows
 from modelspec.results.supplements import Supplement, Supplemented
@@ -145,14 +146,15 @@ def regression(params: pd.DataFrame) -> pd.DataFrame:
 def parameters(fit: Estimates, level: float = 0.95) -> pd.DataFrame:
     """`fit.params` as plain columns, with Wald intervals at `level`."""
     params = fit.params.reset_index()
-    columns = wald_columns(params["estimate"].to_numpy(), params["se"].to_numpy(), level, fit.degrees_of_freedom)
+    values, errors = params["estimate"].to_numpy(), params["se"].to_numpy()
+    columns = parameter_columns(fit.params.index, values, errors, level, fit.degrees_of_freedom)
     return params.assign(lower=columns["lower"], upper=columns["upper"])
 
 
 def _roots(fit: Estimates) -> pd.DataFrame | None:
     if (roots := fit.roots) is None or len(roots) < 2:
         return None
-    names = [f"root {count}" for count in range(1, len(roots) + 1)]
+    names = [f"{'maximum' if 'loglik' in roots else 'root'} {count}" for count in range(1, len(roots) + 1)]
     return roots.T.set_axis(names, axis="columns").rename_axis("term").reset_index()
 
 
