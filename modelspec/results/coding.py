@@ -56,7 +56,7 @@ class Coding:
             outcome.family,
             outcome.link,
             binary=outcome.event is not None or (bool(np.isin(values, (0, 1)).all()) and not outcome.terms.offsets),
-            logged=isinstance(left, Call) and left.function == "log",
+            logged=isinstance(left, Call) and left.function == "log" and len(left.arguments) == 1,
         )
         return Coding(pieces, levels, labels, ratio)
 
