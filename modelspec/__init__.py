@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from modelspec.api.comparison import Comparison, load
     from modelspec.api.fit import Fit
     from modelspec.api.model import Model, fit
+    from modelspec.api.shadows import shadows
     from modelspec.design import read_table
     from modelspec.graphs.families import Family
     from modelspec.graphs.links import Link
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Bootstrap", "Comparison", "DataError", "Family", "Fit", "FitError", "FormulaError", "Link", "Method",
     "Model", "ModelspecError", "ModelspecWarning", "Moments", "Penalty", "UsageError", "check", "compare",
-    "example_data", "fit", "load", "read_table", "run", "simulate",
+    "example_data", "fit", "load", "read_table", "run", "shadows", "simulate",
 ]  # fmt: skip
 
 # Each name is imported when it is first used, so that a program pays only for what it calls.
@@ -46,6 +47,7 @@ _HOMES = {
     "load": "api.comparison",
     "read_table": "design",
     "run": "study.runner",
+    "shadows": "api.shadows",
     "simulate": "study.simulate",
 }
 

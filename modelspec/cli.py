@@ -71,8 +71,12 @@ _PARALLEL = _options(
     click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster with this scheduler."),
 )
 _READING = _options(
-    _repeatable("--missing", metavar="CODE", about="A code for a missing value, such as -99, or age=-99 for one column."),
-    _repeatable("--not-missing", metavar="TEXT", about="Text that is a real level, such as NA, or region=NA for one column."),
+    _repeatable(
+        "--missing", metavar="CODE", about="A code for a missing value, such as -99, or age=-99 for one column."
+    ),
+    _repeatable(
+        "--not-missing", metavar="TEXT", about="Text that is a real level, such as NA, or region=NA for one column."
+    ),
     click.option("--sheet", metavar="NAME", help="The sheet of an Excel file: its name, or else its position from 0."),
     click.option("--separator", metavar="CHAR", help=r"The separator of a text file; \t for a tab."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark of a text file."),
@@ -82,12 +86,16 @@ _QUESTIONS = _options(
     click.option("--level", type=_SHARE, default=0.95, help="Of the intervals."),
     click.option("--vcov", type=_KINDS, help="The kind of standard errors. Default: the method's own."),
     click.option("--mean", is_flag=True, help="Add the outcome's mean in the population."),
-    _repeatable("--quantile", "quantiles", metavar="Q", about="Add a quantile of the outcome, such as 0.5.", type=_SHARE),
+    _repeatable(
+        "--quantile", "quantiles", metavar="Q", about="Add a quantile of the outcome, such as 0.5.", type=_SHARE
+    ),
     _repeatable("--effect", "effects", metavar="COLUMN", about="Add a column's average effect."),
     _repeatable("--adjusted-means", metavar="COLUMN", about="Add the mean if everyone had each of its levels."),
     click.option("--by", metavar="COLUMN", help="Give the means, quantiles and effects within each of its levels too."),
     _repeatable("--test", "tests", metavar="TEXT", about='Test a whole term, or equations such as "age = 0.5".'),
-    _repeatable("--confidence-set", "confidence_sets", metavar="TERM", about="Add a set that holds under a weak shadow."),
+    _repeatable(
+        "--confidence-set", "confidence_sets", metavar="TERM", about="Add a set that holds under a weak shadow."
+    ),
     _repeatable("--sensitivity", metavar="TERM", about="Trace a coefficient as the assumption fails."),
     _repeatable("--tipping", metavar="TERM", about="Shift the missing outcomes until the conclusion changes."),
 )
@@ -176,7 +184,7 @@ def fit(
         from modelspec.backends.runtime.progress import working
         from modelspec.fitting import vocabulary
         from modelspec.report.render import render
-        from modelspec.report.summary import answer_tables, export_result, supplement_table
+        from modelspec.report.summary import answer_tables, export_result, supplement_block
         from modelspec.spec import parse
         from modelspec.study.sources import read_source
 
@@ -198,7 +206,7 @@ def fit(
             fitted = model.fit(asked.vcov)
         except FitError:
             for each in confidence_sets(model, asked, {}):
-                _print(render([supplement_table(each)], "text"))
+                _print(render([supplement_block(each)], "text"))
             raise
         result, draws = answer("", formula, fitted, asked), None
         if result.unanswered:
@@ -211,7 +219,7 @@ def fit(
     if published and style not in ("csv", "json"):
         _print(getattr(table_of_result(result, draws, **layout), f"to_{style}")())
         if answers := answer_tables(result):
-            _print("\n" + render(map(supplement_table, answers), style))
+            _print("\n" + render(map(supplement_block, answers), style))
     else:
         _print(export_result(result, style, draws))
 
@@ -225,11 +233,46 @@ def _labels(pairs: Sequence[str]) -> dict[str, str] | None:
 @main.command()
 @click.argument("formula")
 @click.argument("data")
-@_repeatable("--candidate", "candidates", metavar="COLUMN", about="A column to try.")
-@click.option("--format", "style", type=click.Choice(["text", "json", "csv"]), default="text", show_default=True)
+@click.argument("candidates", nargs=-1)
+@click.option("--candidates", "listed", multiple=True, metavar="A,B", help="The candidates, separated by commas.")
+@click.option("--plot", metavar="FILE", help="Also save the plot, as PNG, SVG or PDF.")
+@click.option("--format", "style", type=_FORMATS, default="text", show_default=True)
+@click.option("--level", type=_SHARE, default=0.95, help="Of the intervals.")
 @_READING
-def shadows(formula: str, data: str, candidates: tuple[str, ...], style: str, **reading: Any) -> None:
-    """Show how well each candidate column of DATA would serve as a shadow for the regression FORMULA."""
+def shadows(
+    formula: str,
+    data: str,
+    candidates: tuple[str, ...],
+    *,
+    listed: tuple[str, ...],
+    plot: str | None,
+    style: str,
+    level: float,
+    **reading: Any,
+) -> None:
+    """Fit FORMULA to DATA with each of the CANDIDATES as its shadow, and show whether they agree.
+
+    \b
+    modelspec shadows "weight ~ age" women.csv arm waist height --plot shadows.png
+    """  # noqa: D301
+    os.environ["MPLBACKEND"] = "agg"
+    with _importing():
+        from modelspec.api import shadows as api
+        from modelspec.api.common_rows import columns_named
+        from modelspec.report.shadows import describe_shadows
+        from modelspec.study.sources import read_source
+
+    if plot is not None and not plot.lower().endswith((".png", ".svg", ".pdf")):
+        raise UsageError("--plot names a file that ends in .png, .svg or .pdf.")
+    names = [*candidates, *(name.strip() for each in listed for name in each.split(","))]
+    frame = read_source(data, *columns_named(api.formulas_for(formula, names).values()), **reading)
+    table = api.shadows(formula, frame, candidates=names, level=level)
+    _print(describe_shadows(table, style))
+    if plot is not None:
+        try:
+            table.plot().savefig(plot, dpi=200)
+        except OSError as error:
+            raise UsageError(f"Cannot write {plot}: {error.strerror}.") from None
 
 
 _DATA = click.option("--data", metavar="PATH", help="Use this data in place of the one that the file names.")

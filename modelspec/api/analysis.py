@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -28,7 +28,7 @@ def _averages(source: Fit | Bootstrap, asked: Questions) -> Iterator[tuple[str, 
     calls += [(f"Quantile {share:g}", asked.by, partial(source.quantile, [share])) for share in asked.quantiles]
     for column in asked.adjusted_means:
         by = None if asked.by == column else asked.by
-        calls.append((f"Means adjusted, by {column}", by, partial(source.adjusted_means, column)))
+        calls.append((f"Means for each {column}", by, partial(source.adjusted_means, column)))
     for effect in asked.effects:
         name = f"Effect of {effect.column} ({effect.kind.replace('_', ' ')})"
         by = effect.by or (None if asked.by == effect.column else asked.by)
@@ -36,27 +36,29 @@ def _averages(source: Fit | Bootstrap, asked: Questions) -> Iterator[tuple[str, 
     for name, column_of_groups, call in calls:
         yield name, None, partial(call, level=asked.level)
         if column_of_groups is not None:
-            yield f"{name} within {column_of_groups}", column_of_groups, partial(call, level=asked.level, by=column_of_groups)
+            yield (
+                f"{name} within {column_of_groups}",
+                column_of_groups,
+                partial(call, level=asked.level, by=column_of_groups),
+            )
 
 
 def _quantities(answer: Any, by: str | None, whole: list[str]) -> pd.DataFrame:
-    """An answer with a name for each row. Those of a subgroup are those of the `whole` population, with its level."""
+    """An answer with a name for each row. A subgroup's one row is named after that of the `whole` population."""
     measure, population = answer.attrs["measure"], answer.attrs["population"]
-    table = answer.to_frame(measure).T if isinstance(answer, pd.Series) else answer
-    if by is not None:
-        levels = table.index.get_level_values(0)
-        names = [f"{whole[at % len(whole)]}, where {by} = {level}" for at, level in enumerate(levels)]
-    elif isinstance(answer, pd.Series):
-        names = [measure]
-    else:
-        keys = [key if isinstance(key, tuple) else (key,) for key in table.index]
-        named = ([str(k) if n in (None, "contrast") else f"{n} = {k}" for n, k in zip(table.index.names, key, strict=True)] for key in keys)
-        names = [f"{', '.join(parts)} ({measure})" for parts in named]
+    table, names = answer.to_frame().T if isinstance(answer, pd.Series) else answer, []
+    for key in table.index:
+        parts = list(zip(table.index.names, key if isinstance(key, tuple) else (key,), strict=True))
+        where = "" if by is None else f", where {by} = {parts.pop(0)[1]}"
+        own = ", ".join(str(value) if name is None else f"{name} = {value}" for name, value in parts)
+        names.append(measure if isinstance(answer, pd.Series) else (f"{own} ({measure})" if own else whole[0]) + where)
     numbers = pd.DataFrame(table.reindex(columns=_NUMBERS).to_numpy(float), pd.Index(names, name="quantity"), _NUMBERS)
     return numbers.assign(population=population)
 
 
-def _effects(source: Fit | Bootstrap, asked: Questions, unanswered: dict[str, str], tests: dict[str, Any]) -> pd.DataFrame | None:
+def _effects(
+    source: Fit | Bootstrap, asked: Questions, unanswered: dict[str, str], tests: dict[str, Any]
+) -> pd.DataFrame | None:
     """Every mean, quantile and effect, by quantity. It adds to `unanswered`, and to the `tests` of equal subgroups."""
     tables: list[pd.DataFrame] = []
     whole: list[str] = []
@@ -102,6 +104,7 @@ def confidence_sets(source: Fit | Model, asked: Questions, unanswered: dict[str,
     if pieces or notes:
         frame = pd.DataFrame(pieces, columns=["term", "lower", "upper"])
         title = f"{percent(asked.level)} confidence sets, with a row for each piece"
+        notes.append("A set inverts the test of the tilting moments, and so holds however weak the shadow is.")
         yield Supplement("confidence_sets", title, frame, tuple(notes))
 
 
@@ -128,7 +131,9 @@ def answer(name: str, formula: str, fit: Fit, asked: Questions) -> ModelResult:
         with _asking(f"Profile of {term}", unanswered):
             profiles[term] = fit.profile(term).reset_index(drop=True)
     record = summarize(fit, level)
-    return ModelResult(name, formula, record, None, effects, tuple(curves), profiles, unanswered, (), tuple(supplements))
+    return ModelResult(
+        name, formula, record, None, effects, tuple(curves), profiles, unanswered, (), tuple(supplements)
+    )
 
 
 @dataclass(frozen=True)

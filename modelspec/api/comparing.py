@@ -9,28 +9,24 @@ from typing import Any
 import pandas as pd
 
 from modelspec.api.analysis import Job, analyse, with_bootstrap_limits
-from modelspec.api.questions import Questions
-from modelspec.pooling.frames import as_long
 from modelspec.api.bootstrap import Bootstrap
 from modelspec.api.common_rows import Bound, bind_all, columns_named
 from modelspec.api.comparison import Comparison
 from modelspec.api.fit import Fit
 from modelspec.api.model import listed_extensions
+from modelspec.api.questions import Questions
 from modelspec.backends.runtime.parallel import run_tasks
 from modelspec.design import read_table
 from modelspec.errors import (
     ModelspecError,
     UsageError,
     collected_warnings,
-    require_choice,
     require_flag,
-    require_list,
-    require_names,
     require_whole,
     warn,
 )
+from modelspec.imputation.frames import as_long
 from modelspec.inference.bootstrap import MAX_REPLICATES
-from modelspec.inference.distributions import check_level
 from modelspec.report import tables
 from modelspec.report.publication import Publication
 from modelspec.results.comparison import ModelResult, TableOptions
@@ -183,12 +179,24 @@ def compare(
     keeps its column, with the reason in `errors`.
     """
     questions = Questions.of(
-        effects=effects, mean=mean, quantiles=quantiles, adjusted_means=adjusted_means, by=by, tests=tests,
-        confidence_sets=confidence_sets, sensitivity=sensitivity, tipping=tipping, profiles=profiles, level=level, vcov=vcov,
+        effects=effects,
+        mean=mean,
+        quantiles=quantiles,
+        adjusted_means=adjusted_means,
+        by=by,
+        tests=tests,
+        confidence_sets=confidence_sets,
+        sensitivity=sensitivity,
+        tipping=tipping,
+        profiles=profiles,
+        level=level,
+        vcov=vcov,
     )
     plan = Plan(questions, reference, bootstrap, seed, require_flag(reselect, "reselect"))
     _check_arguments(models, plan)
     if isinstance(data, list | tuple):
+        if imputation is not None:
+            raise UsageError("imputation= names a column of one long table. A list of frames needs none.")
         data, imputation = as_long(data)
     columns, labels = columns_read(models.values(), questions, imputation)
     frame = read_table(data, columns=columns, labels=labels)

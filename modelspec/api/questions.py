@@ -32,6 +32,8 @@ class Curve:
     mean: bool = False
     effect: str | None = None
     kind: str = "difference"
+    contrast: Any = None
+    null: float | None = None
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,9 @@ class Questions:
             **dict.fromkeys(("adjusted_means", "tests", "confidence_sets", "profiles"), _names),
         }
         check_level(given["level"])
-        read = {name: readers.get(name, lambda v, _: v)(value, name) for name, value in given.items() if value is not None}
+        read = {
+            name: readers.get(name, lambda v, _: v)(value, name) for name, value in given.items() if value is not None
+        }
         questions = Questions(**read)
         if questions.vcov is not None:
             require_choice(questions.vcov, "vcov", KINDS)

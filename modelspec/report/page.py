@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from modelspec.report import tables
 from modelspec.report.document import Block, Item, Items
+from modelspec.report.plots.supplements import PLOTS
 from modelspec.report.publication import Publication
 from modelspec.report.render import render
 from modelspec.report.summary import summary_blocks
@@ -25,7 +26,7 @@ _DESCRIPTIONS = {
     "balance": "Balance before and after weighting",
     "weights": "Chances of being observed, and weights",
     "profile": "Likelihood-ratio profiles",
-}
+} | {name: about for name, (_, about) in PLOTS.items()}
 
 
 def _html(blocks: list[Block]) -> Markup:
@@ -34,7 +35,7 @@ def _html(blocks: list[Block]) -> Markup:
 
 def _picture(kind: str, svg: bytes) -> Markup:
     image = Markup('<figure><img alt="{}" src="data:image/svg+xml;base64,{}"></figure>')
-    return image.format(_DESCRIPTIONS[kind], base64.b64encode(svg).decode())
+    return image.format(_DESCRIPTIONS[kind.partition("-")[0]], base64.b64encode(svg).decode())
 
 
 def _model(comparison: ComparisonResults, result: ModelResult) -> list[Block]:

@@ -257,7 +257,10 @@ class Publication:
             body.append(line(row.label, cells))
         footer = tuple(
             line(label, [(f"{getattr(self.records[n].rows, key):,}" if n in self.records else "", "") for n in names])
-            for label, key in (("Rows", "total"), ("With the outcome", "observed"))
+            for label, key in (
+                (" or ".join(dict.fromkeys(r.units for r in self.records.values())), "total"),
+                ("With the outcome", "observed"),
+            )
         )
         return Table(
             line(

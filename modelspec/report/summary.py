@@ -32,9 +32,9 @@ _TITLES = {
 _MOST_NUISANCE_ROWS = 12
 
 
-def _rows_in_words(rows: Rows) -> Iterator[Item]:
+def _rows_in_words(rows: Rows, units: str) -> Iterator[Item]:
     lacking = f"{rows.missing:,} ({rows.missing / rows.total:.1%}) lack it"
-    yield Item("Rows", f"{rows.total:,}, of which {rows.observed:,} have the outcome and {lacking}")
+    yield Item(units, f"{rows.total:,}, of which {rows.observed:,} have the outcome and {lacking}")
     if rows.dropped_total:
         causes = ", ".join(f"{column}: {count:,}" for column, count in rows.dropped.items() if count)
         yield Item("Dropped", f"{rows.dropped_total:,} for a missing value in another column ({causes})", "alert")
@@ -47,7 +47,9 @@ def errors_in_words(record: Summary) -> str:
         words += f", {record.rows.clusters:,} clusters"
     if record.rows.strata:
         words += f", {record.rows.strata:,} strata"
-    if math.isfinite(record.degrees_of_freedom):
+    if "df" in record.params:
+        words += ", pooled by Rubin's rules; t with Barnard and Rubin's degrees of freedom"
+    elif math.isfinite(record.degrees_of_freedom):
         words += f"; t with {record.degrees_of_freedom:g} degrees of freedom"
     return words
 
@@ -59,7 +61,7 @@ def _description(record: Summary) -> Items:
     if record.family:
         event = f"; the event is {record.response} = {record.event}" if record.event is not None else ""
         items.append(Item("Family", f"{record.family}, {record.link} link{event}"))
-    items += [Item("Assumes", record.assumption), *_rows_in_words(record.rows)]
+    items += [Item("Assumes", record.assumption), *_rows_in_words(record.rows, record.units)]
     items.append(Item("Std. errors", errors_in_words(record)))
     return Items(tuple(items))
 
@@ -172,6 +174,13 @@ def supplement_table(supplement: Supplement) -> Table:
     return Table(header, tuple(zip(*columns, strict=True)), len(words), title=supplement.title, notes=supplement.notes)
 
 
+def supplement_block(supplement: Supplement) -> Block:
+    """Its table or, if that is not to be shown, its notes."""
+    if supplement.shown:
+        return supplement_table(supplement)
+    return Paragraph(" ".join([sentence(supplement.title), *supplement.notes]))
+
+
 def _diagnostics(record: Summary) -> Iterator[Item]:
     if selection := record.selection:
         for block, terms in selection.selected.items():
@@ -228,12 +237,14 @@ def answer_tables(result: ModelResult) -> list[Supplement]:
     """All the answers of one model, as tables."""
     tables = []
     if (effects := result.effects) is not None:
-        notes = tuple(f"Averaged over {population}." for population in effects["population"].unique())
+        notes = tuple(f"Population: {population}." for population in effects["population"].unique())
         frame = effects.drop(columns="population").dropna(axis="columns", how="all")
         tables.append(Supplement("effects", "Means and average effects", frame, notes))
     for curve in result.sensitivity:
         frame = curve.curve.rename(columns={"value": curve.parameter})
-        tables.append(Supplement("sensitivity", f"Sensitivity of {curve.term}", frame, (curve.meaning, curve.conclusion)))
+        tables.append(
+            Supplement("sensitivity", f"Sensitivity of {curve.term}", frame, (curve.meaning, curve.conclusion))
+        )
     return [*tables, *result.supplements]
 
 
@@ -243,23 +254,27 @@ def export_result(result: ModelResult, style: str, bootstrap: BootstrapResults |
     Each has the answers after it: in CSV, as rows whose block is the name of their table.
     """
     assert result.record is not None
-    answers, level = answer_tables(result), result.record.level
-    record = dataclasses.replace(result.record, supplements=(*result.record.supplements, *answers))
+    record, answers, level = result.record, answer_tables(result), result.record.level
     if style in ("csv", "json"):
         params = with_bootstrap(record.params, bootstrap, level)
         if style == "csv":
-            rows = pd.concat([params, *(a.frame.rename(columns={"quantity": "term"}).assign(block=a.name) for a in answers)])
+            rows = pd.concat(
+                [params, *(a.frame.rename(columns={"quantity": "term"}).assign(block=a.name) for a in answers)]
+            )
             return to_csv(rows.assign(objections=" ".join(record.cautions.objections)))
-        return to_json(dataclasses.asdict(record) | {"params": params, "bootstrap": bootstrap and bootstrap.account()})
+        whole = dataclasses.replace(record, supplements=(*record.supplements, *answers))
+        return to_json(dataclasses.asdict(whole) | {"params": params, "bootstrap": bootstrap and bootstrap.account()})
     if style == "latex":
         tables = [dataclasses.replace(_estimates(record, b), notes=()) for b in record.regression["block"].unique()]
         notes = (*caution_notes(record.cautions), record.assumption, *record.notes)
         tables[-1] = dataclasses.replace(tables[-1], notes=notes)
         tables += [_bootstrap(bootstrap, level)] if bootstrap else []
-        return render([*tables, *map(supplement_table, answers)], style)
-    return render(summary_blocks(record, bootstrap), style)
+        return render([*tables, *map(supplement_block, answers)], style)
+    return render([*summary_blocks(record, bootstrap), *map(supplement_block, answers)], style)
 
 
-def export(fit: Uncertainty, style: str = "text", bootstrap: BootstrapResults | None = None, level: float = 0.95) -> str:
+def export(
+    fit: Uncertainty, style: str = "text", bootstrap: BootstrapResults | None = None, level: float = 0.95
+) -> str:
     """As `export_result`, from a fit."""
     return export_result(ModelResult("", fit.formula, summarize(fit, level)), style, bootstrap)

@@ -14,7 +14,7 @@ from modelspec.report.document import Block, Item, Items, Paragraph, Table, numb
 from modelspec.report.paging import Cells, Grid
 from modelspec.report.render import render
 from modelspec.report.serializing import to_csv, to_json
-from modelspec.report.summary import caution_notes, selection_notes, supplement_table
+from modelspec.report.summary import caution_notes, selection_notes, supplement_block
 from modelspec.results.answers import SensitivityCurve
 from modelspec.results.comparison import ComparisonResults
 from modelspec.results.summary import Summary
@@ -74,7 +74,7 @@ def _facts(comparison: ComparisonResults) -> Cells:
     for name, record in comparison.records.items():
         facts[name] = {
             "Method": (record.method,),
-            "Rows": (f"{record.rows.total:,}",),
+            record.units: (f"{record.rows.total:,}",),
             "Observed": (f"{record.rows.observed:,}",),
             "Objections": (str(len(record.cautions.objections) or "none") if record.checks else "no checks",),
         }
@@ -215,7 +215,12 @@ def sensitivity(comparison: ComparisonResults, _: str) -> list[Block]:
         for result in comparison.results
         for curve in result.sensitivity
     )
-    meanings = grouped({r.name: dict.fromkeys(s.meaning for s in r.sensitivity) for r in comparison.results})
+    meanings = grouped(
+        {
+            r.name: dict.fromkeys(t for s in r.sensitivity for t in (s.meaning, s.conclusion) if t)
+            for r in comparison.results
+        }
+    )
     notes = (*meanings, *_doubts_about(comparison, (row[0] for row in rows)), *unanswered(comparison, "Sensitivity"))
     if not rows:
         return [Paragraph(note) for note in notes]
@@ -226,11 +231,10 @@ def sensitivity(comparison: ComparisonResults, _: str) -> list[Block]:
 def answers(comparison: ComparisonResults, _: str) -> list[Block]:
     """Tests, confidence sets and tipping points, with a table for each model."""
     blocks: list[Block] = [
-        supplement_table(replace(each, title=f"[{result.name}] {each.title}", notes=(*each.notes, *doubts)))
+        supplement_block(replace(each, title=f"[{result.name}] {each.title}", notes=(*each.notes, *doubts)))
         for result in comparison.results
         for doubts in [_doubts(comparison, result.name) if result.record else []]
         for each in result.supplements
-        if each.shown
     ]
     return blocks + [Paragraph(note) for note in unanswered(comparison, "Test", "Confidence set", "Tipping")]
 

@@ -171,7 +171,8 @@ class ComparisonResults:
             if result.sensitivity
         }
         columns = ["term", "parameter", "value", "estimate", "se", "lower", "upper", "tipping_point"]
-        return self._with_cautions(_stack(frames, columns)[["model", *columns]].astype({"tipping_point": float}))
+        table = _stack(frames, columns).reindex(columns=["model", *columns, "nonrespondents"])
+        return self._with_cautions(table.astype({"tipping_point": float}))
 
     @property
     def criteria(self) -> pd.DataFrame:

@@ -10,7 +10,6 @@ from modelspec.checks.verdicts import Check
 from modelspec.estimation.records import Selection
 from modelspec.inference.criteria import Criteria
 from modelspec.inference.distributions import Test
-from modelspec.inference.ranges import parameter_columns
 from modelspec.results.coding import Coding
 from modelspec.results.estimates import Estimates, Rows
 from modelspec.results.supplements import Supplement, Supplemented
@@ -116,6 +115,7 @@ class Summary:
     roots: pd.DataFrame | None  # term, then one column per root; the last row is the effective sample size
     coding: Coding
     supplements: tuple[Supplement, ...] = ()
+    units: str = "Rows"  # what `rows` counts
 
     @property
     def regression(self) -> pd.DataFrame:
@@ -145,10 +145,7 @@ def regression(params: pd.DataFrame) -> pd.DataFrame:
 
 def parameters(fit: Estimates, level: float = 0.95) -> pd.DataFrame:
     """`fit.params` as plain columns, with Wald intervals at `level`."""
-    params = fit.params.reset_index()
-    values, errors = params["estimate"].to_numpy(), params["se"].to_numpy()
-    columns = parameter_columns(fit.params.index, values, errors, level, fit.degrees_of_freedom)
-    return params.assign(lower=columns["lower"], upper=columns["upper"])
+    return fit._params_at(level).reset_index()
 
 
 def _roots(fit: Estimates) -> pd.DataFrame | None:
@@ -180,6 +177,7 @@ def summarize(fit: Uncertainty, level: float = 0.95) -> Summary:
         selection=fit.selection,
         weighting=WeightHistograms.of(fit),
         roots=_roots(fit),
+        units="Rows" if fit.model.design.spec.visits is None else "Subjects",
         coding=Coding.of(fit.model.design),
         supplements=tuple(fit._supplements(level)) if isinstance(fit, Supplemented) else (),
     )

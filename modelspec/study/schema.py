@@ -79,7 +79,9 @@ class Publishing(Section):
     intervals: Literal["wald", "bootstrap"] = Field(default="wald", description='"wald" or "bootstrap"')
 
 
-_Kind = Annotated[Literal["difference", "ratio", "odds_ratio"], Field(description='"difference", "ratio" or "odds_ratio"')]
+_Kind = Annotated[
+    Literal["difference", "ratio", "odds_ratio"], Field(description='"difference", "ratio" or "odds_ratio"')
+]
 
 
 class EffectEntry(Section):
@@ -99,6 +101,10 @@ class SensitivityEntry(Section):
     term: str | None = Field(default=None, description="the name of a coefficient, in quotes")
     mean: bool = Field(default=False, description="true or false")
     effect: str | None = Field(default=None, description="the name of a column, in quotes")
+    contrast: list[bool | int | FiniteFloat | str] | None = Field(
+        default=None, min_length=2, max_length=2, description="the two values to compare, such as [30, 40]"
+    )
+    null: FiniteFloat | None = Field(default=None, description="a number")
     kind: _Kind = "difference"
     values: list[FiniteFloat] | None = Field(
         default=None,
@@ -136,10 +142,14 @@ class Content(Section):
     quantiles: Annotated[list[Annotated[float, Field(gt=0, lt=1)]], _listed()] = Field(
         default=[], max_length=MOST_VALUES, description="a list of numbers between 0 and 1, such as [0.25, 0.5]"
     )
-    adjusted_means: Annotated[list[str], _listed()] = Field(default=[], description='a list of columns, such as ["arm"]')
+    adjusted_means: Annotated[list[str], _listed()] = Field(
+        default=[], description='a list of columns, such as ["arm"]'
+    )
     by: str | None = Field(default=None, description="the name of a column, in quotes")
     tests: Annotated[list[str], _listed()] = Field(default=[], description='a list such as ["region", "age = 0.5"]')
-    confidence_sets: Annotated[list[str], _listed()] = Field(default=[], description='a list of coefficients, such as ["age"]')
+    confidence_sets: Annotated[list[str], _listed()] = Field(
+        default=[], description='a list of coefficients, such as ["age"]'
+    )
     tipping: Annotated[list[TippingEntry], _listed("term")] = Field(
         default=[], description='a list of terms, such as ["arm", { term = "arm", by = "arm" }]'
     )

@@ -12,10 +12,10 @@ from modelspec.errors import UsageError, require_names
 from modelspec.estimation.records import Selection
 from modelspec.inference.distributions import critical_statistic
 from modelspec.report.document import percent
-from modelspec.report.plots import canvas, forest
+from modelspec.report.plots import canvas, forest, supplements
 from modelspec.report.plots.canvas import ALERT, FAINT, INK, MAIN, MUTED, label
 from modelspec.results.answers import SensitivityCurve
-from modelspec.results.summary import Cautions, WeightHistograms, parameters, regression
+from modelspec.results.summary import Cautions, WeightHistograms, parameters, regression, summarize
 from modelspec.results.uncertainty import Uncertainty
 
 _TITLE: dict[str, Any] = {"fontsize": 10.5, "fontweight": "bold"}
@@ -56,7 +56,7 @@ def path(selection: Selection | None, zeroed: pd.DataFrame) -> Figure:
 
 def _weighted(weighting: WeightHistograms | None) -> WeightHistograms:
     if weighting is None:
-        raise UsageError("Only a fit by et, el or gmm has weights. Add a propensity(...) clause.")
+        raise UsageError("Only a fit by a weighting method has weights. Add a propensity(...) clause.")
     return weighting
 
 
@@ -123,16 +123,20 @@ def sensitivities(curves: Sequence[tuple[str, SensitivityCurve]], remark: str = 
     for axes, (title, sensitivity) in zip(grid, curves, strict=True):
         curve = sensitivity.curve
         alike = pd.concat([each.curve for _, each in curves if each.term == sensitivity.term])
-        axes.set_ylim(forest.limits(alike, around=0.0))
+        low, high = forest.limits(alike)
+        near = abs(sensitivity.null - (low + high) / 2) < 3 * (high - low)  # a far one would flatten the curve
+        axes.set_ylim(forest.limits(alike, around=sensitivity.null if near else np.nan))
         axes.fill_between(curve["value"], curve["lower"], curve["upper"], color=MAIN, alpha=0.18, linewidth=0)
         axes.plot(curve["value"], curve["estimate"], color=MAIN, linewidth=1.8)
         axes.plot("value", "estimate", "o", data=curve[np.isclose(curve["value"], 0)], color=MAIN)
         lost = curve.loc[curve["estimate"].isna(), "value"]
         axes.plot(lost, np.full(len(lost), 0.03), "x", color=MUTED, markersize=4, transform=axes.get_xaxis_transform())
-        axes.axhline(0, color=MUTED, linewidth=0.8, linestyle="--")
+        axes.axhline(sensitivity.null, color=MUTED, linewidth=0.8, linestyle="--")
         tipping = f"no tipping point {'where there is a fit' if len(lost) else 'in this range'}"
         if sensitivity.tipping_point is not None:
-            axes.axvline(sensitivity.tipping_point, color=ALERT, linewidth=1.2)
+            for point in {sensitivity.tipping_point, *sensitivity.tipping_points}:
+                if point is not None:
+                    axes.axvline(point, color=ALERT, linewidth=1.2)
             tipping = f"tipping point {sensitivity.tipping_point:.3g}"
         axes.set_xlabel(f"{sensitivity.parameter} ({tipping})", fontsize=9)
         axes.set_ylabel(label(sensitivity.term), fontsize=9)
@@ -147,7 +151,7 @@ def sensitivities(curves: Sequence[tuple[str, SensitivityCurve]], remark: str = 
 def plot_sensitivity(sensitivity: SensitivityCurve, cautions: Cautions) -> Figure:
     """One curve, captioned with what its parameter means."""
     figure = sensitivities([(f"Sensitivity of {sensitivity.term}", sensitivity)])
-    canvas.caption(figure, sensitivity.meaning + canvas.doubts({"": cautions}))
+    canvas.caption(figure, f"{sensitivity.meaning} {sensitivity.conclusion}" + canvas.doubts({"": cautions}))
     return figure
 
 
@@ -172,4 +176,9 @@ def plot_fit(fit: Uncertainty, kind: str = "forest", term: str | Sequence[str] |
             return _region(fit, terms)
         case "profile" | "region":
             raise UsageError('Name the terms to plot: fit.plot("profile", "x") or fit.plot("region", ("x", "z")).')
-    raise UsageError(f"A fit has no plot {kind!r}. Use forest, path, balance, weights, profile or region.")
+    record = summarize(fit)
+    further = supplements.drawings(record.supplements, record.cautions)
+    if str(kind) not in further:
+        kinds = ", ".join([*further, "forest", "path", "balance", "weights", "profile"])
+        raise UsageError(f"A fit has no plot {kind!r}. Use {kinds} or region.")
+    return further[kind]()

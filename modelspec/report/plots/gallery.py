@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from modelspec.errors import UsageError
 from modelspec.report.plots import bootstrap as bootstrap_plots
-from modelspec.report.plots import canvas, forest
+from modelspec.report.plots import canvas, forest, supplements
 from modelspec.report.plots import fit as plots
 from modelspec.report.publication import Publication
 from modelspec.report.tables import scales
@@ -68,7 +68,7 @@ def of_model(comparison: ComparisonResults, result: ModelResult, terms: Sequence
             comparison.level,
             record.degrees_of_freedom,
         )
-    return drawings
+    return drawings | supplements.drawings(result.all_supplements, record.cautions)
 
 
 def plot(comparison: ComparisonResults, kind: str, terms: Sequence[str] | None, model: ModelResult | None) -> Figure:
