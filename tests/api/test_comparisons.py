@@ -109,7 +109,7 @@ def test_a_comparison_is_picklable_and_its_json_is_strict(rich):
         (lambda data, _: ms.compare({"a": "y ~ x"}, data, level=95), "such as 0.95, not 95"),
         (lambda data, _: ms.compare({"a": "y ~ x"}, data).to_latex("effects"), "has no effects"),
         (lambda data, _: ms.compare({"a": "y ~ x"}, data, bootstrap=True), "number of replicates, must be a whole"),
-        (lambda data, _: ms.compare({"a": "y ~ x"}, data, effects=[{"name": "x"}]), "An effect is a column's name"),
+        (lambda data, _: ms.compare({"a": "y ~ x"}, data, effects=[{"name": "x"}]), "Each of effects is a name"),
         (lambda _, rich: rich.to_csv("coef"), "Use one of estimates, bootstrap"),
         (lambda _, rich: rich.summary("nave"), "The models are naive, weighted"),
     ],

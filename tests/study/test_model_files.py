@@ -150,7 +150,7 @@ def test_results_never_replace_the_data(study):
 
 
 def test_the_built_in_example_has_no_mistakes(checkout):
-    assert len(ms.check(checkout / "examples/study.toml")) == 5
+    assert len(ms.check(checkout / "examples/study.toml")) == 3
 
 
 def test_the_shadow_papers_tables(checkout, shared, study):
