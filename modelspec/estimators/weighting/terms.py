@@ -17,7 +17,7 @@ from modelspec.submodels.nodes import ranks
 from modelspec.submodels.propensity import Propensity, outcome_bins
 
 # The prior standard deviation of the coefficient of each term of T, which has unit variance.
-_DEVIATIONS, _INTERACTION = np.array([2.0, 0.5, 0.25, 0.15]), 0.15
+_DEVIATIONS, _INTERACTION = np.array([2.0, 0.5, 0.25, 0.15]), 0.1
 _CUTS = 23
 _MOST_CURVED = 8  # covariates whose ranks are added; each costs three parameters
 _UNITS_PER_CURVE = 20  # in the smaller of the observed and the missing
