@@ -78,6 +78,8 @@ STUDIES = {
     "pseudo-skewed": _continuous("method(pseudo)", skewed=True),
     **{f"et-{family}": _continuous("method(et)", family) for family in ("binomial", "gaussian", "poisson")},
     "et-survey": _continuous(f"method(et) | {SURVEY}", clusters=100, weighted=True),
+    **{f"ipw-{family}": _continuous("method(ipw)", family) for family in ("binomial", "gaussian", "poisson")},
+    "ipw-at-random": _at_random(" | method(ipw)", rows=500, columns=9),
     "selection": _continuous("method(selection)", rows=500),
     "at-random": _at_random(" | shadow(z1)", rows=1000, columns=9),
     "at-random-wide": _at_random(rows=500, columns=23),

@@ -163,7 +163,8 @@ def test_a_few_people_who_stand_for_many(checked):
 
 def test_a_heavy_tailed_outcome(checked, savers):
     data = keep(savers, np.where(savers["nettfa"] > 2, 0.45, 0.85), "nettfa")
-    assert "heavy tails" in names(checked("nettfa ~ age + inc | shadow(inc)", data))
+    assert "heavy tails" in names(checked("nettfa ~ age + inc | shadow(inc) | method(et)", data))
+    assert checked("nettfa ~ age + inc | shadow(inc)", data)["heavy tails"].verdict == "note"
     data["nettfa"] = np.arcsinh(data["nettfa"])
     assert "heavy tails" not in names(checked("nettfa ~ age + inc | shadow(inc)", data))
 

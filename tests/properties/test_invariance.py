@@ -44,7 +44,7 @@ def test_counts_equal_repeated_rows(method):
 def test_counts_and_weights_share_an_estimate_but_not_a_variance():
     data = DATA.assign(n=4)
     plain, counted, weighted = (
-        ms.fit(f"y ~ u + z | shadow(z){more}", data) for more in ("", "|counts(n)", "|weights(n)")
+        ms.fit(f"y ~ u + z | shadow(z) | method(et){more}", data) for more in ("", "|counts(n)", "|weights(n)")
     )
     np.testing.assert_allclose(counted.coef, weighted.coef)
     np.testing.assert_allclose(weighted.se, plain.se)
@@ -54,7 +54,7 @@ def test_counts_and_weights_share_an_estimate_but_not_a_variance():
 @pytest.mark.parametrize(
     ("coding", "event"), [({0: False, 1: True}, "True"), ({0: 1, 1: 2}, "2"), ({0: "no", 1: "yes"}, "yes")]
 )
-@pytest.mark.parametrize("method", ["et", "pseudo", "selection"])
+@pytest.mark.parametrize("method", ["ipw", "et", "pseudo", "selection"])
 def test_every_coding_of_a_binary_outcome(method, coding, event):
     formula = f"y ~ u + b + z | {METHODS[method]}"
     fit = quiet_fit(formula, BINARY.assign(y=BINARY["y"].map(coding)))

@@ -47,8 +47,11 @@ class _RidgedAt(StackAt):
 
 
 def row_values(at: StackAt, stride: int = 1) -> Array:
-    """G at one point on every `stride`-th row, in the data's order and with no temporary of its size, (n, m)."""
-    values = np.zeros((-(-len(at.stack.order) // stride), at.stack.size))
+    """G at one point on every `stride`-th row, in the data's order and with no temporary of its size.
+
+    Zeros pad it to (n, P), since a column that repeats others has a parameter and no equation.
+    """
+    values = np.zeros((-(-len(at.stack.order) // stride), at.parameters))
     for part in at.parts:
         rows = np.arange(len(at.stack.order)) if part.block.rows is None else part.block.rows
         chosen = np.flatnonzero(rows % stride == 0)

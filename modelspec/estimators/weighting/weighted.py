@@ -129,10 +129,11 @@ class Weighted(Equations, Sensitive, Reweighting, Screened, Perturbed):
         if np.sum((self.root @ at.mean(self._own)[0]) ** 2) / 2 > tolerances.ROOT:  # under a restriction
             return replace(super().linearize(point), shocks=shocks)
         scores, mean = row_values(at), at.mean(self._own)[0] - self.stack.ridge @ point
-        spread = self.root @ (gram(scores, self.design.weights, scores) - np.outer(mean, mean)) @ self.root.T
+        values = scores[:, : self.stack.size]
+        spread = self.root @ (gram(values, self.design.weights, values) - np.outer(mean, mean)) @ self.root.T
         half, response = inverse_root(spread) @ jacobian, -self.root.T @ jacobian
         for rows in chunks(len(scores)):
-            scores[rows] = scores[rows] @ response
+            scores[rows] = values[rows] @ response
         return Linearization(-jacobian.T @ jacobian, scores, half.T @ half, shocks)
 
     def least_squares(self, weights: Array, start: Array) -> Solution:
@@ -251,7 +252,7 @@ def _weighted(registry: Registry, parts: _Parts) -> Weighted:
     layout, stack, point = Layout.join(layouts), parts.stack(), np.concatenate(start)
     prior = stack.ridge[:, parts.span.stop - len(response.deviations) : parts.span.stop] * response.deviations
     rows = pilot_rows(design)
-    values = row_values(stack(point[None]), rows.step)
+    values = row_values(stack(point[None]), rows.step)[:, : stack.size]
     spread = np.atleast_2d(np.cov(values.T, aweights=design.weights[rows], ddof=0))
     spread += design.counts.sum() * prior @ prior.T + _SMALLEST_VARIANCE * np.eye(stack.size)
     traits = Traits(

@@ -70,7 +70,7 @@ def test_programs_written_for_tilting_still_run(fit):
     assert ms.Model(fit.formula, DATA).formula == fit.formula
     np.testing.assert_allclose(fit.weighting.balance.loc[["u", "b"], "after"], 0, atol=1e-8)
     ours, theirs = (each.params.loc["propensity"] for each in (fit, ms.fit(f"{FORMULA} | method(et)", DATA)))
-    assert ((ours["estimate"] - theirs["estimate"]).abs() < 1.5 * theirs["se"].reindex(ours.index))[theirs.index].all()
+    assert ((ours["estimate"][theirs.index] - theirs["estimate"]).abs() < 1.5 * theirs["se"]).all()
     np.testing.assert_allclose(ms.fit(FORMULA, DATA, vcov="model").se, ms.fit(FORMULA, DATA, vcov="robust").se, 1e-4)
 
 
@@ -88,7 +88,7 @@ def test_what_the_ridge_hides_reaches_errors_tests_and_draws(fit):
     estimate, row = fit._estimate, fit.params.index.get_loc(term)
     sampled = estimate.sampling.covariance(estimate.influence @ estimate.jacobian[[row]].T).item() ** 0.5
     assert sampled < fit.params.loc[term, "se"] / 2
-    spread = fit.bootstrap(300, seed=1, workers=1, progress=False).draws.std()
+    spread = fit.bootstrap(300, seed=1, workers=1, progress=False).replicates.draws.std()
     np.testing.assert_allclose(spread[[term, ("outcome", "z")]], fit.params["se"][[term, ("outcome", "z")]], rtol=0.2)
     assert ((fit.interval(kind="ratio") - fit.interval()).abs().max(axis=1) < 0.2 * fit.se).all()
     mean = ms.fit("y ~ 1 | shadow(z)", DATA)
@@ -115,8 +115,8 @@ def test_the_ridge_never_stands_in_for_a_shadow(complete):
     noise = DATA.assign(z=np.random.default_rng(5).normal(size=len(DATA)))
     assert set(statuses(quiet_fit(FORMULA, noise)).values()) == {"weak"}
     data, draws = complete
-    partial = data.assign(binary=data["binary"].where(draws < expit(0.5 - 2 * data["z"].abs() + 2 * data["z"])))
-    assert "no plausible effect" in quiet_fit("binary ~ u | shadow(z)", partial).params["reason"].iloc[0]
+    partial = data.assign(binary=data["binary"].where(draws < expit(0.5 + data["other"])))
+    assert "no plausible effect" in quiet_fit("binary ~ u | shadow(other)", partial).params["reason"].iloc[0]
     with pytest.raises(ms.FitError, match="can identify 1 of the propensity's 2 terms"):
         ms.fit("y ~ 1 | shadow(b) | propensity(poly(y, 2)) | method(ipw)", DATA)
 
