@@ -24,7 +24,7 @@ TERMS = ["u", "b", "g", "u:b", "g:b", "I(u^2)", "scale(u)", "poly(u, 2)", "bs(u,
 METHODS = [
     "method(complete_case)",
     "shadow(z)",
-    "shadow(z)",
+    "shadow(z) | method(et)",
     "shadow(z) | method(pseudo)",
     "shadow(z) | method(conditional)",
     "shadow(z) | nuisance(z ~ u + b)",
