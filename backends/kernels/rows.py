@@ -85,7 +85,10 @@ class RowSum:
         return scores
 
     def leverages(self, point: Array, weights: Array, rows: Array) -> Leverages:
-        """Each row's part of the Hessian at (P,). The sum is over these `rows` of data that have `weights` (n,)."""
+        """Each row's part of the Hessian at (P,). The sum is over these `rows` of data that have `weights` (n,).
+
+        A dispersion takes its step apart from the rest, so that the jackknife of least squares is HC3.
+        """
         whole, count, everyone = (
             self.derivatives(point[None], weights[None, rows]),
             len(self.predictors),
@@ -103,7 +106,8 @@ class RowSum:
             for one, (linear, matrix) in enumerate(zip(self.predictors, matrices, strict=True)):
                 right[inside, one, linear.span], slopes[inside, 0, one] = matrix[local], derivatives[(one,)][local]
                 for other in range(one, count):
-                    curves[inside, one, other] = curves[inside, other, one] = derivatives[one, other][local]
+                    if (linear.matrix is None) == (self.predictors[other].matrix is None):
+                        curves[inside, one, other] = curves[inside, other, one] = derivatives[one, other][local]
             return RowTerms((slopes @ right)[:, 0], curves @ right, right)
 
         return Leverages(whole.hessian[0], whole.gradient[0], terms, np.eye(len(point)), np.eye(len(point)))

@@ -60,7 +60,9 @@ class Problem:
     def fit(self, clauses):
         kind = self.outcome.kind
         family = f"binomial, link={kind}" if kind in BINARY else kind
-        return ms.fit(f"y ~ {' + '.join(self.labels)} | family({family}) | {clauses}", pd.DataFrame(self.rows))
+        return ms.fit(
+            f"y ~ {' + '.join(self.labels)} | family({family}) | {clauses}", pd.DataFrame(self.rows), vcov="robust"
+        )
 
 
 def problem(seed, kind, extra=None, *, size=260, shadow_values=None, binary_u1=False, shadow_in_regression=True):

@@ -28,7 +28,7 @@ def assert_errors(errors, expected):
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_case(case):
     data = pd.read_csv(FOLDER / case["data"])
-    fit = ms.fit(case["formula"], data)
+    fit = ms.fit(case["formula"], data, vcov="robust")
 
     assert set(fit.coef.dropna().index) == set(case["coef"])
     assert set(fit.coef.index[fit.coef.isna()]) == set(case["unreported"])
