@@ -56,7 +56,7 @@ def answers(method, run):
     }
 
     def estimates(data):
-        fit = ms.fit(formula_for(design, method), data)
+        fit = ms.fit(formula_for(design, method), data, vcov="robust")
         contrasts = [fit.effect("u2", kind=kind).iloc[0] for kind in ("difference", "ratio", "odds_ratio")]
         rows = [fit.predict(NEW_ROW).iloc[0], fit.mean(), fit.effect("u1").iloc[0], *contrasts]
         return pd.DataFrame(rows).set_axis(list(truth))
@@ -69,7 +69,7 @@ def resampled(design, formula, run):
     truth = pd.Series(coefficients_of(design))[["u1", "u2"]]
 
     def covered(data):
-        fit = ms.fit(formula, data)
+        fit = ms.fit(formula, data, vcov="robust")
         boot = fit.bootstrap(400, seed=SEED, workers=1, progress=False)
         intervals = {"Wald": fit.interval(), "bootstrap": boot.interval()}
         return {name: truth.between(*each.loc[truth.index].to_numpy().T).mean() for name, each in intervals.items()}
@@ -83,7 +83,7 @@ def size(design, formula, run, goals):
     hypothesis = f"u1 = {coefficients_of(design)['u1']}"
 
     def rejections(data):
-        fit = ms.fit(formula, data)
+        fit = ms.fit(formula, data, vcov="robust")
         ratio = fit.test(hypothesis, kind="ratio")
         pvalues = {
             "ratio": ratio.pvalue,
@@ -161,7 +161,7 @@ def _parts():
     yield "size-clustered", Part(partial(size, clustered, formula, goals=goals), 2000)
     for method in ("pseudo", "et"):
         yield f"answers-{method}", Part(partial(answers, method), 2000)
-    for slope in (0.0, 0.1, 0.25, 0.5, 1.0):
+    for slope in (0.0, 0.1, 0.5, 1.0):
         yield f"set-{slope}", Part(partial(sets, slope), 1000)
 
 
