@@ -204,13 +204,3 @@ class Selector:
         strengths = search.by_group(list(search.strengths))
         point, _ = search.problem.shrink(strengths, search.support)
         return self._whole(_with_penalty(search, point, search.support, strengths))
-
-
-def select(estimator: Estimator, registry: Registry) -> Solutions:  # TEMPORARY
-    """The estimate under the formula's penalty."""
-    return Selector(estimator.design, registry).search()
-
-
-def penalized_estimator(estimator: Estimator, registry: Registry) -> Estimator:  # TEMPORARY
-    """The method with its penalty."""
-    return Selector(estimator.design, registry).penalized()

@@ -10,7 +10,7 @@ import modelspec as ms
 from modelspec.backends.solvers.newton import Derivatives
 from modelspec.backends.solvers.proximal import GroupPenalty, Position, SmoothedPenalty, maximize_penalized
 from modelspec.graphs.penalties import PENALTIES, penalty_summand
-from modelspec.penalized.selection import penalized_estimator
+from modelspec.penalized.selection import Selector
 from modelspec.study.designs import TiltingExperiment
 
 BY_NAME = {each.name: each for each in PENALTIES}
@@ -127,7 +127,7 @@ def test_shrinkage_does_not_count_against_the_moments(data):
 
 def test_the_graph_is_the_penalized_tilting_objective(data):
     model = ms.Model(f"{SMALL.formula} | penalty(lasso, outcome=0.06, propensity=0.01)", data)
-    graph, solver = model.graph(), penalized_estimator(model.registry.build(model.design), model.registry)
+    graph, solver = model.graph(), Selector(model.design, model.registry).penalized()
     variables = [graph.parameters[name] for name in ("outcome", "propensity", "multipliers")]
     evaluate = pytensor.function(
         variables, [graph.objective, *pt.grad(graph.objective, variables)], mode=pytensor.Mode("py", None)
