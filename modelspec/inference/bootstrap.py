@@ -166,12 +166,17 @@ def _draws(part: Estimate, solution: Solution) -> Array:
 
 @np.errstate(all="ignore")
 def _refitted(parameters: Parameters, weights: Array, start: Array, noise: Array) -> tuple[Array, Array, Array]:
-    """The draws, which replicates converged, and their θ."""
+    """The draws, which replicates converged, and their θ.
+
+    `noise` (B, K) draws the variance that no row causes. It moves θ linearly unless the estimator takes it itself.
+    """
     estimator, starts = parameters.main.estimator, np.tile(start, (len(weights), 1))
     if isinstance(estimator, Perturbed):
         refit = estimator.refit_perturbed(weights, starts, noise)
     else:
         refit = estimator.refit(weights, starts)
+        moved = refit.main.point + noise @ parameters.main.sandwich.covariance.shocks
+        refit = replace(refit, main=replace(refit.main, point=moved))
     solutions = [refit.main, *(refit.first_stages or [part.solution for part in parameters.parts[1:]])]
     draws = [_draws(part, solution) for part, solution in zip(parameters.parts, solutions, strict=True)]
     draws.append(parameters.derived(estimator.layout.values(refit.main.point)))
@@ -184,7 +189,10 @@ def _held(parameters: Parameters, factors: Array, generator: np.random.Generator
     estimator, count = parameters.main.estimator, len(factors)
     weights = factors * estimator.design.weights
     weights /= weights.sum(axis=1, keepdims=True)
-    noise = estimator.perturbations(generator, count) if isinstance(estimator, Perturbed) else np.empty((count, 0))
+    if isinstance(estimator, Perturbed):
+        noise = estimator.perturbations(generator, count)
+    else:
+        noise = generator.standard_normal((count, len(parameters.main.sandwich.covariance.shocks)))
     draws, converged, points = _refitted(parameters, weights, parameters.main.point, noise)
     if not converged.all() and (estimator.start != parameters.main.point).any():
         failed = ~converged
@@ -193,17 +201,23 @@ def _held(parameters: Parameters, factors: Array, generator: np.random.Generator
     return draws, converged, points
 
 
-def draws_of(estimate: Estimate, labels: Any) -> Array:
-    """A fit from scratch as one replicate of the parameters with these (block, term) labels."""
+def draws_of(estimate: Estimate, labels: Any, generator: np.random.Generator | None = None) -> Array:
+    """A fit from scratch as one replicate of the parameters with these (block, term) labels.
+
+    The `generator` draws the variance that no row causes.
+    """
     found = Parameters(estimate).frame()
     values = found["estimate"].copy()
+    if generator is not None and len(shocks := estimate.sandwich.covariance.shocks):
+        moved = estimate.estimator.layout.values(estimate.point + generator.standard_normal(len(shocks)) @ shocks)
+        values.iloc[: len(moved)] += moved - estimate.values
     runaway = np.flatnonzero(found["status"].to_numpy()[: len(estimate.values)] == "unbounded")
     values.iloc[runaway] = np.copysign(np.inf, estimate.values[runaway])
     return values.reindex(labels).to_numpy()
 
 
 def _reselected(
-    parameters: Parameters, reselect: Callable[[Design], Estimate], factors: Array, _: np.random.Generator
+    parameters: Parameters, reselect: Callable[[Design], Estimate], factors: Array, generator: np.random.Generator
 ) -> tuple[Array, ...]:
     """Select afresh in each replicate. A term that is left out has the draw 0."""
     draws, converged = np.full((len(factors), len(parameters.labels)), np.nan), np.zeros(len(factors), dtype=bool)
@@ -212,7 +226,7 @@ def _reselected(
             estimate = reselect(parameters.main.estimator.design.reweighted(each))
         except ModelspecError:
             continue
-        draws[index], converged[index] = draws_of(estimate, parameters.labels), True
+        draws[index], converged[index] = draws_of(estimate, parameters.labels, generator), True
     return draws, converged
 
 
