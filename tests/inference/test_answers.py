@@ -75,7 +75,7 @@ def test_a_tipping_point_is_found_short_of_values_that_have_no_fit():
 
 
 def test_a_table_gives_only_the_range_that_has_a_fit():
-    compared = ms.compare({"a": "y ~ u + z | shadow(z)"}, study(rows=2000, binary=True), sensitivity="z")
+    compared = ms.compare({"a": "y ~ u + z | shadow(z) | method(et)"}, study(rows=2000, binary=True), sensitivity="z")
     values, solved = compared.sensitivity["value"], compared.sensitivity.dropna(subset="estimate")["value"]
     assert len(solved) < len(values)
     assert f"{solved.min():.3g} to {solved.max():.3g}" in str(compared)
@@ -121,3 +121,37 @@ def test_a_removed_term_has_no_effect_and_no_interval():
     effect = ms.fit("y ~ u + g + z | penalty(scad)", DATA).effect("g")
     assert (effect["estimate"] == 0).all()
     assert effect.drop(columns="estimate").isna().all(axis=None)
+
+
+def test_each_departure_has_the_mean_that_it_implies_for_nonrespondents():
+    fit = ms.fit("y ~ u + z | propensity(u + z) | method(et)", DATA)
+    curve, seen = fit.sensitivity(mean=True, values=[-0.5, 0, 0.5]).curve, DATA["y"].notna().mean()
+    np.testing.assert_allclose(curve["estimate"], seen * DATA["y"].mean() + (1 - seen) * curve["nonrespondents"])
+    np.testing.assert_allclose(curve.iloc[1, 1:5], fit.mean())
+    assert curve["nonrespondents"].is_monotonic_decreasing
+
+
+@pytest.mark.parametrize("costly", [False, True])
+def test_the_default_range_reaches_a_tipping_point_or_the_end_of_the_outcomes_range(costly, monkeypatch):
+    if costly:
+        monkeypatch.setattr("modelspec.inference.effects.sensitivity._COSTLY", 0)
+    fit = ms.fit("y ~ u + z | propensity(u + z)", study(rows=1500, binary=True))
+    traced = fit.sensitivity(mean=True, null=0.66)
+    below, above = traced.tipping_points
+    assert below < -2.1
+    assert above is None
+    assert fit.sensitivity(mean=True, values=[below]).curve["upper"].item() == pytest.approx(0.66, abs=1e-4)
+    assert traced.curve["nonrespondents"].iloc[-1] < 0.01
+    assert f"comes to hold 0.66 at delta = {below:.3g}" in traced.conclusion
+    assert "No possible positive delta" in " ".join(str(traced).split())
+
+
+def test_a_ratio_is_traced_against_one():
+    fit = ms.fit("y ~ u + b + z | propensity(u + z)", study(rows=1500, binary=True))
+    traced = fit.sensitivity(effect="b", kind="odds_ratio", values=[0])
+    np.testing.assert_allclose(traced.curve.iloc[0, 1:5], fit.effect("b", "odds_ratio").iloc[0, :4])
+    assert traced.null == 1
+    with pytest.raises(ms.UsageError, match="Choose one, as contrast="):
+        FIT.sensitivity(effect="g")
+    with pytest.raises(ms.UsageError, match="Name one thing"):
+        FIT.sensitivity("u", mean=True)

@@ -110,3 +110,9 @@ def test_an_effect_holds_few_levels_at_once():
             yield label, statistic
 
     np.testing.assert_allclose(summarize(margins, watched).values, fit.coef.iloc[1:])
+
+
+@pytest.mark.parametrize("outcome", ["log10(pay)", "log2(pay)"])
+def test_every_logarithm_gives_the_same_ratio(outcome):
+    got, natural = (ms.fit(f"{each} ~ treated + x", DATA).effect("treated", "ratio") for each in (outcome, "log(pay)"))
+    np.testing.assert_allclose(got, natural)

@@ -19,7 +19,8 @@ from modelspec.inference.estimate import Estimate
 
 MAX_VALUES = 1_000
 _STEPS = 8  # on each side of zero, out to twice a plausible departure
-_COSTLY = 2_000_000  # summands in an objective, past which two steps do
+_COSTLY = 2_000_000  # summands in an objective, past which the range is covered in a few strides
+_LONGEST_STRIDE = 8  # as a multiple of the step before
 _FARTHER = (3, 4, 6, 8, 12, 16, 32, 64)  # plausible departures; the last moves the odds of responding 10⁷-fold an SD
 _AT_THE_END = 0.01  # of the outcome's range, the distance of the nonrespondents' mean from its end
 _MOST_TURNS = 40
@@ -86,10 +87,10 @@ class _Point:
     previous: "_Point | None" = None
 
     def towards(self, value: float) -> Array:
-        """A start for θ there, on the line from the previous point, but at most two such steps further."""
+        """A start for θ there, on the line from the previous point, but no more than a stride further."""
         if self.previous is None or self.previous.value == self.value:
             return self.theta
-        steps = np.clip((value - self.value) / (self.value - self.previous.value), 0.0, 2.0)
+        steps = np.clip((value - self.value) / (self.value - self.previous.value), 0.0, _LONGEST_STRIDE)
         return np.asarray(self.theta + steps * (self.theta - self.previous.theta))
 
     @property
@@ -121,6 +122,7 @@ class Tracer:
     def __init__(self, estimate: Estimate, read: Reader, null: float, nonrespondents: Nonrespondents) -> None:
         self.estimate, self.read, self.null, self.nonrespondents = estimate, read, null, nonrespondents
         self.departure = sensitivity_of(estimate.estimator).departure()
+        self.costly = estimate.estimator.cost > _COSTLY
 
     def _read(self, value: float, estimate: Estimate) -> _Point:
         found, se, lower, upper = self.read(estimate)
@@ -135,15 +137,18 @@ class Tracer:
     def _at(self, value: float, near: _Point, *, passing: bool = False) -> _Point:
         """There is no estimate where the solution is lost, or where more of θ runs off than at the estimate.
 
-        A long way is taken in steps, at which θ alone is found in `passing`.
+        A long way is taken in steps, at which θ alone is found in `passing`. Where steps are costly, they are the
+        second try.
         """
         base, unit = self.estimate, self.departure.unit
         estimator = sensitivity_of(base.estimator).shifted(value)
         if value == 0 or estimator is base.estimator:
             return replace(self.origin, value=value)
-        if max(unit, abs(near.value)) * 1.001 < abs(value - near.value) < 16 * unit:
+        far = max(unit, abs(near.value)) * 1.001 < abs(value - near.value) < 16 * unit
+        solution = estimator.solve(near.towards(value)[None]) if self.costly or not far else None
+        if solution is None or (far and not solution.converged[0]):
             near = self._at((value + near.value) / 2, near, passing=True)
-        solution = estimator.solve(near.towards(value)[None])
+            solution = estimator.solve(near.towards(value)[None])
         lost = _Point(value, near.theta)
         if not solution.converged[0] or np.trace(solution.flat[0] - base.solution.flat[0]) > 0.5:
             return lost
@@ -169,20 +174,31 @@ class Tracer:
 
         It goes on until the conclusion changes, the solution is lost, or the nonrespondents' mean can go no further.
         """
-        unit, costly = sign * self.departure.unit, self.estimate.estimator.cost > _COSTLY
-        reach, steps = 2 * unit, 2 if costly else _STEPS
+        unit = sign * self.departure.unit
+        reach, steps = 2 * unit, 1 if self.costly else _STEPS
         for _ in range(3):
             points = self._follow(np.linspace(0, reach, steps + 1)[1:], stop=True)
-            if len(points) > steps / 2:
+            if len(points) > steps / 2 and (points[-1].found or not self.costly):
                 break
-            reach = points[-1].value
-        for multiple in (4, 8, 16, 32, 64) if costly else _FARTHER:
+            reach, steps = points[-1].value, _STEPS
+        for multiple in _FARTHER:
             last = points[-1]
             tipped = any(each.conclusion != self.origin.conclusion for each in points)
             if tipped or not last.found or self.nonrespondents.extreme(last.nonrespondents) or self._unmoved(last):
                 break
-            points.append(self._at(multiple * unit, last))
+            if multiple > 1.001 * last.value / unit:
+                points.append(self._at(self._aim(last) if self.costly else multiple * unit, last))
         return points
+
+    def _aim(self, last: _Point) -> float:
+        """Just past where a straight line changes the conclusion, or takes the nonrespondents to an end."""
+        start, end = (
+            np.array([each.lower, each.upper, *(each.nonrespondents - np.array(self.nonrespondents.ends))])
+            for each in (self.origin, last)
+        )
+        with np.errstate(all="ignore"):
+            times = start / (start - end)
+        return last.value * float(np.clip(1.1 * times[times > 1].min(initial=np.inf), 2, _LONGEST_STRIDE))
 
     def _unmoved(self, point: _Point) -> bool:
         return point.value != 0 and point.found and np.array_equal(point.theta, self.origin.theta)
