@@ -132,7 +132,7 @@ def columns_read(formulas: Iterable[str], asked: Questions, imputation: str | No
     """The `columns` and `labels` for `read_table`: those of the formulas, the subgroups and the imputations."""
     columns, labels = columns_named(formulas)
     groups = [name for name in asked.groups if name not in columns]
-    return [*columns, *groups, *([imputation] if isinstance(imputation, str) else [])], [*labels, *groups]
+    return [*columns, *groups, *([imputation] if imputation else [])], [*labels, *groups]
 
 
 def _check_arguments(models: Any, plan: Plan) -> None:
@@ -194,6 +194,8 @@ def compare(
     )
     plan = Plan(questions, reference, bootstrap, seed, require_flag(reselect, "reselect"))
     _check_arguments(models, plan)
+    if not isinstance(imputation, str | None):
+        raise UsageError(f"imputation must be the name of a column, not {imputation!r}.")
     if isinstance(data, list | tuple):
         if imputation is not None:
             raise UsageError("imputation= names a column of one long table. A list of frames needs none.")

@@ -125,7 +125,8 @@ class Publication:
 
     def measure(self, name: str) -> str:
         """What one model's column holds."""
-        ratio = self.records[name].coding.ratio if name in self.records and self.options.exponentiate else None
+        record = self.records.get(name) or next(iter(self.records.values()))  # a failed model follows the first
+        ratio = record.coding.ratio if self.options.exponentiate else None
         return (ratio or "estimate").capitalize()
 
     def frame(self) -> pd.DataFrame:

@@ -9,10 +9,12 @@ _LEVEL = re.compile(r"(?:C\(([^(),]+)[^()]*\)|([^:\[\]]+))\[T\.([^\[\]]*)\]")
 
 
 def _pieces(term: str) -> tuple[Piece, ...]:
-    """The pieces that a coefficient's name shows beyond doubt. Its reference level was not saved."""
-    if level := _LEVEL.fullmatch(term):
-        return (Piece(level[1] or level[2], level[3], "(level not saved)"),)
-    return () if term == "Intercept" else (Piece(term),)
+    """The pieces that a coefficient's name shows. Its reference level was not saved."""
+    pieces = []
+    for factor in [] if term == "Intercept" else re.split(r":(?![^\[(]*[\])])", term):
+        level = _LEVEL.fullmatch(factor)
+        pieces.append(Piece(level[1] or level[2], level[3], "(level not saved)") if level else Piece(factor))
+    return tuple(pieces)
 
 
 def _coding(record: dict[str, Any]) -> Coding:

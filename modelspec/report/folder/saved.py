@@ -28,7 +28,7 @@ class _StoredBootstrap:
     file: str  # in draws/
     seed: int
     reselected: bool
-    parameters: pd.DataFrame  # block, term, estimate, acceleration: one row for each column of the draws
+    parameters: pd.DataFrame  # block, term, estimate, acceleration, least, most: one row for each column of the draws
     kept: pd.DataFrame | None  # block, term, share
     degrees_of_freedom: float = np.inf
     sha256: str | None = None  # of the file; where there is none, the manifest gives it
@@ -73,6 +73,8 @@ def _store(bootstrap: BootstrapResults, file: str, sha256: str) -> _StoredBootst
     replicates = bootstrap.replicates
     order = replicates.draws.columns
     parameters = _by_block(estimate=replicates.estimate[order], acceleration=replicates.acceleration[order])
+    if replicates.ranges is not None:
+        parameters[["least", "most"]] = replicates.ranges
     kept = None if replicates.kept is None else _by_block(share=replicates.kept)
     return _StoredBootstrap(
         file, int(replicates.seed), replicates.reselected, parameters, kept, replicates.degrees_of_freedom, sha256
@@ -135,6 +137,7 @@ def _restore(stored: _StoredBootstrap, folder: Path) -> Replicates:
         reselected=stored.reselected,
         kept=None if stored.kept is None else stored.kept.set_index(["block", "term"])["share"],
         degrees_of_freedom=stored.degrees_of_freedom,
+        ranges=parameters[["least", "most"]].to_numpy() if "least" in parameters else None,
     )
 
 

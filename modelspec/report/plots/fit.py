@@ -124,7 +124,7 @@ def sensitivities(curves: Sequence[tuple[str, SensitivityCurve]], remark: str = 
         curve = sensitivity.curve
         alike = pd.concat([each.curve for _, each in curves if each.term == sensitivity.term])
         low, high = forest.limits(alike)
-        near = abs(sensitivity.null - (low + high) / 2) < 3 * (high - low)  # a far one would flatten the curve
+        near = abs(sensitivity.null - (low + high) / 2) < 1.5 * (high - low)  # a far one would flatten the curve
         axes.set_ylim(forest.limits(alike, around=sensitivity.null if near else np.nan))
         axes.fill_between(curve["value"], curve["lower"], curve["upper"], color=MAIN, alpha=0.18, linewidth=0)
         axes.plot(curve["value"], curve["estimate"], color=MAIN, linewidth=1.8)

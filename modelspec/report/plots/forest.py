@@ -207,7 +207,7 @@ def of_publication(table: Publication) -> Figure:
     if len(table.headings) > 1:
         estimated = rows["term"].isin(rows.loc[rows["status"] != "reference", "term"])
         return across_models(
-            rows[estimated], list(table.headings.values()), level, None, f"Scale: {measures.lower()}.", kind
+            rows[estimated], list(table.headings.values()), level, None, f"Scale: {measures.lower()}." * ratio, kind
         )
     (name,), names = table.headings, list(named)
     figure, (axes,) = canvas.panels(1, 6.4, _row_height(names) * len(names) + 0.9, margin=_margin(names))

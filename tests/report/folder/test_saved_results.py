@@ -11,6 +11,7 @@ import pytest
 import xarray
 
 import modelspec as ms
+from modelspec.report.folder import migration, saved
 from modelspec.report.tables import BUILDERS
 
 VERSION_1 = Path(__file__).parent / "saved_version_1"
@@ -42,6 +43,28 @@ def test_version_1_stays_readable(tmp_path):
     loaded.save(tmp_path)
     kinds = {path.stem.split("-")[-1] for path in tmp_path.glob("plots/*.svg")}
     assert kinds >= {"forest", "effects", "sensitivity", "convergence", "path", "balance", "weights", "profile"}
+
+
+def test_version_1_gains_a_table_for_a_paper():
+    content = json.loads((VERSION_1 / "results.json").read_bytes(), object_hook=saved._frame)
+    record = content["models"][0]["record"] | {"family": "binomial", "link": "logit", "event": "1"}
+    record["params"] = pd.DataFrame({"block": "outcome", "term": ["Intercept", "C(g, ref=2)[T.3]", "x:h[T.b]"]})
+    coding = migration.from_version_1({"models": [{"record": record}]})["models"][0]["record"]["coding"]
+    assert coding.ratio == "odds ratio"
+    assert [[(p.variable, p.level) for p in each] for each in coding.pieces.values()] == [
+        [],
+        [("g", "3")],
+        [("x", None), ("h", "b")],
+    ]
+    loaded = ms.load(VERSION_1)
+    lines = (
+        loaded.table()
+        .to_frame()
+        .dropna(subset="term")
+        .merge(loaded.estimates.query("block == 'outcome'"), on=["model", "term"])
+    )
+    assert len(lines) == loaded.coef.size
+    pd.testing.assert_series_equal(lines["lower_x"], lines["lower_y"], check_names=False)
 
 
 @pytest.mark.parametrize(
