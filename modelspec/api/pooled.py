@@ -3,6 +3,7 @@
 import inspect
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, partial, wraps
 from typing import Any, NoReturn
 
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from modelspec.api.bootstrap import Bootstrap
-from modelspec.api.fit import Fit, Sensitivity
+from modelspec.api.fit import Fit
 from modelspec.backends.arrays import Array
 from modelspec.backends.runtime.busy import busy
 from modelspec.checks.verdicts import Check, Checks
@@ -22,16 +23,18 @@ from modelspec.imputation.completed import Imputed
 from modelspec.inference.bootstrap import Resamples, gathered
 from modelspec.inference.distributions import Test
 from modelspec.pooling import diagnostics, rules, tables
+from modelspec.inference.effects.questions import Question
+from modelspec.inference.effects.sensitivity import Tracer
+from modelspec.pooling.sensitivity import PooledTracer
 from modelspec.pooling.members import Members
 from modelspec.results.estimates import Estimates, Rows
 from modelspec.results.supplements import Supplement
 
 _KEPT_VALUES = 10_000_000  # rows × parameters × imputations; larger fits are made again for each question
-_TURNS = 3  # of false position, for a pooled tipping point
 
 # These are the same in every imputation, or read only the pooled members below. Any other member of `Fit` is refused.
 SHARED = frozenset(
-    "model formula method response family link event imputations params coef se plot table".split()  # noqa: SIM905
+    "model formula method response family link event imputations params coef se plot table sensitivity tipping".split()  # noqa: SIM905
 )
 
 
@@ -256,7 +259,18 @@ class PooledFit(Fit):
         """The method's diagnostics, each as the median imputation has it, and those of the imputation itself."""
         return self._checks
 
+    def _pooled_supplement(self, name: str, found: Sequence[dict[str, pd.DataFrame]], level: float) -> pd.DataFrame:
+        """A table with standard errors goes by Rubin's rules, and a descriptive one is averaged."""
+        frames = [each[name] for each in found]
+        if "se" in frames[0]:
+            return tables.pooled_frame(frames, level, self.degrees_of_freedom)
+        return pd.DataFrame(tables.averaged(frames))
+
     def _supplements(self, level: float) -> Iterator[Supplement]:
+        if own := list(self._first._supplements(level)):
+            found = self._ask(lambda fit: {each.name: each.frame for each in fit._supplements(level)})
+            for supplement in (each for each in own if all(each.name in frames for frames in found)):
+                yield replace(supplement, frame=self._pooled_supplement(supplement.name, found, level))
         table = self._table.loc["outcome"]
         columns = {"df": table["df"].round(1), "fmi": table["fmi"], "Monte Carlo error": table["mc_error"]}
         frame = pd.DataFrame(columns).rename_axis("term").reset_index()
@@ -271,6 +285,9 @@ class PooledFit(Fit):
 
     mean = _by_rubin("mean")
     effect = _by_rubin("effect")
+    adjusted_means = _by_rubin("adjusted_means")
+    quantile = _by_rubin("quantile")
+    by_visit = _by_rubin("by_visit")
 
     def predict(self, new: object = None, level: float = 0.95, scale: str = "response") -> pd.DataFrame:
         """The mean outcome for each row of `new`, or of the rows used, pooled on the link's scale."""
@@ -286,19 +303,20 @@ class PooledFit(Fit):
         errors = pooled["se"].to_numpy() * np.abs(slope)
         return first.assign(estimate=centre, se=errors, lower=np.minimum(*ends), upper=np.maximum(*ends))
 
-    def _curve(self, term: str, values: Sequence[float], level: float) -> pd.DataFrame:
-        curves = self._ask(lambda fit: fit._trace(term, values, level).curve)
-        return tables.pooled_frame(curves, level, self.degrees_of_freedom)
+    def _tracer(self, traced: str | Question, level: float, null: float) -> tuple[str, Tracer]:
+        if isinstance(traced, str):
+            self._require_estimates([traced])
+        names, tracers = zip(*self._ask(lambda fit: fit._tracer(traced, level, null)), strict=True)
+        scale = "identity" if isinstance(traced, str) else traced.scale
+        return names[0], PooledTracer(tracers, scale, level, self.degrees_of_freedom)
 
-    def sensitivity(self, term: str, values: Sequence[float] | None = None, level: float = 0.95) -> Sensitivity:
-        """A pooled coefficient as the assumption about missing outcomes fails by each of `values`."""
-        self._require_estimates([term])
-        first = self._first._trace(term, values, level)
-        grid = first.curve["value"].tolist()
-        curve = self._curve(term, [*grid, 0.0], level)
-        tip = tables.tipping_point(curve, lambda value: self._curve(term, [value], level), _TURNS)
-        curve = curve[curve["value"].isin(grid)].reset_index(drop=True)
-        return Sensitivity(**vars(first) | {"curve": curve, "tipping_point": tip}, _source=self)
+    def patterns(self, by: str | None = None) -> pd.DataFrame:
+        """The subjects with each pattern of visits, as the mean over the imputations if the arm is imputed."""
+        return pd.DataFrame(tables.averaged(self._ask(lambda fit: fit.patterns(by))))
+
+    def trajectories(self, by: str | None = None) -> pd.DataFrame:
+        """The observed means by arm and last visit, as the mean over the imputations if the arm is imputed."""
+        return pd.DataFrame(tables.averaged(self._ask(lambda fit: fit.trajectories(by))))
 
     def bootstrap(
         self,

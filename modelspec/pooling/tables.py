@@ -82,7 +82,7 @@ def averaged(parts: Sequence[Any]) -> Any:
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def _on_scale(scale: str, values: Array, errors: Array, level: float, residual: float) -> dict[str, Array]:
+def on_scale(scale: str, values: Array, errors: Array, level: float, residual: float) -> dict[str, Array]:
     """Pool there, and transform back. A share of exactly 0 or 1 has no logit, and is pooled as it is."""
     function, slope, inverse = _SCALES[scale]
     inside = np.isfinite(function(values)).all(axis=0)
@@ -108,7 +108,7 @@ def pooled_frame(frames: Sequence[pd.DataFrame], level: float, residual: float) 
     scales, columns = np.broadcast_to(first.attrs.get("scale", "identity"), len(first)), dict[str, Array]()
     for scale in np.unique(scales).tolist():
         rows = scales == scale
-        for name, column in _on_scale(scale, values[:, rows], errors[:, rows], level, residual).items():
+        for name, column in on_scale(scale, values[:, rows], errors[:, rows], level, residual).items():
             columns.setdefault(name, np.empty(len(first)))[rows] = column
     if "pvalue" in first:
         columns["pvalue"][np.isnan(_stacked(frames, "pvalue")).all(axis=0)] = np.nan
@@ -149,22 +149,3 @@ def pooled_checks(checks: Sequence[Sequence[Check]]) -> list[Check]:
             median = replace(median, message=f"{median.message.rstrip('.')}. It {count} of {len(checks)} imputations.")
         pooled.append(median)
     return pooled
-
-
-def tipping_point(curve: pd.DataFrame, at: Callable[[float], pd.DataFrame], turns: int) -> float | None:
-    """The value nearest 0 at which a curve's interval comes to hold zero, or ceases to, by false position.
-
-    `curve` has the columns value, lower and upper and a row for 0, and `at` gives such a row for any value.
-    """
-    points, tips = curve.dropna()[["value", "lower", "upper"]].to_numpy(), []
-    for side in (points[points[:, 0] >= 0], points[points[:, 0] <= 0][::-1]):
-        changes = np.argwhere(np.sign(side[1:, 1:]) != np.sign(side[:-1, 1:]))
-        for row, limit in changes[changes[:, 0] == changes[:, 0].min(initial=len(side))] + [0, 1]:
-            inside, outside = side[row], side[row + 1]
-            for turn in range(turns + 1):
-                tip = inside[0] + (outside[0] - inside[0]) * inside[limit] / (inside[limit] - outside[limit])
-                if turn == turns or np.isnan(middle := at(tip)[["value", "lower", "upper"]].to_numpy()[0]).any():
-                    break
-                inside, outside = (middle, outside) if middle[limit] * inside[limit] > 0 else (inside, middle)
-            tips.append(float(tip))
-    return min(tips, key=abs, default=None)

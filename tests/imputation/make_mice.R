@@ -23,10 +23,4 @@ pooled <- function(dfcom) {
 answers <- list(mice = as.character(packageVersion("mice")), clustered = pooled(19), large = pooled(Inf),
                 estimates = lapply(unname(fits), function(fit) unname(coef(fit))),
                 covariances = lapply(unname(fits), function(fit) unname(vcov(fit))))
-if (requireNamespace("mitml", quietly = TRUE)) {
-  d1 <- mitml:::.D1(sapply(fits, coef)[4:5, ], sapply(fits, function(fit) vcov(fit)[4:5, 4:5], simplify = "array"), NULL)
-  d2 <- mitml:::.D2(c(3.1, 5.2, 8.4, 2.2, 6.0), 2)
-  answers$d1 <- list(f = d1$F, df = d1$v)
-  answers$d2 <- list(f = d2$F, df = d2$v)
-}
 jsonlite::write_json(answers, "mice.json", digits = NA, auto_unbox = TRUE)
