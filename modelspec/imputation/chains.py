@@ -18,6 +18,8 @@ SWEEPS = 5  # as in mice; twice as many where the outcome's model weighs the can
 MOST_SWEEPS = 80
 DRIFT = 0.5  # standard deviations between chains, over the second half of the sweeps, past which they go on
 DRIFT_PVALUE = 0.01  # for all the traces together
+# Matching needs donors near every predicted mean. With fewer, it flattens slopes, so residuals are drawn instead.
+FEWEST_DONORS, DONORS_PER_VALUE = 50, 0.5
 CANDIDATES = 16
 STATISTICS = ("mean", "sd", "residual sd")
 
@@ -121,12 +123,16 @@ class Chain:
                 return np.asarray(levels[draws.chosen(logs, self.rng)])
             return outcome.choose(variable, step.missing, np.broadcast_to(levels[:, None], logs.shape), logs, self.rng)
         fitted, drawn = self._means(variable, step, data, given)
-        if outcome is None:
+        if outcome is None and len(fitted) >= max(FEWEST_DONORS, len(drawn) * DONORS_PER_VALUE):
             return np.asarray(data.values[step.known[draws.matched(fitted, drawn, self.rng)]])
-        coding, standard = variable.coding, data.matrix[variable.place.start, step.known]
-        candidates = coding.centre + coding.scale * draws.local_residuals(fitted, standard, drawn, CANDIDATES, self.rng)
+        residuals = data.matrix[variable.place.start, step.known] - fitted
+        residuals *= np.sqrt(len(fitted) / max(len(fitted) - len(given), 3))
+        found = draws.local_residuals(fitted, residuals, drawn, 1 if outcome is None else CANDIDATES, self.rng)
+        candidates = variable.admissible(variable.coding.centre + variable.coding.scale * found)
+        if outcome is None:
+            return np.asarray(candidates[0])
         # With the current value among the candidates, the choice leaves the target distribution exactly invariant.
-        candidates = np.vstack([data.values[step.missing], variable.admissible(candidates)])
+        candidates = np.vstack([data.values[step.missing], candidates])
         return outcome.choose(variable, step.missing, candidates, 0.0, self.rng)
 
     def _means(self, variable: Variable, step: Step, data: "_Data", given: Array) -> tuple[Array, Array]:

@@ -115,24 +115,21 @@ def _ranked(values: Array) -> tuple[Array, Array]:
 def matched(donors: Array, targets: Array, rng: Generator) -> Array:
     """For each target's predicted mean, the position of one of the nearest of the donors' (Little 1988).
 
-    Donors that tie are resampled first, as in the approximate Bayesian bootstrap. Otherwise a cell of categories would
-    be imputed as if its distribution were known.
+    The donors are resampled first, as in the approximate Bayesian bootstrap. Otherwise every imputation would reuse
+    the same few where they are sparse, and a cell of categories would be imputed as if its distribution were known.
     """
-    ranked, order = _ranked(donors)
+    pool = (rng.random(len(donors)) * len(donors)).astype(np.intp)
+    ranked, order = _ranked(donors[pool])
     count, (wanted, back) = min(DONORS, len(donors)), _ranked(targets)
     picks = np.empty(len(targets), dtype=np.intp)
     picks[back] = np.searchsorted(ranked[:-count] + ranked[count:], 2 * wanted)
     picks += (rng.random(len(targets)) * count).astype(np.intp)
-    if not (ranked[count:] == ranked[:-count]).any():
-        return np.asarray(order[picks])
-    fresh = np.append(True, ranked[1:] != ranked[:-1])
-    starts, tie = np.flatnonzero(fresh), np.cumsum(fresh) - 1
-    first, size = starts[tie], np.diff(starts, append=len(ranked))[tie]
-    resampled = order[first + rng.integers(size)]
-    return np.asarray(resampled[first[picks] + rng.integers(size[picks])])
+    if (ranked[2 * count :] == ranked[: -2 * count]).any():  # all the donors that tie are equally near
+        picks = rng.integers(np.searchsorted(ranked, ranked[picks]), np.searchsorted(ranked, ranked[picks], "right"))
+    return np.asarray(pool[order[picks]])
 
 
-def local_residuals(means: Array, values: Array, targets: Array, count: int, rng: Generator) -> Array:
+def local_residuals(means: Array, residuals: Array, targets: Array, count: int, rng: Generator) -> Array:
     """`count` draws for each target's mean, (count, k): that plus the residual of a row whose mean is near.
 
     The rows are the nearest fifth of a resample, so the draws follow skewed errors and a spread that varies
@@ -144,7 +141,7 @@ def local_residuals(means: Array, values: Array, targets: Array, count: int, rng
     ordered = np.round(means[pool], 6)
     centres = (np.searchsorted(ordered, targets - 2e-6) + np.searchsorted(ordered, targets + 2e-6)) // 2
     starts = np.clip(centres - width // 2, 0, len(pool) - width)
-    return np.asarray(targets + (values - means)[pool][starts + rng.integers(width, size=(count, len(targets)))])
+    return np.asarray(targets + residuals[pool][starts + rng.integers(width, size=(count, len(targets)))])
 
 
 def chosen(logs: Array, rng: Generator) -> Array:

@@ -10,8 +10,10 @@ from modelspec.backends.arrays import Array, group_sums
 from modelspec.design import Column, Design, Encoder
 from modelspec.design.encoding.bases import check_levels
 from modelspec.errors import DataError
+from modelspec.grammar.printer import show
+from modelspec.grammar.tree import Call, Chain
 from modelspec.imputation.draws import BINOMIAL, GAUSSIAN, POISSON, Canonical
-from modelspec.spec import Spec, Term, Terms
+from modelspec.spec import Factor, Spec, Term, Terms
 
 FEWEST_OBSERVED = 10  # values of a column; from fewer, not even its spread is known
 ROWS_PER_PREDICTOR = 5  # that respondents or nonrespondents need for a model of their own
@@ -62,7 +64,8 @@ class Step:
 class Variable:
     """An incomplete column. It has the rows `place` of the matrix, and is regressed on the rows `given`.
 
-    `given_alone` leaves out whatever holds the outcome. `by_cluster` says that it has one value in each cluster.
+    `given_alone` leaves out whatever holds the outcome. `by_cluster` says that it has one value in each cluster,
+    and `bounded` that a term may have no value outside its observed range.
     """
 
     name: str
@@ -74,17 +77,28 @@ class Variable:
     missing: Array
     steps: tuple[Step, ...]
     by_cluster: bool
+    bounded: bool
 
     @cached_property
     def support(self) -> Array:
         """The observed values, each once."""
         return self.column.distinct()
 
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
+        """The observed extremes, where they look like limits: by sign, by a pile of values, or for a term's sake."""
+        values, (low, high) = self.column.values, self.support[[0, -1]]
+        piled = [np.count_nonzero(values == end) > 1 for end in (low, high)]
+        return (
+            low if self.bounded or piled[0] or low >= 0 else -np.inf,
+            high if self.bounded or piled[1] or high <= 0 or (low >= 0 and high <= 1) else np.inf,
+        )
+
     def admissible(self, values: Array) -> Array:
-        """The nearest observed values or, for a column whose values seldom repeat, the nearest within their range."""
+        """The nearest observed values or, for a column whose values seldom repeat, the nearest within its `bounds`."""
         support = self.support
         if 2 * len(support) > len(self.column.values) - len(self.missing):
-            return values.clip(support[0], support[-1])
+            return np.asarray((values if (support % 1).any() else values.round()).clip(*self.bounds))
         return np.asarray(support[np.searchsorted((support[1:] + support[:-1]) / 2, values)])
 
 
@@ -99,6 +113,16 @@ def require_observed(name: str, count: int, needed: int, what: str) -> None:
 
 def _is_plain(term: Term) -> bool:
     return len(term.factors) == 1 and (term.factors[0].column or term.factors[0].categorized) is not None
+
+
+def _defined_everywhere(factor: Factor) -> bool:
+    """Whether it holds only arithmetic with whole powers, and functions that take any number."""
+    for node in factor.expression.walk():
+        if isinstance(node, Call) and node.function not in ("I", "center", "scale", "poly", "ns", "abs"):
+            return False
+        if isinstance(node, Chain) and {"^", "**"} & set(node.operators) and not show(node.operands[-1]).isdigit():
+            return False
+    return True
 
 
 def _columns_of(encoder: Encoder, wanted: Callable[[Term], bool]) -> Encoder:
@@ -154,6 +178,8 @@ class Predictors:
         for name in incomplete:
             require_observed(name, np.count_nonzero(~units.missingness.missing[name]), FEWEST_OBSERVED, "rows")
         categorized = {factor.categorized for terms in lists for factor in terms.factors}
+        factors = [factor for terms in lists for factor in terms.factors]
+        self._bounded = {name for factor in factors if not _defined_everywhere(factor) for name in factor.columns}
         codings = {name: Coding.of(name, table[name], name in categorized) for name in names}
 
         regression = model.encoder(reduce(Terms.union, (spec.outcome.terms for spec in specs)))
@@ -237,7 +263,8 @@ class Predictors:
         place = slice(own[0], own[-1] + 1) if own else slice(0, 0)
         steps = [step for step in steps if len(step.missing) and own]
         alone = np.intersect1d(given, self.alone)
-        return Variable(name, column, coding, place, given, alone, np.flatnonzero(lacking), tuple(steps), by_cluster)
+        missing, bounded = np.flatnonzero(lacking), name in self._bounded
+        return Variable(name, column, coding, place, given, alone, missing, tuple(steps), by_cluster, bounded)
 
     def _step(self, group: int, lacking: Array, predictors: int) -> Step:
         rows = self.groups[group]

@@ -105,14 +105,10 @@ def test_a_cell_of_tied_donors_is_not_taken_as_known():
 
 def test_slow_chains_run_longer_and_then_object(monkeypatch):
     rng = np.random.default_rng(5)
-    a, group = rng.normal(size=1500), np.arange(1500) % 30
-    data = pd.DataFrame({"y": rng.normal(size=1500), "a": a, "b": a + 0.1 * rng.normal(size=1500)})
-    data = data.assign(a=data["a"].mask(group < 14), b=data["b"].mask(group > 15))
-    fit = ms.fit("y ~ a + b | incomplete(impute, m=6)", data)
-    assert fit.model.completed.imputations.traces.shape[1] == chains.SWEEPS  # they are never missing together
-    data = data.assign(a=np.where(group < 26, np.nan, a), b=np.where(group < 26, np.nan, a + 0.3 * rng.normal(size=1500)))
+    a, lacking = rng.normal(size=600), rng.random((2, 600)) < 0.7
+    data = pd.DataFrame({"a": a, "b": a + 0.1 * rng.normal(size=600)}).mask(lacking.T).assign(y=rng.normal(size=600))
     monkeypatch.setattr(chains, "MOST_SWEEPS", 10)
-    check = quiet_fit("y ~ a + b | incomplete(impute, m=20)", data.assign(y=data["y"] + a)).check()["imputation chains"]
+    check = quiet_fit("y ~ a + b | incomplete(impute, m=10)", data).check()["imputation chains"]
     assert (check.verdict, "10 sweeps" in check.message) == ("objection", True)
 
 

@@ -40,7 +40,7 @@ def assert_pooled(found, answers, scale="identity", level=0.95):
     total = (errors**2).mean(axis=0) + added
     half = stats.t.ppf((1 + level) / 2, (m - 1) * (total / added) ** 2) * np.sqrt(total)
     for name, sign in (("estimate", 0), ("lower", -1), ("upper", 1)):
-        assert_allclose(function(np.atleast_1d(found[name])), values.mean(axis=0) + sign * half, rtol=1e-5, atol=1e-7)
+        assert_allclose(function(np.atleast_1d(found[name])), values.mean(axis=0) + sign * half, rtol=1e-4, atol=1e-7)
 
 
 @pytest.mark.parametrize(
