@@ -1,16 +1,18 @@
 """Imputation: the coverage of pooled intervals, the time beside scikit-learn's imputer, and the memory on large data.
 
-python benchmarks/imputation.py coverage [--samples 1000] [--rows 1000] [--imputations 5] [scenario ...]
+python benchmarks/imputation.py coverage [scenario ...] [--samples 1000] [--rows 1000] [--imputations 5] [--minutes 600]
 python benchmarks/imputation.py speed | memory | brandsma
 """
 
 import argparse
+import contextlib
 import io
 import resource
 import subprocess
 import tempfile
 import time
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -58,27 +60,36 @@ def samples(scenario: str, rows: int, rng: np.random.Generator) -> tuple[pd.Data
     return frames[0], frames[1]
 
 
-def coverage(scenario: str, count: int, rows: int, imputations: int) -> None:
-    """For each method: the least and greatest coverage of a coefficient, and the bias and coverage of x's last term."""
-    (terms, clauses), found, lacking = SCENARIOS[scenario], {method: [] for method in METHODS}, []
+def one_sample(scenario: str, seed: int, rows: int, imputations: int) -> Iterator[tuple]:
+    """For each method that has a fit and each term: the estimate's error, and whether its interval covers."""
+    terms, clauses = SCENARIOS[scenario]
+    at_random, by_outcome = samples(scenario, rows, np.random.default_rng([seed, list(SCENARIOS).index(scenario)]))
+    rest = f"{clauses} | incomplete(impute, m={imputations}, seed={seed})"
+    formulas = {method: f"y ~ {terms}{clause}{rest}" for method, clause in METHODS.items()}
+    shadow = {"shadow": formulas.pop("shadow")}
+    for method, model in {**bind_all(formulas, at_random).models, **bind_all(shadow, by_outcome).models}.items():
+        with contextlib.suppress(ms.FitError):
+            table = model.fit().params
+            for (block, term), estimate, lower, upper in table[["estimate", "lower", "upper"]].itertuples():
+                if block == "outcome":
+                    yield scenario, method, term, estimate - SLOPES[term], lower <= SLOPES[term] <= upper
+
+
+def coverage(scenarios: list[str], count: int, rows: int, imputations: int, minutes: float) -> None:
+    """Each term's coverage and bias. The scenarios take turns, so that all have as many samples when time runs out."""
+    found, start = [], time.monotonic()
     for seed in range(count):
-        at_random, by_outcome = samples(scenario, rows, np.random.default_rng([seed, 14]))
-        lacking.append(np.average(at_random["x"].isna(), weights=at_random.get("n")))
-        rest = f"{clauses} | incomplete(impute, m={imputations}, seed={seed})"
-        formulas = {method: f"y ~ {terms}{clause}{rest}" for method, clause in METHODS.items()}
-        shadow = {"shadow": formulas.pop("shadow")}
-        for method, model in {**bind_all(formulas, at_random).models, **bind_all(shadow, by_outcome).models}.items():
-            try:
-                table = model.fit().params.loc["outcome"]
-            except ms.FitError:
-                continue
-            truth = table.index.map(SLOPES)
-            covered = (table["lower"] <= truth) & (truth <= table["upper"])
-            found[method].append(pd.DataFrame({"error": table["estimate"] - truth, "covered": covered}))
-    for method, tables in found.items():
-        means = pd.concat(tables).groupby(level=0, sort=False).mean()
+        found += [row for scenario in scenarios for row in one_sample(scenario, seed, rows, imputations)]
+        if time.monotonic() - start > 60 * minutes:
+            break
+    results = pd.DataFrame(found, columns=["scenario", "method", "term", "error", "covered"])
+    for (scenario, method), table in results.groupby(["scenario", "method"], sort=False):
+        means = table.groupby("term", sort=False)[["error", "covered"]].mean()
         cells = ", ".join(f"{term} {row.covered:.1%} ({row.error:+.3f})" for term, row in means.iterrows())
-        print(f"{scenario:19}{method:14}{len(tables)}/{count} fits, {np.mean(lacking):.0%} lack x: {cells}", flush=True)
+        print(
+            f"{scenario:19}{method:14}{len(table) // len(means)}/{seed + 1} fits, {table.covered.mean():.1%}: {cells}"
+        )
+    print(results.groupby("method")["covered"].mean().round(3).to_dict(), f"{time.process_time():.0f} s")
 
 
 def wide(rows: int, columns: int) -> tuple[str, pd.DataFrame]:
@@ -135,12 +146,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("study", choices=["coverage", "speed", "memory", "brandsma"])
     parser.add_argument("scenarios", nargs="*", default=list(SCENARIOS))
-    for option, default in (("samples", 1000), ("rows", 1000), ("imputations", 5)):
+    for option, default in (("samples", 1000), ("rows", 1000), ("imputations", 5), ("minutes", 600)):
         parser.add_argument(f"--{option}", type=int, default=default)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", ms.ModelspecWarning)
     if arguments.study == "coverage":
-        for name in arguments.scenarios:
-            coverage(name, arguments.samples, arguments.rows, arguments.imputations)
+        coverage(arguments.scenarios, arguments.samples, arguments.rows, arguments.imputations, arguments.minutes)
     else:
         {"speed": speed, "memory": memory, "brandsma": brandsma}[arguments.study]()

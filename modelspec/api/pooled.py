@@ -22,11 +22,11 @@ from modelspec.graphs.densities import mean_summand
 from modelspec.imputation.completed import Imputed
 from modelspec.inference.bootstrap import Resamples, gathered
 from modelspec.inference.distributions import Test
-from modelspec.pooling import diagnostics, rules, tables
 from modelspec.inference.effects.questions import Question
 from modelspec.inference.effects.sensitivity import Tracer
-from modelspec.pooling.sensitivity import PooledTracer
+from modelspec.pooling import diagnostics, rules, tables
 from modelspec.pooling.members import Members
+from modelspec.pooling.sensitivity import PooledTracer
 from modelspec.results.estimates import Estimates, Rows
 from modelspec.results.supplements import Supplement
 

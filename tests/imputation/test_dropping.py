@@ -16,7 +16,9 @@ def trial():
     arm = np.arange(rows) % 2
     y = np.cumsum(rng.normal(size=(3, rows)) - arm, axis=0)
     staying = np.cumprod(rng.random((2, rows)) < expit(1 - 0.5 * y[:2]), axis=0) > 0
-    return pd.DataFrame({"arm": arm, "y1": y[0], "y2": y[1], "y3": y[2]}).mask(np.c_[np.zeros((rows, 2), bool), ~staying.T])
+    return pd.DataFrame({"arm": arm, "y1": y[0], "y2": y[1], "y3": y[2]}).mask(
+        np.c_[np.zeros((rows, 2), bool), ~staying.T]
+    )
 
 
 @pytest.mark.parametrize("method", ["et", "ipw"])
