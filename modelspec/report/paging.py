@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import textwrap
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
@@ -26,8 +27,14 @@ def _labels(cells: Cells, names: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(label for name in names for label in cells.get(name, ())))
 
 
-def _lines(rows: Mapping[str, Iterable[tuple[str, ...]]]) -> tuple[tuple[str, ...], ...]:
-    return tuple(line for label, cells in rows.items() for line in itertools.zip_longest([label], *cells, fillvalue=""))
+def _lines(rows: Mapping[str, Iterable[tuple[str, ...]]], fold: int | None = None) -> tuple[tuple[str, ...], ...]:
+    return tuple(
+        line
+        for label, cells in rows.items()
+        for line in itertools.zip_longest(
+            textwrap.wrap(label, fold, subsequent_indent="... ") if fold else [label], *cells, fillvalue=""
+        )
+    )
 
 
 @dataclass(frozen=True)
@@ -37,11 +44,12 @@ class Grid:
     cells: Cells
     kinds: Mapping[str, Hashable] = field(default_factory=dict)
     facts: Cells = field(default_factory=dict)
+    fold: int | None = None  # the width at which a quantity's name goes on to the next line
 
     def _across(self, names: Sequence[str]) -> Table:
         """A column for each model."""
         body, footer = (
-            _lines({label: [part[name].get(label, ()) for name in names] for label in _labels(part, names)})
+            _lines({label: [part[name].get(label, ()) for name in names] for label in _labels(part, names)}, self.fold)
             for part in (self.cells, self.facts)
         )
         return Table(("", *names), body, footer=footer)

@@ -189,7 +189,7 @@ def effects(comparison: ComparisonResults, style: str) -> list[Block]:
         last.append("In square brackets: the bootstrap's percentile interval.")
     elif comparison.bootstraps:
         last.append("These intervals come from the standard errors, not from the bootstrap.")
-    return Grid(_cells(table, "quantity", _with_interval), _regressions(comparison)).tables(
+    return Grid(_cells(table, "quantity", _with_interval), _regressions(comparison), fold=52).tables(
         style,
         f"Means and average effects ({percent(comparison.level)} Wald intervals)",
         lambda names: grouped({n: [*_doubts(comparison, n), *selection_notes(comparison.records[n])] for n in names}),
