@@ -180,12 +180,13 @@ class Publication:
         return [] if found["status"] == "ok" else [sentence(found["status"].capitalize() + because)]
 
     def _cautions(self, name: str) -> list[str]:
-        """What concerns a whole column: objections, and the statuses that no cell of the table shows."""
+        """What concerns a whole column: objections, and the statuses whose reason no cell of the table gives."""
         if name not in self.records:
             return [sentence(f"No fit: {self.comparison.errors[name].splitlines()[0]}")]
         record, shown = self.records[name], {row.terms.get(name) for row in self.rows}
         params = record.params[~record.params["status"].isin(["ok", "zeroed"])]
-        hidden = params[~(params["block"].isin(["outcome", "derived"]) & params["term"].isin(shown))]
+        said = params["reason"][params["block"].isin(["outcome", "derived"]) & params["term"].isin(shown)]
+        hidden = params[~params["reason"].isin(said)]
         statuses = [
             sentence(f"{listing(rows['term'])} ({block} model): {status}" + (f", because {why}" if why else ""))
             for (block, status, why), rows in hidden.groupby(["block", "status", "reason"], sort=False)

@@ -55,13 +55,16 @@ def _columns(frame: pd.DataFrame) -> dict[str, Any]:
     return {"text": text, "columns": jsonable(frame.to_dict("list"))}
 
 
+def _numbers(column: list[Any]) -> Any:
+    """Counts stay whole: a float is written with its point."""
+    return np.array(column, np.int64 if column and all(type(each) is int for each in column) else float)
+
+
 def _frame(stored: dict[str, Any]) -> Any:
     """The inverse of `_columns`. Any other JSON object stays as it is."""
     match stored:
         case {"text": list(text), "columns": dict(columns)}:
-            return pd.DataFrame(
-                {name: each if name in text else np.array(each, float) for name, each in columns.items()}
-            )
+            return pd.DataFrame({name: each if name in text else _numbers(each) for name, each in columns.items()})
     return stored
 
 
@@ -163,7 +166,7 @@ def read(path: Path) -> ComparisonResults:
         }
     except OSError as error:
         raise DataError(f"Cannot read {file}: {error.strerror}. Give the folder that `modelspec run` wrote.") from None
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise DataError(f"{file} does not hold saved modelspec results, or it is damaged.") from error
     return ComparisonResults(
         stored.title,
