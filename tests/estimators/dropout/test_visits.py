@@ -273,12 +273,15 @@ def test_bad_input(formula, data, message):
 def test_a_tipping_point_is_where_the_interval_reaches_zero():
     fit = ms.fit(LONG, THREE_ARMS)
     tipping = fit.tipping("arm[T.high]")
-    assert len(tipping.grid) == 441 and not tipping.grid["low"].any()
+    assert len(tipping.grid) == 441
+    assert not tipping.grid["low"].any()
     point = tipping.points.loc["high", "above"]
     assert point < tipping.grid["high"].max()
     assert fit.tipping("arm[T.high]", shifts={"high": [point]}).grid["upper"].item() == pytest.approx(0, abs=1e-4)
     assert f"where arm is high are {point:.3g} higher" in " ".join(str(tipping).split())
-    assert pickle.loads(pickle.dumps(tipping)).plot().axes and fit.tipping("baseline").plot().axes
+    assert pickle.loads(pickle.dumps(tipping)).plot().axes[0].get_ylabel() == "Shift in high"
+    assert fit.tipping("baseline").plot().axes[0].get_xlabel() == "Shift"
+    plt.close("all")
 
 
 def test_complete_cases_are_shifted_on_the_links_scale():
