@@ -34,7 +34,7 @@ class IncompleteNormal:
     def factor(self, point: Array) -> Array:
         """U, (..., Q) -> (..., T, p + T)."""
         factor = np.zeros((*point.shape[:-1], self.seen.shape[1], self.data.shape[1]))
-        factor[..., *self.free] = point
+        factor[..., self.free[0], self.free[1]] = point
         return factor
 
     def statistics(self, weights: Array) -> tuple[Array, Array]:

@@ -35,7 +35,8 @@ class Tipping(TippingMap, WithCautions):
         for name in grid.columns[: -len(COLUMNS)] if len(grid) > _ROWS else ():
             values = np.unique(grid[name])
             grid = grid[grid[name].isin(values[np.linspace(0, len(values) - 1, _SHOWN).round().astype(int)])]
-        supplement, formats = self.supplement(), dict.fromkeys(grid.columns[: -len(COLUMNS)], "{:g}".format)
+        supplement = self.supplement()
+        formats: dict[Any, Any] = dict.fromkeys(grid.columns[: -len(COLUMNS)], "{:g}".format)
         places = int(np.clip(2 - np.floor(np.log10(np.nan_to_num(grid["se"].median(), nan=1.0))), 0, 12))
         formats |= dict.fromkeys(COLUMNS, f"{{:.{places}f}}".format) | {
             "pvalue": lambda p: "<0.001" if p < 0.001 else f"{p:.3f}"

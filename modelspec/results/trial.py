@@ -86,7 +86,7 @@ class Visits(Answers, Supplemented):
         with busy("Fitting each visit"):
             parts = [(visit, each) for visit, fit in self._visits.items() for each in _means(fit, name, arms, level)]
         visits, frames = zip(*parts, strict=True)
-        frame = pd.concat(frames, keys=visits, names=["visit", "quantity"]).reindex(columns=_COLUMNS)
+        frame: pd.DataFrame = pd.concat(frames, keys=visits, names=["visit", "quantity"]).reindex(columns=_COLUMNS)
         scales = [each.attrs["scale"] for each in frames for _ in each.index]
         frame.attrs = {"measure": mean_measure(self.model.design), "population": "all subjects", "scale": scales}
         return frame.rename_axis(columns=None)

@@ -15,7 +15,7 @@ from modelspec.graphs.registry import Registry
 
 def _require_monotone(record: Record, what: str, advice: str) -> None:
     if record.gaps.any():
-        who, row = record.subject(record.gaps.any(axis=1))
+        who, row = record.subject(record.gaps.sum(axis=1) > 0)
         missed, labels = int(np.argmax(record.gaps[row])), record.schedule.labels
         raise DataError(
             f"{what} needs monotone dropout, but {who} missed visit {labels[missed]} and came back for visit "

@@ -129,7 +129,8 @@ class _Staying:
     predictors: Sequence[Linear]
 
     def value(self, point: Array) -> Array:
-        return -np.sum([row_summand(self.density).value(each(point), 1.0) for each in self.predictors], axis=0)
+        logs = [row_summand(self.density).value(each(point), 1.0) for each in self.predictors]
+        return np.asarray(-np.sum(logs, axis=0))
 
     def slopes(self, point: Array) -> Array:
         slopes = (row_summand(self.density)(((0,),), each(point[None])[0], 1.0)[0] for each in self.predictors)
