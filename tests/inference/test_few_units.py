@@ -31,7 +31,7 @@ def test_one_row_gives_an_estimate_and_no_standard_error(clauses):
     assert boot.to_arviz()["posterior"]["outcome_term"].values.tolist() == list(fit.se.dropna().index)
 
 
-@pytest.mark.parametrize("clause", ["shadow(z)", "propensity(g + z)"])
+@pytest.mark.parametrize("clause", ["shadow(z) | method(et)", "propensity(g + z)"])
 def test_one_row_does_not_stop_tilting(clause):
     data = with_rare_level(1)
     fit, without = (quiet_fit(f"y ~ g + z | {clause}", each) for each in (data, data[data["g"] != "rare"]))

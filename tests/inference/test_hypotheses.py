@@ -45,8 +45,10 @@ def test_a_far_hypothesis_is_rejected_even_outside_the_hull():
 
 
 def test_copies_of_a_row_in_one_cluster_add_nothing():
-    plain = ms.fit("y ~ u + z | propensity(u)", DATA)
-    copied = ms.fit("y ~ u + z | propensity(u) | cluster(id)", pd.concat([DATA.assign(id=DATA.index)] * 3))
+    plain = ms.fit("y ~ u + z | propensity(u)", DATA, vcov="robust")
+    copied = ms.fit(
+        "y ~ u + z | propensity(u) | cluster(id)", pd.concat([DATA.assign(id=DATA.index)] * 3), vcov="robust"
+    )
     for one, other in [
         (plain.test("u = 0.4", kind="ratio"), copied.test("u = 0.4", kind="ratio")),
         (plain.overidentification, copied.overidentification),

@@ -76,10 +76,9 @@ def test_it_is_the_default_after_a_penalty_and_reaches_means_and_differences():
     assert fit.vcov_kind == "jackknife"
     assert (fit.se > 1.01 * plain.se)[["u", "z"]].all()
     assert fit.effect("z")["se"].item() == pytest.approx(fit.se["z"])
-    other = quiet_fit("y ~ u + z", data, vcov="jackknife")
-    gaps = fit.influence()["z"] - other.influence()["z"]
-    assert fit.difference(other).loc["z", "se"] == pytest.approx(np.linalg.norm(gaps) / len(data))
-    assert np.linalg.norm(fit.influence()["z"]) / len(data) == pytest.approx(fit.se["z"])
+    others = [quiet_fit("y ~ u + z", data, vcov=kind) for kind in ("jackknife", "robust")]
+    assert fit.difference(others[0]).loc["z", "se"] > 1.01 * plain.difference(others[1]).loc["z", "se"]
+    pd.testing.assert_frame_equal(fit.influence(), plain.influence())
 
 
 def test_a_row_that_alone_sets_a_coefficient_leaves_the_others_as_they_are():

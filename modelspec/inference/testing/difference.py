@@ -8,14 +8,15 @@ from modelspec.errors import UsageError
 from modelspec.inference.estimate import Estimate
 
 
-def row_influence(estimate: Estimate, along: Array) -> Array:
-    """For linear functions of θ (k, P), the influence at each kept row of the input, (rows, k).
-
-    Under the jackknife it has the correction for leverage.
-    """
-    rows, moves = estimate.estimator.design.source_rows, estimate.sandwich.covariance.moves(along)
-    parts = moves * (estimate.sample_size * estimate.sampling.shares)[:, None]
+def _by_input_row(estimate: Estimate, influence: Array) -> Array:
+    rows = estimate.estimator.design.source_rows
+    parts = influence * (estimate.sample_size * estimate.sampling.shares)[:, None]
     return np.asarray(parts[rows[rows >= 0]])
+
+
+def row_influence(estimate: Estimate, along: Array) -> Array:
+    """For linear functions of θ (k, P), the influence function at each kept row of the input, (rows, k)."""
+    return _by_input_row(estimate, estimate.influence @ along.T)
 
 
 def _same_rows(one: Estimate, other: Estimate) -> bool:
@@ -45,13 +46,13 @@ def difference_covariance(one: Estimate, along_one: Array, other: Estimate, alon
     sampling = one.estimator.design.source_sampling
     if not sampling.same_units(other.estimator.design.source_sampling):
         raise UsageError("The two fits have different counts, clusters or strata, so their difference has no variance.")
+    fits = (one, along_one), (other, along_other)
     # The two fits' shocks are taken as independent, since they need not be of the same parameters.
-    shocks = np.concatenate(
-        [each.sandwich.covariance.shocks @ along.T for each, along in ((one, along_one), (other, along_other))]
-    )
+    shocks = np.concatenate([each.sandwich.covariance.shocks @ along.T for each, along in fits])
     if one.replicates is not None and other.replicates is not None and one.sampling.replicates is not None:
         gaps = one.replicates @ along_one.T - other.replicates @ along_other.T
         spread = one.sampling.replicates.covariance(gaps, along_one @ one.point - along_other @ other.point)
     else:
-        spread = sampling.covariance(row_influence(one, along_one) - row_influence(other, along_other))
+        first, second = (_by_input_row(each, each.sandwich.covariance.moves(along)) for each, along in fits)
+        spread = sampling.covariance(first - second)
     return np.asarray(spread + shocks.T @ shocks)
