@@ -15,7 +15,7 @@ from modelspec.design import Design
 from modelspec.errors import FitError
 from modelspec.estimators.weighting.instruments import Instruments, instruments
 from modelspec.estimators.weighting.response import ResponseModel
-from modelspec.estimators.weighting.terms import Bins, ResponseTerms, automatic_terms, shadow_free_terms, written_terms
+from modelspec.estimators.weighting.terms import Bins, ResponseTerms, automatic_terms, written_terms
 from modelspec.graphs.densities import Linked, mean_summand
 from modelspec.graphs.moments import calibration_summand, nonrespondent_summand, odds_summand
 from modelspec.graphs.registry import Registry
@@ -119,6 +119,18 @@ def _fitted(design: Design, registry: Registry, terms: ResponseTerms, bins: Bins
     )  # fmt: skip
 
 
+def _written(design: Design, registry: Registry, outcome: Array, bins: Bins) -> Calibrated | None:
+    """A user's own propensity. Under another link, the logit's fit gives the instruments and the start."""
+    propensity = Propensity.of(design, registry)
+    terms, columns = written_terms(propensity, outcome, bins), propensity.columns
+    varies = np.abs(terms.known).max(axis=0) > tolerances.COLLINEAR
+    require_seen(design, columns.terms.without(design.spec.outcome_columns), terms.known[:, varies])
+    if (model := _fitted(design, registry, terms, bins)) is None or propensity.link == model.link:
+        return model
+    chances = mean_summand(model.link).value(model.matrix @ model.start)
+    return replace(model, link=propensity.link, start=columns.project(propensity.predictor(chances)))
+
+
 def calibrated(design: Design, registry: Registry) -> Calibrated:
     """The formula's propensity, or else the automatic one."""
     outcome = outcome_values(design)
@@ -129,17 +141,10 @@ def calibrated(design: Design, registry: Registry) -> Calibrated:
             "effect on responding cannot be estimated."
         )
     if written is not None:
-        propensity = Propensity.of(design, registry)
-        terms = written_terms(propensity, outcome, bins)
-        known = written.without(design.spec.outcome_columns)
-        require_seen(design, known, terms.known[:, np.abs(terms.known).max(axis=0) > 1e-6])
-        if (model := _fitted(design, registry, terms, bins)) and propensity.link != model.link:
-            chances = mean_summand(model.link).value(model.matrix @ model.start)
-            return replace(model, link=propensity.link, start=propensity.columns.project(propensity.predictor(chances)))
+        model = _written(design, registry, outcome, bins)
     elif not (model := _fitted(design, registry, automatic_terms(design, outcome, bins, curved=True), bins)):
-        terms = automatic_terms(design, outcome, bins, curved=False)
-        require_seen(design, shadow_free_terms(design), terms.known)
-        model = (model := _fitted(design, registry, terms, bins)) and replace(model, notes=(_STRAIGHT,))
+        straight = _fitted(design, registry, automatic_terms(design, outcome, bins, curved=False), bins)
+        model = straight and replace(straight, notes=(_STRAIGHT,))
     if model is None:
         raise FitError(
             "The calibration cannot be met: no weighting of the observed rows matches the covariates of the rows whose "

@@ -14,7 +14,7 @@ from modelspec.backends.arrays import Array, chunks, gram, symmetric_inverse
 from modelspec.backends.kernels.objectives import Derivatives, Ridge, Weighted
 from modelspec.backends.solvers.newton import maximize
 from modelspec.design import Design
-from modelspec.estimation.columns import take, whiten
+from modelspec.estimation.columns import whiten
 from modelspec.estimation.subsampling import thinned
 from modelspec.estimators.weighting.terms import Bins, ResponseTerms, features
 from modelspec.graphs.densities import Linked, row_summand
@@ -34,14 +34,15 @@ def _outcome_model(
     """Proportional odds on b(u), the shadows' terms and their ranks to the cube: cut points, and each predictor."""
     spec = design.spec
     held = Terms(tuple(term for term in spec.outcome.terms.terms if term.columns & set(spec.shadows)))
-    encoder, curves = design.encoder(held.union(Terms.of(spec.shadows))), []
+    encoder, curves = design.encoder(held.union(Terms.of(spec.shadows))), list[Array]()
     for name in spec.shadows:
         for label, values in features(design, name).items():
             curves += [values, values**2, values**2 * values] if label.startswith("rank(") else [values]
     table = {name: design.table[name] for name in held.columns.union(spec.shadows)}
 
     def columns(part: Array | slice) -> Array:
-        return np.column_stack([encoder.matrix(take(table, part)), known[part], *(each[part] for each in curves)])
+        piece = {name: column.take(part) for name, column in table.items()}
+        return np.column_stack([encoder.matrix(piece), known[part], *(each[part] for each in curves)])
 
     basis, live = whiten(raw := columns(rows), weights)
     basis = basis[:, live][:, 1:]
@@ -56,7 +57,7 @@ def _outcome_model(
 def _bin_chances(cuts: Array, predictor: Array) -> Array:
     """P_k, (n, K)."""
     below = 1 / (1 + np.exp(np.clip(predictor, -200, 200))[:, None] * np.exp(-cuts))
-    return np.maximum(np.diff(below, axis=1, prepend=0.0, append=1.0), 1e-30)
+    return np.asarray(np.maximum(np.diff(below, axis=1, prepend=0.0, append=1.0), 1e-30))
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from modelspec.estimation.layout import Coefficient, Group, Layout
 from modelspec.spec import Terms, Vocabulary
 from modelspec.spec.defaults import with_weighting
 from modelspec.submodels.nodes import ranks
-from modelspec.submodels.propensity import Propensity, outcome_bins
+from modelspec.submodels.propensity import Propensity, outcome_bins, require_seen
 
 # The prior standard deviation of the coefficient of each term of T, which has unit variance.
 _DEVIATIONS, _INTERACTION = np.array([2.0, 0.5, 0.25, 0.15]), 0.1
@@ -116,7 +116,7 @@ def _coefficient(label: str, *columns: str) -> Coefficient:
     return Coefficient("propensity", label, Group(label, frozenset([label]), frozenset(columns)))
 
 
-def shadow_free_terms(design: Design) -> Terms:
+def _shadow_free_terms(design: Design) -> Terms:
     """The regression's terms that hold no shadow, and a main effect for each covariate that those lack."""
     spec = with_weighting(replace(design.spec, method="et", propensity_link="logit"), Vocabulary({}, ()))
     assert spec.propensity is not None
@@ -125,7 +125,7 @@ def shadow_free_terms(design: Design) -> Terms:
 
 def _covariate_terms(design: Design, curves: dict[str, Array]) -> tuple[Array, Layout]:
     """The whitened columns b: the shadow-free terms and then `curves`, less any that repeat others."""
-    encoder = design.encoder(shadow_free_terms(design))
+    encoder = design.encoder(terms := _shadow_free_terms(design))
     raw = np.column_stack([encoder.matrix(design.table), *curves.values()])
     basis, live = whiten(raw[pilot_rows(design)], design.weights[pilot_rows(design)])
     if pilot_rows(design).step > 1 and not live[: len(encoder.labels)].all():  # the subsample may lack a rare level
@@ -133,7 +133,9 @@ def _covariate_terms(design: Design, curves: dict[str, Array]) -> tuple[Array, L
     listed = compress([*coefficients_of(encoder, "propensity"), *map(_coefficient, curves)], live)
     reported, own = np.eye(len(live)), slice(0, len(encoder.labels))
     reported[own, own] = basis[own, own]
-    return raw @ basis[:, live], Layout(tuple(listed), reported[np.ix_(live, live)], np.zeros(live.sum()))
+    known = raw @ basis[:, live]
+    require_seen(design, terms, known[:, : live[own].sum()])
+    return known, Layout(tuple(listed), reported[np.ix_(live, live)], np.zeros(live.sum()))
 
 
 def _outcome_terms(design: Design, means: Array, bins: Bins) -> tuple[Array, Array, Layout, Array]:
@@ -164,9 +166,11 @@ def automatic_terms(design: Design, outcome: Array, bins: Bins, *, curved: bool)
     """
     spec, seen = design.spec, design.observed
     own, middle = design.weights[seen] / (design.weights @ seen), bins.ranks
-    most = min(min(design.counts @ seen, design.counts @ ~seen) // _UNITS_PER_CURVE, _MOST_CURVED)
-    names = sorted(shadow_free_terms(design).columns | ({spec.outcome.trials} if spec.outcome.trials else set()))
-    covariates = _leading(design, names, middle[bins.codes], int(most))
+    most = (
+        min(int(design.counts @ seen), int(design.counts @ ~seen), _MOST_CURVED * _UNITS_PER_CURVE) // _UNITS_PER_CURVE
+    )
+    names = sorted(_shadow_free_terms(design).columns | ({spec.outcome.trials} if spec.outcome.trials else set()))
+    covariates = _leading(design, names, middle[bins.codes], most)
     curves = {label: each for label, each in covariates.items() if curved and label.startswith("rank(")}
     known, first = _covariate_terms(design, curves | {f"{label}^2": each**2 for label, each in curves.items()})
     alone, deviations, second, intercept = _outcome_terms(

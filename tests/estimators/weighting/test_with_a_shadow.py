@@ -121,6 +121,12 @@ def test_the_ridge_never_stands_in_for_a_shadow(complete):
         ms.fit("y ~ 1 | shadow(b) | propensity(poly(y, 2)) | method(ipw)", DATA)
 
 
+def test_a_level_with_no_outcome_is_named():
+    lost = DATA.assign(g=DATA["g"].mask(DATA["y"].isna() & (DATA.index < 40), "lost"))
+    with pytest.raises(ms.FitError, match="No outcome is observed where g is lost"):
+        ms.fit("y ~ g + z | shadow(z)", lost)
+
+
 def test_counts_and_the_scale_of_weights_change_nothing(fit):
     twice = ms.fit(FORMULA, pd.concat([DATA, DATA])).params
     pd.testing.assert_frame_equal(ms.fit(f"{FORMULA} | counts(n)", DATA.assign(n=2)).params, twice, rtol=1e-6)
