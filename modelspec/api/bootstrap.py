@@ -28,7 +28,8 @@ class Bootstrap(BootstrapResults):
     Its answers take the arguments of the fit's, and have the draws' standard deviation and percentile limits.
     """
 
-    def _margins(self, over: str | None, covariates: str, by: str | None) -> Margins:
+    @property
+    def _fit(self) -> Answers:
         if self.replicates.points is None:
             raise UsageError(
                 "Only the coefficients are kept when each replicate selects or imputes afresh, or once results are "
@@ -36,9 +37,12 @@ class Bootstrap(BootstrapResults):
             )
         if not isinstance(self._source, Answers):
             raise UsageError("A pickled bootstrap holds no data. Call fit.bootstrap() again, with seed=boot.seed.")
+        return self._source
+
+    def _margins(self, over: str | None, covariates: str, by: str | None) -> Margins:
         if covariates == "fixed":
             raise UsageError('A bootstrap resamples the covariates, so it has no covariates="fixed".')
-        return self._source._margins(over, covariates, by)
+        return self._fit._margins(over, covariates, by)
 
     def _percentiles(self, margins: Margins, question: Question, table: pd.DataFrame, level: float) -> pd.DataFrame:
         for reason in self.shortfall(level):
@@ -98,7 +102,7 @@ class Bootstrap(BootstrapResults):
         self, q: float | Sequence[float] = 0.5, by: str | None = None, level: float = 0.95, over: str | None = None
     ) -> pd.DataFrame:
         """As `Fit.quantile`."""
-        margins = self._margins(over, "random", by)
+        margins = self._fit._outcomes(over, by)
         return self._percentiles(margins, quantiles(margins, q), quantile_table(margins, q, level), level)
 
     def plot(self, kind: str = "distribution", terms: str | Sequence[str] | None = None) -> "Figure":

@@ -67,6 +67,15 @@ class Answers(Estimates):
             self._estimate, registry.links[self.link], registry.families[self.family], over, covariates, by
         )
 
+    def _outcomes(self, over: str | None, by: str | None) -> Margins:
+        """For quantiles. Weighted outcomes need no regression, so under custom moments any link and family do."""
+        registry = self.model.registry
+        if self.link is None and len(self.model.design.spec.responses) == 1:
+            return Margins.of(
+                self._estimate, registry.links["identity"], registry.families["gaussian"], over, "random", by
+            )
+        return self._margins(over, by=by)
+
     def predict(self, new: object = None, level: float = 0.95, scale: str = "response") -> pd.DataFrame:
         """The mean outcome for each row of `new`, or of the rows used: estimate, se, lower, upper.
 
@@ -152,7 +161,7 @@ class Answers(Estimates):
     ) -> pd.DataFrame:
         """Quantiles of the outcome in the population, with Woodruff's intervals. `by` and `over` are as in `mean`."""
         with busy("Averaging"):
-            return quantile_table(self._margins(over, by=by), q, level)
+            return quantile_table(self._outcomes(over, by), q, level)
 
     def _coefficient(self, term: str, level: float) -> Reader:
         row = int(self._estimated([term]).argmax())

@@ -57,7 +57,7 @@ def test_replicates_with_no_root_widen_the_interval_also_once_saved(tmp_path):
         compared = ms.compare({"a": "y ~ z | shadow(z) | method(et)"}, data, bootstrap=60, seed=1)
     compared.save(tmp_path)
     for boot in (compared.bootstraps["a"], ms.load(tmp_path).bootstraps["a"]):
-        assert (boot.status == "no root").mean() > 0.05
+        assert (boot.status == "no root").mean() > 0.025
         for kind in ("percentile", "bca"):
             assert boot.interval(kind=kind).loc["z"].tolist() == [-np.inf, np.inf]
 

@@ -10,7 +10,7 @@ from modelspec.design import Table
 from modelspec.errors import require_choice
 from modelspec.inference.effects.margins import Margins
 from modelspec.inference.effects.scales import mean_measure
-from modelspec.inference.effects.tables import COLUMNS, on_scale, scaled_errors, shown_shares
+from modelspec.inference.effects.tables import COLUMNS, Headed, on_scale, scaled_errors, shown_shares
 
 
 def _wald(
@@ -55,5 +55,6 @@ def predict(
             measure = f"linear predictor of {outcome}, on the {link} scale"
         elif link != "identity":
             measure = f"{link} of the {measure}"
-    frame.attrs["measure"] = frame.columns.name = measure
-    return frame
+    headed = Headed(frame).rename_axis(columns=measure)
+    headed.attrs = {**frame.attrs, "measure": measure}
+    return headed

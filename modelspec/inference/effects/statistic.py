@@ -33,7 +33,8 @@ class Statistic:
     def combined(value: float, slopes: Sequence[Array | float], parts: Sequence["Statistic"]) -> "Statistic":
         """A function of some statistics, from its value and its derivative in each."""
         gradient, reweighted, by_cell = (
-            np.dot(slopes, [getattr(each, name) for each in parts]) for name in ("gradient", "reweighted", "by_cell")
+            np.array(slopes) @ np.array([getattr(each, name) for each in parts])
+            for name in ("gradient", "reweighted", "by_cell")
         )
         return Statistic(float(value), gradient, reweighted, by_cell, min(each.retained for each in parts))
 

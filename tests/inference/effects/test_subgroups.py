@@ -93,6 +93,20 @@ def test_a_likelihoods_quantile_is_that_of_its_distribution(family):
     np.testing.assert_allclose([modelled.quantile(q) for q in (0.1, 0.5, 0.9)], law.ppf([0.1, 0.5, 0.9]), rtol=1e-6)
 
 
+def test_custom_moments_have_the_quantiles_of_their_weights():
+    def centred(theta, y, _):
+        return y - theta
+
+    own = ms.fit("y ~ 1 | propensity(u + z)", DATA, moments=ms.Moments(centred, {"mean": 0.0}))
+    np.testing.assert_allclose(own.quantile(by="g"), ms.fit("y ~ 1 | propensity(u + z)", DATA).quantile(by="g"))
+
+
+def test_a_calibration_that_a_few_rows_carry_is_refused():
+    fit = quiet_fit("y ~ u + b + z | method(heckman) | propensity(u + b + z + proxy)", study(rows=800))
+    with pytest.raises(ms.UsageError, match="Only extreme weights"):
+        fit.mean(by="g")
+
+
 def test_a_heaped_outcomes_interval_reaches_the_value_below():
     data = pd.DataFrame({"y": np.repeat([1.0, 2, 3, 4], [90, 105, 150, 55]), "x": np.arange(400) % 7})
     assert ms.fit("y ~ x", data).quantile()[["estimate", "lower", "upper"]].iloc[0].tolist() == [3, 2, 3]
