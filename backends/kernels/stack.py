@@ -231,7 +231,8 @@ class StackRows:
         """The second derivatives of λᵀG_i in the predictors, (r, K, K)."""
         curves = np.zeros((len(rows), self.count, self.count))
         for (_, indices, inside, local), own in zip(self._parts(rows), self._curves, strict=True):
-            curves[np.ix_(inside, indices, indices)] += own[local]
+            among = np.array(indices, dtype=int)
+            curves[np.ix_(inside, among, among)] += own[local]
         return curves
 
 

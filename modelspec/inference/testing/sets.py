@@ -109,7 +109,8 @@ def tilting_of(design: Design, registry: Registry) -> Estimator:
     if spec.penalty is not None:
         raise UsageError("A confidence set does not allow for selection. Fit the selected terms with no penalty(...).")
     spec = replace(spec, method="et", nuisance=None, pairs=None, propensity_link=spec.propensity_link or "logit")
-    return registry.build(replace(design, spec=with_weighting(spec, Vocabulary({}, ()))))
+    estimator: Estimator = registry.build(replace(design, spec=with_weighting(spec, Vocabulary({}, ()))))
+    return estimator
 
 
 def confidence_set(estimator: Estimator, term: str, level: float) -> pd.DataFrame:
