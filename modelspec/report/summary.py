@@ -153,8 +153,8 @@ def _parameters(record: Summary, bootstrap: BootstrapResults | None) -> Iterator
 def supplement_table(supplement: Supplement) -> Table:
     """A supplement's numbers, each formatted as its column's name and values call for."""
     frame = supplement.frame
-    numeric = [name for name in frame if pd.api.types.is_numeric_dtype(frame[name])]
-    words = [name for name in frame if name not in numeric]
+    numeric = [name for name in frame.columns if pd.api.types.is_numeric_dtype(frame[name])]
+    words = [name for name in frame.columns if name not in numeric]
     errors = frame["se"] if "se" in numeric else [math.nan] * len(frame)
 
     def column(name: str) -> list[str]:

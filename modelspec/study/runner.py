@@ -2,12 +2,12 @@
 
 import dataclasses
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from modelspec.api.common_rows import Bound, bind_all, columns_named
+from modelspec.api.common_rows import Bound, bind_all
 from modelspec.api.comparing import Plan, carry_out, columns_read, warn_about
 from modelspec.api.comparison import Comparison
 from modelspec.api.table import table_options
@@ -47,7 +47,7 @@ class Study:
         columns = sorted({column for design in designs for column in design.spec.outcome.terms.columns})
         labels = list(dict.fromkeys(label for d in designs for label in d.encoder(d.spec.outcome.terms).labels))
         content = self.file.content
-        for key, noun, asked, known in (
+        questions: tuple[tuple[str, str, Sequence[str | None], list[str]], ...] = (
             ("effects", "column", [entry.column for entry in content.effects], columns),
             ("adjusted_means", "column", content.adjusted_means, columns),
             ("sensitivity", "coefficient", [entry.term for entry in content.sensitivity], labels),
@@ -55,7 +55,8 @@ class Study:
             ("confidence_sets", "coefficient", content.confidence_sets, labels),
             ("tipping", "coefficient", [entry.term for entry in content.tipping], [*labels, *columns]),
             ("profiles", "coefficient", content.profiles, labels),
-        ):
+        )
+        for key, noun, asked, known in questions:
             for position, name in enumerate(asked):
                 if name is not None and name not in known:
                     message = f"No model's regression has the {noun} `{name}`. {suggest(name, known, noun + 's')}"
@@ -104,7 +105,9 @@ def open_study(path: _Path, data: Any = None) -> Study:
     options = section.model_dump(exclude={"path", "example"}) | {"missing": [str(code) for code in section.missing]}
     with working("Reading the data"):
         try:
-            frame = read_source(source, *columns_read(file.formulas.values(), file.questions, file.content.imputation), **options)
+            frame = read_source(
+                source, *columns_read(file.formulas.values(), file.questions, file.content.imputation), **options
+            )
         except ModelspecError as error:
             if data is not None:
                 raise
@@ -114,7 +117,9 @@ def open_study(path: _Path, data: Any = None) -> Study:
         name = source if isinstance(source, str) and not is_file(source) else provenance.data
         provenance = dataclasses.replace(provenance, data=name, model_file=file.source.text)
         inputs = (location, *([Path(source)] if is_file(source) else []))
-        return Study(location, file, bind_all(file.formulas, frame, imputation=file.content.imputation), provenance, inputs)
+        return Study(
+            location, file, bind_all(file.formulas, frame, imputation=file.content.imputation), provenance, inputs
+        )
 
 
 def _plan(study: Study) -> Plan:

@@ -13,6 +13,10 @@ import matplotlib as mpl
 import pytest
 from matplotlib import pyplot as plt
 
+import modelspec as ms
+from modelspec.errors import collected_warnings
+from modelspec.study.model_file import read_model_file
+
 CHECKOUT = Path(__file__).resolve().parents[2]
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -58,6 +62,21 @@ def test_links_lead_to_files(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_first_example_recovers_the_truth_as_the_pages_say():
+    file = read_model_file(CHECKOUT / "examples/study.toml")
+    with collected_warnings() as warned:
+        comparison = ms.compare(file.formulas, ms.example_data(file.content.data.example), mean=True, workers=1)
+    assert (warned, set(comparison.estimates["objections"])) == ([], {""})
+    slopes = comparison.estimates.query("block == 'outcome'").set_index(["model", "term"])
+    for term, truth in {"Intercept": 5, "age": -0.1, "smoker": -2, "waist_cm": 0.85}.items():
+        assert slopes.loc[("Not at random", term), "lower"] < truth < slopes.loc[("Not at random", term), "upper"]
+    for mean in comparison.effects.itertuples():
+        slope = slopes.loc[(mean.model, "waist_cm"), :]
+        line = f"| {mean.estimate:.1f} ({mean.lower:.1f}, {mean.upper:.1f}) "
+        line += f"| {slope.estimate:.2f} ({slope.lower:.2f}, {slope.upper:.2f}) |"
+        assert all(line in (CHECKOUT / page).read_text("utf-8") for page in ("README.md", "docs/simulation.md")), line
 
 
 def run_example(name, monkeypatch, *arguments):
