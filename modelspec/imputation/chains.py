@@ -75,7 +75,10 @@ class Chain:
     def sweep(self, *, compatible: bool) -> Array:
         """Draw every variable once. Returns the `STATISTICS` (3, p) of the matrix's rows."""
         outcome = OutcomeModel(self.predictors, self.matrix, self.table, self.rng) if compatible else None
-        for variable in self.predictors.variables:
+        covariates = self.predictors.covariates
+        # Auxiliary columns come last, since that draw is of their values before the sweep.
+        for variable in sorted(self.predictors.variables, key=lambda each: each.name not in covariates):
+            outcome = outcome if variable.name in covariates else None
             for step in variable.steps:
                 if variable.by_cluster:
                     self._draw_clusters(variable, step, outcome)

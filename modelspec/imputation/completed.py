@@ -15,7 +15,8 @@ from modelspec.design.missingness import Missingness
 from modelspec.design.source import Source
 from modelspec.errors import DataError
 from modelspec.imputation.chains import random_start, run_chains
-from modelspec.imputation.predictors import Predictors
+from modelspec.imputation.dropping import models_responding
+from modelspec.imputation.predictors import FEWEST_OBSERVED, Predictors, require_observed
 from modelspec.readers.header import header_of
 from modelspec.readers.values import value_name
 from modelspec.spec import Vocabulary
@@ -152,6 +153,20 @@ class Imputations:
         return [[each[found[name]] if name in found else np.empty(0) for name in self.names] for each in values]
 
 
+def _require_overlap(units: Design, resolved: Design) -> None:
+    """Imputing cannot tell how a column goes with the outcome, or with responding, where no row shows it."""
+    spec, observed = resolved.spec, units.observed
+    for name in sorted(spec.imputed & units.missingness.missing.keys()):
+        known = ~units.missingness.missing[name]
+        if name in spec.outcome.terms.columns.union(spec.shadows):
+            require_observed(name, np.count_nonzero(known & observed), FEWEST_OBSERVED, "rows that have the outcome")
+        if models_responding(resolved) and not known[~observed].any():
+            raise DataError(
+                f"`{name}` is missing wherever the outcome is, so nothing shows how it differs among those who did not "
+                "respond, and it cannot be imputed for a model of responding. Remove it from the formula."
+            )
+
+
 class Imputed(Completed):
     """The completed data sets of one gathered design, from `imputations` that were made for it."""
 
@@ -163,6 +178,7 @@ class Imputed(Completed):
         own = replace(units, spec=spec, table=table, missingness=Missingness.of(table), _bases={}, _encoders={})
         own = replace(own, variable_labels=design.variable_labels, value_labels=design.value_labels)
         resolved = resolve(_with_values(own, imputations.names, imputations.values[0]), vocabulary)
+        _require_overlap(own, resolved)
         incomplete = {name: table[name] for name in imputations.names if name in table}
         self._units = replace(resolved, table=resolved.table | incomplete, missingness=own.missingness)
         self.first = self.design(0)

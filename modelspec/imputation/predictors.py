@@ -64,7 +64,7 @@ class Step:
 class Variable:
     """An incomplete column. It has the rows `place` of the matrix, and is regressed on the rows `given`.
 
-    `given_alone` leaves out whatever holds the outcome. `by_cluster` says that it has one value in each cluster,
+    `given_alone` has the regression's covariates only. `by_cluster` says that it has one value in each cluster,
     and `bounded` that a term may have no value outside its observed range.
     """
 
@@ -188,13 +188,17 @@ class Predictors:
         # A count's mean is a curve in every covariate.
         self.compatible = bool(self.all_curves.labels) or self.family is POISSON
         everything = model.encoder(reduce(Terms.union, lists).without(units.missingness.missing))
-        terms = _columns_of(everything, lambda term: term.columns.isdisjoint(units.spec.outcome_columns))
+        self.covariates = frozenset().union(*(spec.outcome.terms.columns for spec in specs))
+        own = _columns_of(everything, lambda term: term.columns <= self.covariates)
+        further = _columns_of(everything, lambda t: not t.columns <= self.covariates and t.columns.isdisjoint(outcomes))
 
         blocks = {
             ("constant", ""): np.ones((1, len(units.counts))),
             ("design", ""): _standardized(np.array(list(self._design_columns()))),
             ("outcome", ""): _standardized(np.array(list(self._outcomes()))),
-            ("terms", ""): _standardized(terms.matrix(table).T),
+            ("visits", ""): _standardized(np.reshape(list(self._visits()), (-1, len(units.counts)))),
+            ("terms", ""): _standardized(own.matrix(table).T),
+            ("further terms", ""): _standardized(further.matrix(table).T),
         }
         blocks |= {("variable", name): codings[name](table[name].values) for name in names}
         if units.clusters is not None:
@@ -202,10 +206,15 @@ class Predictors:
             blocks |= {("mean", key[1]): self._cluster_means(blocks[key], rows) for key, rows in seen.items()}
         self.matrix = np.nan_to_num(np.concatenate(list(blocks.values())), copy=False)
         self._keys = [key for key, block in blocks.items() for _ in block]
-        # The outcome's model and those without the outcome read nothing that holds it, or says what is missing.
-        holding = {("outcome", ""), ("mean", ""), *(("mean", name) for name in incomplete)}
-        self.alone = np.flatnonzero([key not in holding for key in self._keys])
+        self.alone, self.outcomes, self.auxiliary = map(np.flatnonzero, zip(*map(self._roles, self._keys), strict=True))
         self.variables = [self._variable(name, codings[name]) for name in incomplete]
+
+    def _roles(self, key: tuple[str, str]) -> tuple[bool, bool, bool]:
+        """Whether a block is among the covariates of the outcome's model, is the outcome, or is auxiliary to both."""
+        kind, name = key
+        covariate = name in self.covariates and (kind == "variable" or name not in self.units.missingness.missing)
+        auxiliary = kind == "visits" or (kind == "variable" and not covariate)
+        return covariate or kind in ("constant", "design", "terms"), kind == "outcome", auxiliary
 
     def _clusters(self) -> Array | None:
         """The groups that get random intercepts."""
@@ -215,13 +224,17 @@ class Predictors:
         return None if codes is None else np.unique(codes, return_inverse=True)[1]
 
     def _design_columns(self) -> Iterator[Array]:
-        """Who responded, the weights, the larger strata, and the outcome at the other visits."""
+        """Who responded, the weights and the larger strata."""
         units = self.units
         yield units.observed * 1.0
         if units.spec.weights is not None:
             yield np.log(units.unit_weights)
         if units.strata is not None and len(strata := np.unique(units.strata)) * ROWS_PER_STRATUM <= len(units.counts):
             yield from ((units.strata == each) * 1.0 for each in strata[1:])
+
+    def _visits(self) -> Iterator[Array]:
+        """The outcome at each other visit, and whether it was missed."""
+        units = self.units
         if schedule := units.schedule:
             for name in schedule.columns[: schedule.at] + schedule.columns[schedule.at + 1 :]:
                 yield from (units.table[name].values, np.isnan(units.table[name].values) * 1.0)

@@ -57,7 +57,7 @@ def _histograms(column: Column, categorical: bool, imputed: list[Array]) -> Iter
         values = column.distinct()
         edges, labels = np.append(values, np.inf), list(map(column.name_of, values))
     else:
-        edges, labels = np.linspace(observed.min(), observed.max(), _BINS + 1), [""] * _BINS
+        edges, labels = np.histogram_bin_edges(np.concatenate([observed, *imputed]), _BINS), [""] * _BINS
     seen, *shares = (np.histogram(each, edges)[0] / len(each) for each in (observed, *imputed))
     limits = [edges[:-1], np.where(np.isfinite(edges[1:]), edges[1:], edges[:-1])]
     yield from zip(labels, *limits, seen, np.mean(shares, 0), np.min(shares, 0), np.max(shares, 0), strict=True)

@@ -22,11 +22,12 @@ class PooledTracer(Tracer):
 
     def _pooled(self, points: Sequence[_Point]) -> _Point:
         """It has no estimate if any imputation's has none."""
-        values, errors, implied = np.array([(p.estimate, p.se, p.nonrespondents) for p in points]).T
-        columns = on_scale(self.scale, values[:, None], errors[:, None], self.level, self.residual)
+        found = np.array([(p.estimate, p.se, p.lower + self.null, p.upper + self.null) for p in points])
+        columns = on_scale(self.scale, found.T[..., None], self.level, self.residual)
+        implied = float(np.mean([point.nonrespondents for point in points]))
         estimate, se, lower, upper = (float(columns[name][0]) for name in ("estimate", "se", "lower", "upper"))
         theta = np.concatenate([point.theta for point in points])
-        return _Point(points[0].value, theta, estimate, se, lower - self.null, upper - self.null, implied.mean())
+        return _Point(points[0].value, theta, estimate, se, lower - self.null, upper - self.null, implied)
 
     @cached_property
     def origin(self) -> _Point:

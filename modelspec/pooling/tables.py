@@ -22,6 +22,7 @@ _SCALES: dict[str, tuple[Callable[[Array], Array], ...]] = {
     "log": (np.log, np.reciprocal, np.exp),
     "logit": (special.logit, lambda mean: 1 / (mean * (1 - mean)), special.expit),
 }
+_ROUNDING = 1e-6  # by which the width of an interval may differ from what its standard error implies
 _STATUSES = ("ok", "zeroed", "weak")  # from the best; any other has no estimate
 _VERDICTS = ("ok", "note", "not run", "objection")
 
@@ -82,15 +83,22 @@ def averaged(parts: Sequence[Any]) -> Any:
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def on_scale(scale: str, values: Array, errors: Array, level: float, residual: float) -> dict[str, Array]:
-    """Pool there, and transform back. A share of exactly 0 or 1 has no logit, and is pooled as it is."""
+def on_scale(scale: str, found: Array, level: float, residual: float) -> dict[str, Array]:
+    """Pool each imputation's estimate, se, lower and upper (4, m, k) on a scale, and transform back.
+
+    Where an interval is wider than its standard error implies, as for leverage, so is the pooled one. A share of
+    exactly 0 or 1 has no logit, and is pooled as it is.
+    """
     function, slope, inverse = _SCALES[scale]
-    inside = np.isfinite(function(values)).all(axis=0)
-    scaled = np.where(inside, function(values), values), errors * np.where(inside, slope(values), 1.0)
-    columns = Pooled.of(scaled[0], scaled[1], residual).columns(level)
+    inside = np.isfinite(function(found[0])).all(axis=0)
+    values, _, lower, upper = np.where(inside, function(found), found)
+    errors, implied = found[1] * np.where(inside, slope(found[0]), 1.0), (upper - lower) / 2
+    implied /= critical_value(level, residual)
+    widened = np.where(np.isfinite(implied) & (implied > (1 + _ROUNDING) * errors), implied, errors)
+    columns = Pooled.of(values, widened, residual).columns(level)
     for name in ("estimate", "lower", "upper"):
         columns[name] = np.where(inside, inverse(columns[name]), columns[name])
-    return columns | {"se": columns["se"] / np.where(inside, slope(columns["estimate"]), 1.0)}
+    return columns | {"se": Pooled.of(values, errors, residual).se / np.where(inside, slope(columns["estimate"]), 1.0)}
 
 
 def pooled_frame(frames: Sequence[pd.DataFrame], level: float, residual: float) -> pd.DataFrame:
@@ -104,11 +112,11 @@ def pooled_frame(frames: Sequence[pd.DataFrame], level: float, residual: float) 
             "The completed data sets give this answer for different rows or groups, so it cannot be pooled. Give "
             "them the same rows in the same order, and merge rare levels."
         )
-    values, errors = _stacked(frames, "estimate"), _stacked(frames, "se")
+    found = np.array([_stacked(frames, name) for name in ("estimate", "se", "lower", "upper")])
     scales, columns = np.broadcast_to(first.attrs.get("scale", "identity"), len(first)), dict[str, Array]()
     for scale in np.unique(scales).tolist():
         rows = scales == scale
-        for name, column in on_scale(scale, values[:, rows], errors[:, rows], level, residual).items():
+        for name, column in on_scale(scale, found[..., rows], level, residual).items():
             columns.setdefault(name, np.empty(len(first)))[rows] = column
     if "pvalue" in first:
         columns["pvalue"][np.isnan(_stacked(frames, "pvalue")).all(axis=0)] = np.nan

@@ -55,6 +55,17 @@ def test_interactions_and_curves_are_not_flattened(family):
     assert (abs(fit.coef - ms.fit(formula, data).coef) < 2.5 * fit.se).all()
 
 
+def test_a_proxy_of_the_outcome_does_not_flatten_them():
+    rng, rows = np.random.default_rng(2), 6000
+    x, u = rng.normal(size=(2, rows))
+    y = 0.8 * x + 0.5 * x * u + rng.normal(size=rows)
+    data = pd.DataFrame({"y": y, "x": x, "u": u, "z": y + 0.5 * x + 0.5 * rng.normal(size=rows)})
+    lacking = data[["x", "z"]].mask(rng.random((rows, 2)) < [0.5, 0.1])
+    fit = ms.fit("y ~ x * u | incomplete(impute, using=z, m=3)", data.assign(**lacking))
+    assert_allclose(fit.coef, ms.fit("y ~ x * u", data).coef, atol=0.03)
+    assert_allclose(ms.fit("z ~ y + x", fit.imputations).coef, [0, 1, 0.5], atol=0.03)
+
+
 def test_nonrespondents_have_a_model_of_their_own():
     rng, rows = np.random.default_rng(3), 2000
     u, seen = rng.normal(size=rows), np.arange(rows) < 1000

@@ -31,8 +31,13 @@ def test_earlier_visits_in_a_propensity_are_refused(trial, method):
 
 
 def test_losing_every_missing_outcome_names_the_covariate(trial):
+    data = trial.assign(aux=trial["y1"].mask(trial["y3"].isna()))
     with pytest.raises(ms.DataError, match="lack `aux`"):
-        quiet_fit("y3 ~ arm | propensity(aux)", trial.assign(aux=trial["y1"].mask(trial["y3"].isna())))
+        quiet_fit("y3 ~ arm | propensity(aux)", data)
+    with pytest.raises(ms.DataError, match="`aux` is missing wherever the outcome is"):
+        quiet_fit("y3 ~ arm | propensity(aux) | incomplete(impute)", data)
+    with pytest.raises(ms.DataError, match="`aux` is observed in only 0 rows that have the outcome"):
+        quiet_fit("y3 ~ aux | incomplete(impute)", trial.assign(aux=trial["y1"].where(trial["y3"].isna())))
 
 
 def test_rows_that_lack_a_covariate_at_random_are_dropped_and_counted(incomplete, trial):

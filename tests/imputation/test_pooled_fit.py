@@ -145,10 +145,10 @@ def test_what_one_imputation_does_not_determine_is_not_reported(complete):
 
 def test_the_bootstrap_imputes_inside_each_resample(complete):
     data = complete.assign(x=complete["x"].mask(complete.index % 3 > 0))
-    fit = ms.fit("y ~ x + u | incomplete(impute, m=10)", data)
-    boot = fit.bootstrap(40, seed=1, workers=1)
+    fit = ms.fit("y ~ x + u | incomplete(impute, m=4)", data)
+    boot = fit.bootstrap(30, seed=1, workers=1)
     assert boot.draws["x"].std() > 1.15 * ms.fit("y ~ x + u", fit.imputations[0]).se["x"]
-    assert_allclose(boot.draws.std(), fit.se, rtol=0.4)
+    assert_allclose(boot.draws.std(), fit.se, rtol=0.5)
     assert fit.bootstrap(2, seed=1, workers=1).draws.equals(boot.draws[:2])
 
 

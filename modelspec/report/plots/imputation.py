@@ -54,9 +54,10 @@ def plot_imputed(supplement: Supplement) -> Figure:
     for axes, name in zip(grid, chosen, strict=True):
         _distribution(axes, supplement.frame[supplement.frame["column"] == name])
         axes.set_title(label(str(name), 28, 1), **_TITLE)
+        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
     figure.legend(*grid[0].get_legend_handles_labels(), frameon=False, fontsize=9, ncols=2, loc="outside upper right")
-    text = "Shares of each column's values, with their range over the imputations. The two differ where the rows do."
+    text = "Shares of each column's values, with their range over the imputations. They may differ, as the rows do."
     canvas.caption(figure, text + canvas.omitted(columns, chosen))
     return figure
 
