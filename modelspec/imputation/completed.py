@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from modelspec.backends.arrays import Array
-from modelspec.design import Column, Design, Table, cell_codes, resolve
+from modelspec.design import Column, Design, cell_codes, resolve
 from modelspec.design.cells import representatives
 from modelspec.design.conversion import to_series
 from modelspec.design.missingness import Missingness
@@ -42,16 +42,15 @@ class Completed(ABC):
 
 @dataclass(frozen=True, eq=False)
 class _Filled(Source):
-    """The data as given, but for the `imputed` columns, in which `units` has each input row's position or -1."""
+    """The data as given, but for the `imputed` columns, which a design must take from its own table."""
 
-    imputed: Table = field(default_factory=dict)
-    units: Array = field(default_factory=lambda: np.empty(0))
+    imputed: frozenset[str] = frozenset()
 
-    def column(self, name: str) -> Column:
-        if name not in self.imputed:
-            return super().column(name)
-        column = self.imputed[name].take(self.units)
-        return replace(column, values=np.where(self.units < 0, np.nan, column.values))
+    def __reduce__(self) -> tuple[type[Source], tuple[object, ...]]:
+        return _Filled, (*(super().__reduce__()[1] or (None, None, set())), self.imputed)
+
+    def holds(self, name: str) -> bool:
+        return name not in self.imputed and super().holds(name)
 
 
 def can_share(one: Design, other: Design) -> bool:
@@ -93,7 +92,7 @@ def _by_unit(designs: Sequence[Design]) -> Design:
         source_rows=source_rows,
         source_counts=np.where(kept, 1.0, first.source_counts)[origin],
         source_index=first.source_index[origin],
-        source=Source(source.frame, origin if source.rows is None else source.rows[origin]),
+        source=Source(source.frame, origin if source.rows is None else source.rows[origin], source.kept),
         source_replicates=replicates
         and replace(replicates, factors=replicates.factors[:, (np.cumsum(kept) - 1)[origin[inside]]]),
     )
@@ -180,15 +179,13 @@ class Imputed(Completed):
         resolved = resolve(_with_values(own, imputations.names, imputations.values[0]), vocabulary)
         _require_overlap(own, resolved)
         incomplete = {name: table[name] for name in imputations.names if name in table}
-        self._units = replace(resolved, table=resolved.table | incomplete, missingness=own.missingness)
+        source = _Filled(units.source.frame, units.source.rows, units.source.kept, frozenset(incomplete))
+        self._units = replace(resolved, table=resolved.table | incomplete, missingness=own.missingness, source=source)
         self.first = self.design(0)
 
     def design(self, index: int) -> Design:
         """That of one imputation."""
-        names, source = self.imputations.names, self._units.source
-        units = _with_values(self._units, names, self.imputations.values[index])
-        imputed = {name: units.table[name] for name in names if name in units.table}
-        return _merged(replace(units, source=_Filled(source.frame, source.rows, imputed, units.source_rows)))
+        return _merged(_with_values(self._units, self.imputations.names, self.imputations.values[index]))
 
     def resampled(self, factors: Array, rng: np.random.Generator) -> Iterator[Design]:
         """The designs of a resample that is imputed afresh, given the factors on the rows of `imputations.units`."""
@@ -203,7 +200,8 @@ class Imputed(Completed):
         """The data as given, with the imputed values. Under counts(), each row that was fitted is one unit."""
         imputations, units, spec = self.imputations, self.imputations.units, self.first.spec
         given = units.source.frame
-        if given is None or units.source.rows is None:
+        whole = all(map(units.source.holds, spec.columns | set(imputations.names)))  # a pickle keeps few columns
+        if given is None or units.source.rows is None or not whole:
             design = self.design(index)
             return design.frame.set_axis(design.kept_index)
         own = dict(zip(header_of(given, spec.columns | set(imputations.names)), given.columns, strict=True))

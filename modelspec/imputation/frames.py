@@ -98,6 +98,7 @@ class Frames(Completed):
         try:
             with collected_warnings():  # the first frame has raised them
                 design = self._gathered(first.spec, index)
+                design = replace(design, source=replace(design.source, kept=first.source.kept))
                 design = resolve(replace(design, _bases=first._bases, _encoders=first._encoders), self._vocabulary)
         except ModelspecError as error:
             raise type(error)(f"In completed data set {index + 1}: {error}") from None

@@ -125,6 +125,17 @@ def test_large_fits_are_made_again_and_pickles_answer(fit, incomplete, monkeypat
     pd.testing.assert_frame_equal(lean.mean(by="g"), fit.mean(by="g"))
 
 
+def test_a_pickle_keeps_the_columns_that_will_be_asked_about(incomplete):
+    data, formula = incomplete.assign(half=incomplete["k"] % 2), "y ~ x + g"
+    fit = ms.fit(formula + IMPUTE, data)
+    for model in (ms.Model(formula + IMPUTE, data), ms.Model(formula, fit.imputations)):
+        model.design.source.kept.update(["half", "g"])
+        again = pickle.loads(pickle.dumps(model.fit()))
+        for by in ("half", "g"):
+            assert_allclose(again.mean(by=by), fit.mean(by=by))
+        assert again.imputations[0]["g"].notna().all()
+
+
 def test_a_failed_imputation_is_counted(complete):
     exact = complete.assign(x=complete["y"].fillna(0))
     frames = [complete, complete.assign(x=complete["x"] + 0.1 * complete["u"]), exact]
@@ -190,6 +201,7 @@ def test_other_methods_equal_their_fits_to_the_frames(incomplete, formula):
     if "visits" in formula:
         assert_allclose(fit.by_visit()["estimate"], np.mean([each.by_visit()["estimate"] for each in fits], axis=0))
     elif "ordinal" in formula:
-        assert_pooled(fit.predict(), [each.predict() for each in fits], "logit")
+        new = pd.DataFrame({"x": [0.0, 1.0], "u": 0.0})
+        assert_pooled(fit.predict(new), [each.predict(new) for each in fits], "logit")
     elif "shadow" in formula:
         assert_pooled(fit.quantile([0.25, 0.5]), [each.quantile([0.25, 0.5]) for each in fits])
