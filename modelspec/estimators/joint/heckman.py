@@ -148,14 +148,16 @@ class TwoStep(Equations, Heckman):
     def linearize(self, point: Array) -> Linearization:
         """The information gives Heckman's covariance, which takes the moments' variances and slopes from the model.
 
-        He gave none for σ, whose equation keeps its observed regression on the others.
+        He gave none for σ, whose equation keeps its observed regression on the others. At a root the GMM distance
+        needs no second derivatives.
         """
         outcome, selection, at = self.outcome, self.selection, self.stack(point[None])
         width, first, weights = outcome.columns.size, outcome.rank + 1, outcome.columns.weights
         index = selection.columns.linear(width)(point[None])[0, outcome.rows]
         mills, slope = mills_ratio()(((), (0,)), index)
         columns = np.column_stack([outcome.columns.matrix[:, outcome.live] / outcome.unit, mills])
-        jacobian, observed = at.jacobian(self._own)[0], at.covariance(self._own)[0]
+        exact, observed = at.jacobian(self._own)[0], at.covariance(self._own)[0]
+        jacobian = exact.copy()
         jacobian[:first, width:-2] = -gram(columns, weights * slope * point[-1], selection.columns.matrix[outcome.rows])
         variances = np.maximum(np.exp(2 * point[-2]) / outcome.unit**2 + point[-1] ** 2 * slope, 0.0)
         probit = -jacobian[first:-1, width:-2][:, selection.live]
@@ -163,7 +165,8 @@ class TwoStep(Equations, Heckman):
         joint[-1, :-1] = np.linalg.lstsq(observed[:-1, :-1], observed[:-1, -1])[0]
         rest = observed[-1:, -1:] - joint[-1, :-1] @ observed[:-1, -1]
         spread = joint @ block_diagonal([gram(columns, weights * variances, columns), probit, rest]) @ joint.T
-        return replace(super().linearize(point), information=jacobian.T @ np.linalg.pinv(spread) @ jacobian)
+        information = jacobian.T @ np.linalg.pinv(spread) @ jacobian
+        return Linearization(-exact.T @ exact, -self.stack.restored(at.values[0]) @ exact, information)
 
     def search(self) -> Solutions:
         """The two steps do not hold ρ within its range."""
