@@ -11,7 +11,6 @@ from goals import Part, main, report
 from scipy.special import expit
 
 import modelspec as ms
-from modelspec.api.shadows import shadows
 
 
 def selected(rng, rows=1000, rho=0.6):
@@ -65,7 +64,7 @@ def outcomes(run):
 
 
 def _contradiction(truth, data):
-    table = shadows("y ~ x", data, candidates=["z", "other"])
+    table = ms.shadows("y ~ x", data, candidates=["z", "other"])
     covered = table.loc["z", "lower"] < truth < table.loc["z", "upper"]
     return {"the nonrespondents' mean is covered": covered, "they contradict each other": table["contradicts"].any()}
 
@@ -95,7 +94,7 @@ def speed(_):
 
 
 PARTS = {
-    "heckman": Part(heckman, 400),
+    "heckman": Part(heckman, 1500),
     "outcomes": Part(outcomes, 300),
     "candidates": Part(candidates, 200),
     "speed": Part(speed, 1),
