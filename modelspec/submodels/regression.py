@@ -314,9 +314,9 @@ class Ordinal(Glm):
 
 def _ordinal(design: Design, model: Regression, density: Linked, rows: Array, block: str, prefix: str) -> Ordinal:
     columns, response = Slopes(design, model.terms, rows), design.response(model)
-    levels, codes = response.levels or (), response.values[rows]
+    levels = response.levels or ()
     # A subsample may lack a category, which then has no cut point.
-    seen, codes = np.unique(codes, return_inverse=True)
+    seen, codes = np.unique(response.values[rows], return_inverse=True)
     spaced = CumulativeLink(density.link, columns.matrix, len(seen), columns.offset).spaced(codes, columns.weights)
     assert spaced.spacing is not None
     layout = columns.with_cut_points([levels[int(code)] for code in seen], spaced.spacing, block, prefix)

@@ -1,14 +1,18 @@
 """Comparing candidate shadows."""
 
+import io
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from click.testing import CliRunner
 from scipy.special import expit
 
 import modelspec as ms
-from modelspec.api.shadows import shadows
+from modelspec import shadows
+from modelspec.cli import main
 
 
 @pytest.fixture(scope="module")
@@ -72,3 +76,11 @@ def test_height_is_no_shadow_of_weight(shared):
 def test_what_cannot_be_compared_is_refused(formula, candidates, message, data):
     with pytest.raises(ms.ModelspecError, match=message):
         shadows(formula, data[:300], candidates=candidates)
+
+
+def test_the_command_prints_the_same_numbers_and_saves_the_plot(data, tmp_path):
+    data[:600].to_csv(path := tmp_path / "data.csv", index=False)
+    arguments = ["shadows", "y ~ u", str(path), "a", "b", "--format", "csv", "--plot", str(tmp_path / "plot.png")]
+    printed = pd.read_csv(io.StringIO(CliRunner().invoke(main, arguments).stdout))
+    np.testing.assert_allclose(printed["estimate"], shadows("y ~ u", path, candidates=["a", "b"])["estimate"])
+    assert (tmp_path / "plot.png").stat().st_size

@@ -192,7 +192,8 @@ def _two_step(outcome: Glm, selection: Glm, fields: dict[str, Any]) -> TwoStep:
     size, index = width + selection.columns.size + 2, selection.columns.linear(width)
     seen = Linear(selection.columns.matrix[rows], width, None if index.offset is None else index.offset[rows])
     predictors = [columns.linear(0), seen, Linear(None, size - 2), Linear(None, size - 1)]
-    ones, data, probit = np.ones((len(rows), 1)), [outcome.response, unit], selection.row_sum(width)
+    ones, probit = np.ones((len(rows), 1)), selection.row_sum(width)
+    data: list[Array | float] = [outcome.response, unit]
     blocks = [
         Block(second_step("residual"), predictors, data, columns.matrix[:, outcome.live] / unit, rows),
         Block(second_step("mills"), predictors, data, ones, rows),
