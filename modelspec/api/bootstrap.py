@@ -40,9 +40,10 @@ class Bootstrap(BootstrapResults):
         return self._source
 
     def _margins(self, over: str | None, covariates: str, by: str | None) -> Margins:
-        if covariates == "fixed":
+        margins = self._fit._margins(over, covariates, by)
+        if not margins.random:
             raise UsageError('A bootstrap resamples the covariates, so it has no covariates="fixed".')
-        return self._fit._margins(over, covariates, by)
+        return margins
 
     def _percentiles(self, margins: Margins, question: Question, table: pd.DataFrame, level: float) -> pd.DataFrame:
         for reason in self.shortfall(level):

@@ -9,7 +9,7 @@ from modelspec.api.bootstrap import Bootstrap
 from modelspec.api.table import Table, table_of_fit
 from modelspec.api.trial import Trial
 from modelspec.backends.runtime.threads import quiet_blas
-from modelspec.errors import UsageError, require_flag
+from modelspec.errors import UsageError, require_choice, require_flag
 from modelspec.inference.bootstrap import bootstrap
 from modelspec.inference.effects import questions
 from modelspec.inference.effects.questions import Question
@@ -91,6 +91,7 @@ class Fit(Trial, Responding):
             raise UsageError("Under visits(), vary the assumption in the outcome's own units, with fit.tipping(term).")
         if (term is not None) + require_flag(mean, "mean") + (effect is not None) != 1:
             raise UsageError('Name one thing to trace: a coefficient, mean=True, or effect="column".')
+        require_choice(kind, "kind", ("difference", "ratio", "odds_ratio"))
         if effect is None and (kind != "difference" or contrast is not None):
             raise UsageError('kind and contrast describe an effect. Name its column, as effect="column".')
         traced: str | Question
