@@ -1,18 +1,21 @@
 """Imputation: the coverage of pooled intervals, the time beside scikit-learn's imputer, and the memory on large data.
 
 python benchmarks/imputation.py coverage [scenario ...] [--samples 1000] [--rows 1000] [--imputations 5] [--minutes 600]
+    [--workers 1]
 python benchmarks/imputation.py speed | memory | brandsma
 """
 
 import argparse
 import contextlib
 import io
+import multiprocessing
 import resource
 import subprocess
 import tempfile
 import time
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -75,21 +78,26 @@ def one_sample(scenario: str, seed: int, rows: int, imputations: int) -> Iterato
                     yield scenario, method, term, estimate - SLOPES[term], lower <= SLOPES[term] <= upper
 
 
-def coverage(scenarios: list[str], count: int, rows: int, imputations: int, minutes: float) -> None:
+def one_round(scenarios: list[str], rows: int, imputations: int, seed: int) -> list[tuple]:
+    """One sample of every scenario."""
+    warnings.simplefilter("ignore", ms.ModelspecWarning)
+    return [row for scenario in scenarios for row in one_sample(scenario, seed, rows, imputations)]
+
+
+def coverage(scenarios: list[str], count: int, rows: int, imputations: int, minutes: float, workers: int) -> None:
     """Each term's coverage and bias. The scenarios take turns, so that all have as many samples when time runs out."""
-    found, start = [], time.monotonic()
-    for seed in range(count):
-        found += [row for scenario in scenarios for row in one_sample(scenario, seed, rows, imputations)]
-        if time.monotonic() - start > 60 * minutes:
-            break
+    found, start, done = [], time.monotonic(), 0
+    with multiprocessing.Pool(workers) as pool:
+        for part in pool.imap(partial(one_round, scenarios, rows, imputations), range(count)):
+            found, done = found + part, done + 1
+            if time.monotonic() - start > 60 * minutes:
+                break
     results = pd.DataFrame(found, columns=["scenario", "method", "term", "error", "covered"])
     for (scenario, method), table in results.groupby(["scenario", "method"], sort=False):
         means = table.groupby("term", sort=False)[["error", "covered"]].mean()
         cells = ", ".join(f"{term} {row.covered:.1%} ({row.error:+.3f})" for term, row in means.iterrows())
-        print(
-            f"{scenario:19}{method:14}{len(table) // len(means)}/{seed + 1} fits, {table.covered.mean():.1%}: {cells}"
-        )
-    print(results.groupby("method")["covered"].mean().round(3).to_dict(), f"{time.process_time():.0f} s")
+        print(f"{scenario:19}{method:14}{len(table) // len(means)}/{done} fits, {table.covered.mean():.1%}: {cells}")
+    print(results.groupby("method")["covered"].mean().round(3).to_dict(), f"{time.monotonic() - start:.0f} s")
 
 
 def wide(rows: int, columns: int) -> tuple[str, pd.DataFrame]:
@@ -146,11 +154,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("study", choices=["coverage", "speed", "memory", "brandsma"])
     parser.add_argument("scenarios", nargs="*", default=list(SCENARIOS))
-    for option, default in (("samples", 1000), ("rows", 1000), ("imputations", 5), ("minutes", 600)):
+    for option, default in (("samples", 1000), ("rows", 1000), ("imputations", 5), ("minutes", 600), ("workers", 1)):
         parser.add_argument(f"--{option}", type=int, default=default)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", ms.ModelspecWarning)
     if arguments.study == "coverage":
-        coverage(arguments.scenarios, arguments.samples, arguments.rows, arguments.imputations, arguments.minutes)
+        options = (getattr(arguments, name) for name in ("samples", "rows", "imputations", "minutes", "workers"))
+        coverage(arguments.scenarios, *options)
     else:
         {"speed": speed, "memory": memory, "brandsma": brandsma}[arguments.study]()

@@ -120,7 +120,8 @@ class BoundModel:
         names = vocabulary(self.registry)
         with busy("Reading the data"):
             bound = _bound(parse(formula, names), data, imputation, names)
-        self.design, self.completed = (bound.first, bound) if isinstance(bound, Completed) else (bound, None)
+        self.completed: Completed | None = bound if isinstance(bound, Completed) else None
+        self.design: Design = bound.first if isinstance(bound, Completed) else bound
         if models_responding(self.design):
             require_harmless_dropping(self.design)
         self.refit = partial(_from_scratch, self.registry)

@@ -89,7 +89,7 @@ def _defeated(design: Design, shared: Mask) -> bool:
     """Whether the common rows lack most of what this model of responding corrects for."""
     lost = np.flatnonzero((design.source_rows >= 0) & ~shared)
     counts, observed = design.source_counts[lost], design.observed[design.source_rows[lost]]
-    return models_responding(design) and defeats(design, counts @ ~observed, counts @ observed)
+    return models_responding(design) and defeats(design, float(counts @ ~observed), float(counts @ observed))
 
 
 def bind_all(

@@ -144,8 +144,8 @@ class PooledFit(Fit):
         return self._ask(lambda fit: fit)
 
     @property
-    def _parameters(self) -> NoReturn:  # type: ignore[override]
-        raise UsageError("This needs the fit to one data set, and a pooled fit has one for each imputation.")
+    def _parameters(self) -> NoReturn:
+        raise UsageError("This needs fits to one data set, and a pooled fit rests on several imputations.")
 
     # What was fitted
 

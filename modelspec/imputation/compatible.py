@@ -85,7 +85,7 @@ class OutcomeModel:
         weights = rng.exponential(size=given.shape[1])
         coefficients = np.linalg.solve(draws.with_prior(given * weights @ given.T), given * weights @ responses.T).T
         residuals = responses - coefficients @ given
-        covariance = residuals @ residuals.T / max(len(weights) - len(given), 3)
+        covariance = residuals @ residuals.T / max(given.shape[1] - len(given), 3)
         scaling = np.linalg.inv(np.linalg.cholesky(covariance + _LEAST_VARIANCE * np.eye(len(responses))))
         self.residuals = scaling @ residuals
         return np.asarray(scaling @ coefficients)

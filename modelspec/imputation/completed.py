@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -38,19 +38,6 @@ class Completed(ABC):
     @abstractmethod
     def frame(self, index: int) -> pd.DataFrame:
         """One completed data set, newly made."""
-
-
-@dataclass(frozen=True, eq=False)
-class _Filled(Source):
-    """The data as given, but for the `imputed` columns, which a design must take from its own table."""
-
-    imputed: frozenset[str] = frozenset()
-
-    def __reduce__(self) -> tuple[type[Source], tuple[object, ...]]:
-        return _Filled, (*(super().__reduce__()[1] or (None, None, set())), self.imputed)
-
-    def holds(self, name: str) -> bool:
-        return name not in self.imputed and super().holds(name)
 
 
 def can_share(one: Design, other: Design) -> bool:
@@ -113,7 +100,7 @@ def _merged(units: Design) -> Design:
     """With equal rows merged and all in order, as binding leaves them."""
     cells = cell_codes(units.table, sorted(units.table))
     return replace(
-        units.taken(representatives(cells), np.bincount(cells, units.counts)),
+        units.taken(representatives(cells), np.bincount(cells, units.counts).astype(float)),
         source_rows=np.where(units.source_rows < 0, -1, cells[units.source_rows]),
         source_counts=units.source_counts,
         source_index=units.source_index,
@@ -179,8 +166,7 @@ class Imputed(Completed):
         resolved = resolve(_with_values(own, imputations.names, imputations.values[0]), vocabulary)
         _require_overlap(own, resolved)
         incomplete = {name: table[name] for name in imputations.names if name in table}
-        source = _Filled(units.source.frame, units.source.rows, units.source.kept, frozenset(incomplete))
-        self._units = replace(resolved, table=resolved.table | incomplete, missingness=own.missingness, source=source)
+        self._units = replace(resolved, table=resolved.table | incomplete, missingness=own.missingness)
         self.first = self.design(0)
 
     def design(self, index: int) -> Design:

@@ -102,7 +102,7 @@ class Variable:
         return np.asarray(support[np.searchsorted((support[1:] + support[:-1]) / 2, values)])
 
 
-def require_observed(name: str, count: int, needed: int, what: str) -> None:
+def require_observed(name: str, count: int | np.integer, needed: int, what: str) -> None:
     """Refuse to impute a column from too few rows or clusters."""
     if count < needed:
         raise DataError(

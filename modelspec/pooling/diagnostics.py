@@ -95,13 +95,13 @@ def chains(imputations: Imputations) -> pd.DataFrame:
     values = imputations.traces * [scale for *_, scale in labels]
     values[:, :, 0] += [centre for _, centre, _ in labels]
     levels = [[label for label, *_ in labels], range(1, count + 1), range(1, sweeps + 1)]
-    index = pd.MultiIndex.from_product(levels, names=["column", "chain", "sweep"])  # type: ignore[arg-type]
+    index = pd.MultiIndex.from_product(levels, names=["column", "chain", "sweep"])
     return pd.DataFrame(values.transpose(3, 0, 1, 2).reshape(-1, len(STATISTICS)), index, STATISTICS).reset_index()
 
 
 def convergence(imputations: Imputations) -> Check:
     """Objects if a chain's traces still drift after the most sweeps."""
-    sweeps, moving = imputations.traces.shape[1], drifting(imputations.traces).any(axis=0)
+    sweeps, moving = imputations.traces.shape[1], np.asarray(drifting(imputations.traces).any(axis=0))
     if names := [label for (label, *_), moves in zip(_traced(imputations), moving, strict=True) if moves]:
         message = f"The imputations of {listing(names)} still drift after {sweeps} sweeps."
         advice = 'See fit.plot("chains"). Remove a column that is seldom observed, or that nearly repeats another.'

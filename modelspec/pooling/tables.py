@@ -78,7 +78,9 @@ def averaged(parts: Sequence[Any]) -> Any:
         groups = pd.concat(parts).groupby(by=keys or None, level=None if keys else 0, sort=False)
         means = groups.mean()[groups.size() == len(parts)]
         return means.reset_index()[first.columns] if keys else means
-    numbers = [name for name in first if name not in keys and not all(each[name].equals(first[name]) for each in parts)]
+    numbers = [
+        str(name) for name in first if name not in keys and not all(each[name].equals(first[name]) for each in parts)
+    ]
     return first.assign(**{name: _stacked(parts, name).mean(axis=0) for name in numbers})
 
 
