@@ -68,7 +68,7 @@ def _add(document: Document, table: Table) -> None:
                 paragraph.alignment = WD_ALIGN_PARAGRAPH.CENTER
             elif at - len(heads) in table.indented:
                 paragraph.paragraph_format.left_indent = Inches(0.15)
-            _write(paragraph, text, 9, bold=at < len(heads))
+            _write(paragraph, text, 9, bold=at < len(heads) - 1)
     for note in table.notes:
         _write(document.add_paragraph(), one_line(note), 8)
     document.add_paragraph()

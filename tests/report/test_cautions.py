@@ -86,7 +86,7 @@ def test_the_status_of_a_propensity_goes_under_the_regression(trial):
 
 def test_wald_intervals_say_so_beside_a_bootstrap(doubtful):
     assert "95% Wald intervals" in doubtful.to_text("effects")
-    assert "not from the bootstrap" in doubtful.to_text("effects")
+    assert "In square brackets: the bootstrap" in doubtful.to_text("effects")
 
 
 def test_an_effect_is_labelled_with_its_scale_and_plotted_against_its_null():

@@ -63,7 +63,7 @@ def test_version_1_gains_a_table_for_a_paper():
         .dropna(subset="term")
         .merge(loaded.estimates.query("block == 'outcome'"), on=["model", "term"])
     )
-    assert len(lines) == loaded.coef.size
+    assert len(lines) == loaded.coef.count().sum()
     pd.testing.assert_series_equal(lines["lower_x"], lines["lower_y"], check_names=False)
 
 

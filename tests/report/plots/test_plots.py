@@ -50,7 +50,9 @@ def test_the_distribution_spans_the_draws_and_marks_the_estimate(rich):
 
 def test_the_path_names_the_selected_terms(rich):
     legend = rich.fits["selected"].plot("path").axes[0].get_legend()
-    assert [text.get_text() for text in legend.texts] == ["x", "g[T.b]"]
+    assert [text.get_text() for text in legend.texts] == list(
+        rich.fits["selected"].coef[1:].loc[lambda c: c != 0].index
+    )
 
 
 def test_balance_and_weights(rich):
@@ -83,7 +85,7 @@ def test_a_sensitivity_plot_draws_its_curve(rich):
     ("call", "message"),
     [
         (lambda rich: rich.fits["naive"].plot("path"), r"penalty\(scad\)"),
-        (lambda rich: rich.fits["naive"].plot("weights"), "Only a fit by et, el or gmm"),
+        (lambda rich: rich.fits["naive"].plot("weights"), "Only a fit by a weighting"),
         (lambda rich: rich.fits["naive"].plot("profile"), "Name the terms"),
         (lambda rich: rich.fits["naive"].plot("pie"), "Use forest, path"),
         (lambda rich: rich.bootstraps["naive"].plot("pie"), "be 'distribution' or 'convergence'"),
