@@ -1,4 +1,5 @@
 # Writes mice's data set brandsma to the given path, and prints mice's pooled estimates for it as CSV.
+# It needs the packages mice and nnet.
 # The outcome is imputed too, and the regression is then fitted to the pupils who have it.
 suppressMessages(library(mice))
 data <- brandsma[c("lpo", "lpr", "iqv", "iqp", "sex", "ses", "min", "rpg", "ssi", "den")]
