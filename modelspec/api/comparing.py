@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from modelspec.api.analysis import Job, analyse, with_bootstrap_limits
@@ -48,10 +49,17 @@ class Plan:
     table: TableOptions | None = None
 
 
+def _same_rows(first: Fit, second: Fit) -> bool:
+    """Whether they use the same rows, and both impute or neither does. A model with subset() or visits() may not."""
+    kept = [fit.model.design.source_rows >= 0 for fit in (first, second)]
+    return type(first) is type(second) and np.array_equal(kept[0], kept[1])
+
+
 def _reference(name: str, fits: Mapping[str, Fit], chosen: str | None) -> str:
     """The model to measure `name` against: the chosen one, or else the first with the same regression or scale."""
     fit = fits[name]
-    alike = [n for n, f in fits.items() if (f.response, f.link, f.event) == (fit.response, fit.link, fit.event)]
+    scale = (fit.response, fit.link, fit.event)
+    alike = [n for n, f in fits.items() if (f.response, f.link, f.event) == scale and _same_rows(fit, f)]
     if chosen in alike:
         return chosen
     same = [other for other in alike if set(fits[other].coef.index) == set(fit.coef.index)]
@@ -61,6 +69,8 @@ def _reference(name: str, fits: Mapping[str, Fit], chosen: str | None) -> str:
 def _differences(fits: Mapping[str, Fit], chosen: str | None, notes: list[str]) -> pd.DataFrame:
     rows = []
     for name, fit in fits.items():
+        if chosen in fits and not _same_rows(fit, fits[chosen]):
+            notes.append(f"No difference between {name} and {chosen}: they use other rows, or only one is imputed.")
         if (reference := _reference(name, fits, chosen)) != name:
             try:
                 table = fit.difference(fits[reference]).rename_axis("term").reset_index()

@@ -199,21 +199,25 @@ class Publication:
         outcomes = dict.fromkeys(
             self._variable(Piece(r.response)) + ("" if r.event is None else f" = {r.event}") for r in records
         )
-        errors = " or ".join(dict.fromkeys(map(errors_in_words, records)))
+        kinds: dict[str, list[str]] = {}
+        for name in (name for name in names if name in self.records):
+            kinds.setdefault(errors_in_words(self.records[name]), []).append(self.headings[name])
+        errors = "; ".join(f"for {', '.join(who)}, " * (len(kinds) > 1) + kind for kind, who in kinds.items())
         wald = "Wald p-values" if self.options.intervals == "bootstrap" else "Wald intervals"
         words = [f"Outcome: {'; '.join(outcomes)}.", "CI: confidence interval."]
         if self.options.intervals == "bootstrap":
             replicates = max(len(run.replicates.draws) for run in self.comparison.bootstraps.values())
             words.append(f"Percentile intervals from {replicates:,} bootstrap replicates.")
         if self.options.intervals == "wald" or self.options.pvalues:
-            words.append(f"{wald}; standard errors: {errors}.")
+            words.append(f"{wald}. Standard errors: {errors}.")
         if self.options.exponentiate:
             words += self._ratio_remarks(records, rows)
         if records:
             yield " ".join(words)
         if len(self.headings) == 1:
             yield from (record.assumption for record in records)
-        yield from (*scales(self.records.values()), *self.comparison.notes)
+        yield from scales(self.records.values())
+        yield from (note for note in self.comparison.notes if not note.startswith("No difference"))
 
     def _ratio_remarks(self, records: Sequence[Summary], rows: Sequence[Row]) -> Iterator[str]:
         """Where the exponential is not the ratio that heads its column."""

@@ -75,6 +75,14 @@ def test_pooled_fits_keep_their_intervals(trial, tmp_path):
     np.testing.assert_allclose([row["lower"] for row in json.loads(printed.stdout)["params"]], pooled["lower"])
 
 
+def test_models_with_their_own_rows_show_their_counts(trial):
+    models = {"part": "y ~ x | subset(x > 0)", "all": "y ~ x", "weighted": "y ~ x | propensity(x) | method(ipw)"}
+    comparison = ms.compare(models, trial, workers=1)
+    assert (set(comparison.differences["reference"]), comparison.notes) == ({"all"}, ())
+    counts = next(line for line in comparison.table(pvalues=False).to_text().splitlines() if line.startswith("Rows"))
+    assert counts.split()[1:] == [str((trial["x"] > 0).sum()), "400", "400"]
+
+
 def test_answers_on_the_command_line():
     formula, data = "weight_kg ~ age + waist_cm | shadow(waist_cm)", ms.example_data("health")
     options = ["--mean", "--by=smoker", "--confidence-set=age", "--format=json"]
