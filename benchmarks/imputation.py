@@ -34,6 +34,8 @@ SCENARIOS = {
     "binary-interaction": ("x * u + z", ""),
     "clusters": ("x + u + z", " | cluster(k)"),
     "counts": ("x + u + z", " | counts(n)"),
+    "interaction-square-clusters": ("x * u + I(x^2) + z", " | cluster(k)"),
+    "binary-interaction-counts": ("x * u + z", " | counts(n)"),
 }
 SLOPES = {"Intercept": 0.2, "x": 0.8, "u": -0.5, "z": 1.0, "x:u": 0.5, "I(x^2)": 0.3}
 METHODS = {"complete_case": "", "et": " | propensity(x + u + z)", "shadow": " | shadow(z)"}
@@ -41,24 +43,24 @@ METHODS = {"complete_case": "", "et": " | propensity(x + u + z)", "shadow": " | 
 
 def samples(scenario: str, rows: int, rng: np.random.Generator) -> tuple[pd.DataFrame, pd.DataFrame]:
     """One sample twice: with its outcome missing at random, and with the outcome deciding that."""
-    cluster, shared = np.arange(rows) // 10, 0.5 * (scenario == "clusters")
+    cluster, shared = np.arange(rows) // 10, 0.5 * ("clusters" in scenario)
 
     def noise() -> np.ndarray:
         return np.sqrt(1 - shared**2) * rng.normal(size=rows) + shared * rng.normal(size=rows)[cluster]
 
     u, z = rng.normal(size=(2, rows))
     x = 0.4 * u + 0.3 * z + 0.85 * noise()
-    if scenario == "counts":
+    if "counts" in scenario:
         u, z, x = (u > 0) * 1.0, (z > 0) * 2.0 - 1, (x > 0) * 1.0
-    mean = 0.2 + 0.8 * x - 0.5 * u + z + 0.5 * x * u * ("interaction" in scenario) + 0.3 * x**2 * (scenario == "square")
-    binary = "binary" in scenario or scenario == "counts"
+    mean = 0.2 + 0.8 * x - 0.5 * u + z + 0.5 * x * u * ("interaction" in scenario) + 0.3 * x**2 * ("square" in scenario)
+    binary = "binary" in scenario or "counts" in scenario
     y = (rng.random(rows) < expit(mean)) * 1.0 if binary else mean + noise()
     signal, frames = 2 * y - 1 if binary else 0.6 * y, []
     for responding in (1.0 + 0.4 * u + 0.3 * z, 1.0 + 0.4 * u + 0.7 * signal):
         seen = rng.random(rows) < expit(responding)
         lacking = rng.random(rows) < expit(-1.05 + 0.5 * u + 0.5 * signal * seen)  # by what is observed alone
         frame = pd.DataFrame({"y": np.where(seen, y, np.nan), "x": np.where(lacking, np.nan, x), "u": u, "z": z})
-        counted = scenario == "counts"
+        counted = "counts" in scenario
         frames.append(frame.value_counts(dropna=False).reset_index(name="n") if counted else frame.assign(k=cluster))
     return frames[0], frames[1]
 
