@@ -69,7 +69,7 @@ def _reference(name: str, fits: Mapping[str, Fit], chosen: str | None) -> str:
 def _differences(fits: Mapping[str, Fit], chosen: str | None, notes: list[str]) -> pd.DataFrame:
     rows = []
     for name, fit in fits.items():
-        if chosen in fits and not _same_rows(fit, fits[chosen]):
+        if chosen is not None and chosen in fits and not _same_rows(fit, fits[chosen]):
             notes.append(f"No difference between {name} and {chosen}: they use other rows, or only one is imputed.")
         if (reference := _reference(name, fits, chosen)) != name:
             try:

@@ -65,7 +65,8 @@ class Questions:
     @property
     def groups(self) -> list[str]:
         """The columns that define subgroups, which the formula need not hold."""
-        return sorted({by for by in (self.by, *(each.by for each in (*self.effects, *self.tipping))) if by is not None})
+        named = [self.by, *(each.by for each in self.effects), *(each.by for each in self.tipping)]
+        return sorted({by for by in named if by is not None})
 
     @staticmethod
     def of(**given: Any) -> "Questions":
@@ -79,9 +80,8 @@ class Questions:
             **dict.fromkeys(("adjusted_means", "tests", "confidence_sets", "profiles"), _names),
         }
         check_level(given["level"])
-        read = {
-            name: readers.get(name, lambda v, _: v)(value, name) for name, value in given.items() if value is not None
-        }
+        read = {name: value for name, value in given.items() if value is not None}
+        read |= {name: reader(read[name], name) for name, reader in readers.items() if name in read}
         questions = Questions(**read)
         if questions.vcov is not None:
             require_choice(questions.vcov, "vcov", KINDS)
@@ -115,17 +115,17 @@ def _entries(kind: type[_Entry], items: Any, name: str, example: str) -> tuple[_
     """Each item is a name, or a mapping of the record's fields."""
     entries, fields = [], [field.name for field in dataclasses.fields(kind)]
     for item in require_list(items, name):
-        options = {fields[0]: item} if isinstance(item, str) else item
+        options: Any = {fields[0]: item} if isinstance(item, str) else item
         if not isinstance(options, Mapping) or not set(options) <= set(fields):
             raise UsageError(f"Each of {name} is a name, or like {example}; not {item!r}.")
-        options = {key: value for key, value in options.items() if value is not None}
-        targets = [key for key in ("column", "term", "mean", "effect") if options.get(key, False) is not False]
+        given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
+        targets = [key for key in ("column", "term", "mean", "effect") if given.get(key, False) is not False]
         if len(targets) != 1:
             raise UsageError(f"Each of {name} needs one thing to ask about, as in {example}; not {item!r}.")
-        for key in options.keys() & {"column", "term", "effect", "by"}:
-            _require_column(options[key], f"In {name}, {key}")
-        require_choice(options.get("kind", "difference"), "An effect's kind", EFFECT_KINDS)
-        if "values" in options:
-            options["values"] = tuple(require_list(options["values"], f"In {name}, values"))
-        entries.append(kind(**options))
+        for key in given.keys() & {"column", "term", "effect", "by"}:
+            _require_column(given[key], f"In {name}, {key}")
+        require_choice(given.get("kind", "difference"), "An effect's kind", EFFECT_KINDS)
+        if "values" in given:
+            given["values"] = tuple(require_list(given["values"], f"In {name}, values"))
+        entries.append(kind(**given))
     return tuple(entries)

@@ -65,9 +65,8 @@ class Study:
             try:
                 designs[0].source_column(name)
             except ModelspecError as error:
-                entries = [("tipping", content.tipping), ("effects", content.effects)]
-                key = "by" if name == content.by else next(k for k, each in entries if name in [e.by for e in each])
-                yield Mistake((key,), str(error))
+                key = "effects" if any(entry.by == name for entry in content.effects) else "tipping"
+                yield Mistake(("by" if name == content.by else key,), str(error))
         yield from self._table_mistakes()
 
     def _table_mistakes(self) -> Iterator[Mistake]:
