@@ -21,6 +21,9 @@ from modelspec.spec.functions import basis_of
 from modelspec.spec.rules import implied_method, methods_for, refusal_of_link
 from modelspec.spec.vocabulary import ORDINAL
 
+# Of a stratum. Were all the variance that of responding, fpc() would here make a standard error 5% too small.
+_SMALL_FRACTION = 0.1
+
 
 def cells_are_well_filled(design: Design) -> bool:
     """Whether every covariate is discrete, and at most 5% of units are in cells of fewer than 10."""
@@ -50,6 +53,7 @@ def resolve(design: Design, vocabulary: Vocabulary) -> Design:
     spec = with_weighting(replace(spec, method=method, nuisance=nuisance), vocabulary, constant)
     design = _with_coded_outcome(replace(design, spec=spec))
     _check_method(design, vocabulary)
+    _check_fractions(design)
     for terms in spec.term_lists:
         design.encoder(terms)
     _check_far_values(design)
@@ -69,6 +73,22 @@ def _check_outcomes(design: Design, vocabulary: Vocabulary) -> None:
             raise DataError(
                 f"Custom moments need numeric outcomes, but `{response.label}` holds categories. Recode it."
             )
+
+
+def _check_fractions(design: Design) -> None:
+    """Refuse fpc() where it would remove variance that comes from who responds, which even a census has."""
+    spec, missing = design.spec, ~design.observed
+    if design.fractions is None or spec.method == "complete_case" or not missing.any():
+        return
+    largest = design.fractions[0 if design.strata is None else design.strata[missing]].max()
+    if largest > _SMALL_FRACTION:
+        where = "the population" if design.strata is None else "a stratum with missing outcomes"
+        weights = "" if spec.weights else ", and give the inverse of the share sampled in weights()"
+        raise DataError(
+            f"fpc() cannot go with method({spec.method}) here, because {100 * largest:.3g}% of {where} was sampled. "
+            "It would also shrink the variance that comes from who responds, which no share sampled removes. "
+            f"Remove fpc(){weights}: the standard errors then err on the large side."
+        )
 
 
 def _check_trials(design: Design) -> None:
