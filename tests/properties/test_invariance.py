@@ -44,7 +44,8 @@ def test_counts_equal_repeated_rows(method):
 def test_counts_and_weights_share_an_estimate_but_not_a_variance():
     data = DATA.assign(n=4)
     plain, counted, weighted = (
-        ms.fit(f"y ~ u + z | shadow(z) | method(et){more}", data) for more in ("", "|counts(n)", "|weights(n)")
+        ms.fit(f"y ~ u + z | shadow(z) | method(et){more}", data, vcov="robust")
+        for more in ("", "|counts(n)", "|weights(n)")
     )
     np.testing.assert_allclose(counted.coef, weighted.coef)
     np.testing.assert_allclose(weighted.se, plain.se)
