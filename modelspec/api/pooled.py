@@ -222,10 +222,9 @@ class PooledFit(Fit):
             return picked @ fit._estimate.values - values, along @ fit._estimate.covariance @ along.T
 
         estimates, covariances = map(np.array, zip(*self._ask(contrasts), strict=True))
-        # Equations that repeat others add no direction.
-        scales = np.sqrt(np.diag(within := covariances.mean(axis=0)))
-        axes = np.linalg.eigh(within / scales / scales[:, None])[1][:, -size:] / scales[:, None]
-        return rules.wald_test(estimates @ axes, axes.T @ covariances @ axes, self.degrees_of_freedom)
+        scales = np.sqrt(np.diag(covariances.mean(axis=0)))
+        correlations = covariances / scales / scales[:, None]
+        return rules.wald_test(estimates / scales, correlations, self.degrees_of_freedom, size)
 
     @cached_property
     def overidentification(self) -> Test | None:

@@ -51,6 +51,14 @@ def can_share(one: Design, other: Design) -> bool:
     return keys[0] == keys[1] and alike and np.array_equal(one.source_rows >= 0, other.source_rows >= 0)
 
 
+def _ranks(design: Design) -> Array:
+    """An order of the rows. Visits come by time and not by name, so that wide and long data have the same order."""
+    if design.schedule is None:
+        return np.arange(len(design.counts))
+    visits = design.schedule.columns
+    return cell_codes(design.table, [*visits, *sorted(design.table.keys() - {*visits} - design.spec.outcome_columns)])
+
+
 def _by_unit(designs: Sequence[Design]) -> Design:
     """All the designs' columns with a row for each unit, respondents first, in an order that their values decide."""
     first = designs[0]
@@ -63,7 +71,8 @@ def _by_unit(designs: Sequence[Design]) -> Design:
     origin = np.repeat(np.arange(len(kept)), np.where(kept, first.source_counts, 1).astype(np.intp))
     inside = np.flatnonzero(kept[origin])
     cells = [design.source_rows[origin[inside]] for design in designs]
-    order = np.lexsort([*cells, ~first.observed[cells[0]]])
+    keys = [_ranks(design)[rows] for design, rows in zip(designs, cells, strict=True)]
+    order = np.lexsort([*keys, ~first.observed[cells[0]]])
     table = {
         name: column.take(rows[order])
         for design, rows in zip(designs, cells, strict=True)
@@ -132,7 +141,11 @@ class Imputations:
 
     def resampled(self, rows: Array, counts: Array, rng: np.random.Generator) -> list[list[Array]]:
         """Values that are imputed afresh for these rows of `units`, in order."""
-        predictors = Predictors(self.units.taken(rows, counts), self.specs, self.model)
+        units = self.units.taken(rows, counts)
+        if units.clusters is not None:  # as one cluster, the copies would make its rows seem more alike than they are
+            copies = np.arange(len(rows)) - np.searchsorted(rows, rows)
+            units = replace(units, clusters=units.clusters * (copies.max() + 1) + copies)
+        predictors = Predictors(units, self.specs, self.model)
         found = {variable.name: at for at, variable in enumerate(predictors.variables)}
         streams = rng.spawn(min(len(self.values), RESAMPLED_IMPUTATIONS))
         values = run_chains(predictors, streams, self.traces.shape[1])[0]
@@ -192,17 +205,32 @@ class Imputed(Completed):
             return design.frame.set_axis(design.kept_index)
         own = dict(zip(header_of(given, spec.columns | set(imputations.names)), given.columns, strict=True))
         if spec.visits and spec.visits.id:  # each row of the long form takes its subject's values
-            subjects = pd.factorize(given[own[spec.visits.id]])[0]
-            frame, rows = given.copy(), units.source_rows[subjects]
+            frame, each = _by_visit(given, own[spec.visits.id], units.source.rows)
+            rows = units.source_rows[each]
         else:
             frame, rows = given.iloc[units.source.rows].copy(), units.source_rows
-            if spec.counts is not None:
-                frame[own[spec.counts]] = frame[own[spec.counts]].mask(rows >= 0, 1)
+        if spec.counts is not None:
+            frame[own[spec.counts]] = frame[own[spec.counts]].mask(rows >= 0, 1)
         filled = _with_values(units, imputations.names, imputations.values[index]).table
         for name in imputations.names:
             positions = np.flatnonzero(units.missingness.missing[name][rows] & (rows >= 0))
             frame[own[name]] = _inserted(frame[own[name]], positions, filled[name].take(rows[positions]))
         return frame
+
+
+def _by_visit(given: pd.DataFrame, identifier: str, firsts: Array) -> tuple[pd.DataFrame, Array]:
+    """Long data with the visits of every unit, and each row's unit. `firsts` has the first row of each unit's subject.
+
+    Where counts make several units of a subject, their identifiers get a suffix: 17/1, 17/2 and so on.
+    """
+    subjects = pd.factorize(given[identifier])[0]
+    units = pd.DataFrame({"subject": subjects[firsts], "unit": np.arange(len(firsts))})
+    units["copy"] = units.groupby("subject").cumcount() + 1
+    pairs = pd.DataFrame({"subject": subjects, "row": np.arange(len(given))}).merge(units, how="left")
+    frame = given.iloc[pairs["row"].to_numpy()].copy()
+    if len(frame) > len(given):
+        frame[identifier] = frame[identifier].astype(str) + "/" + pairs["copy"].astype(str).to_numpy()
+    return frame, pairs["unit"].to_numpy()
 
 
 def _inserted(given: pd.Series, positions: Array, imputed: Column) -> pd.Series:

@@ -48,7 +48,9 @@ class Members:
         try:
             with collected_warnings(), np.errstate(all="ignore"):
                 models = (self.whole.on(each, self.selection) for each in self.completed.resampled(factors[0], rng))
-                draws = [draws_of(infer(model.search(), "robust", multistart=False), labels) for model in models]
+                fits = (infer(model.search(), "robust", multistart=False) for model in models)
+                seed = rng.integers(2**63)  # the variance that no row causes is drawn once, and not averaged away
+                draws = [draws_of(fit, labels, np.random.default_rng(seed)) for fit in fits]
                 return np.mean(draws, axis=0)[None], np.ones(1, dtype=bool)
         except ModelspecError:
             return np.full((1, len(labels)), np.nan), np.zeros(1, dtype=bool)

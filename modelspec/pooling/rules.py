@@ -61,14 +61,15 @@ def total_covariance(estimates: Array, covariances: Array) -> Array:
     return np.asarray(covariances.mean(axis=0) + (1 + 1 / count) * deviations.T @ deviations / (count - 1))
 
 
-def wald_test(estimates: Array, covariances: Array, residual: float) -> Test:
+def wald_test(estimates: Array, covariances: Array, residual: float, rank: int | None = None) -> Test:
     """D1 (Li, Raghunathan and Rubin 1991): that k functions (m, k), with covariances (m, k, k), are all zero.
 
     For one function it is the square of the t test in the table. Under a design it takes Hotelling's form.
+    If only `rank` of the functions are independent, it tests their leading principal components.
     """
-    count, size = estimates.shape
-    whitener = np.linalg.inv(np.linalg.cholesky(covariances.mean(axis=0)))
-    white = estimates @ whitener.T
+    count, size = len(estimates), rank or estimates.shape[1]
+    variances, axes = np.linalg.eigh(covariances.mean(axis=0))
+    white = estimates @ axes[:, -size:] / np.sqrt(variances[-size:])
     increase = (1 + 1 / count) * float(white.var(axis=0, ddof=1).mean())
     statistic, share = float((white.mean(axis=0) ** 2).sum()) / (1 + increase), increase / (1 + increase)
     spare = size * (count - 1)

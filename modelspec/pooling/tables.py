@@ -12,7 +12,7 @@ from scipy import special
 from modelspec.backends.arrays import Array
 from modelspec.checks.verdicts import Check
 from modelspec.errors import UsageError
-from modelspec.inference.distributions import critical_value
+from modelspec.inference.distributions import Test, critical_value
 from modelspec.inference.ranges import parameter_columns
 from modelspec.pooling.rules import Pooled, wald_test
 
@@ -24,6 +24,7 @@ _SCALES: dict[str, tuple[Callable[[Array], Array], ...]] = {
 }
 _ROUNDING = 1e-6  # by which the width of an interval may differ from what its standard error implies
 _STATUSES = ("ok", "zeroed", "weak")  # from the best; any other has no estimate
+_EQUAL_GROUPS = "; equal groups: p = "  # ends the heading of an answer by subgroup
 _VERDICTS = ("ok", "note", "not run", "objection")
 
 
@@ -126,11 +127,21 @@ def pooled_frame(frames: Sequence[pd.DataFrame], level: float, residual: float) 
     if others := list(first.columns.difference(list(columns))):
         pooled[others] = averaged([frame[others] for frame in frames])
     pooled.attrs = {key: value for key, value in first.attrs.items() if key not in ("test", "contrasts")}
-    if all("contrasts" in frame.attrs for frame in frames):
-        differences, covariances = map(np.array, zip(*(frame.attrs["contrasts"] for frame in frames), strict=True))
-        if differences.size and np.isfinite(covariances).all():
-            pooled.attrs["test"] = wald_test(differences, covariances, residual)
+    if "test" not in first.attrs:
+        return pooled
+    test = pooled.attrs["test"] = _equal_groups(frames, residual)
+    heading = str(first.columns.name).partition(_EQUAL_GROUPS)[0]  # the rest is the first imputation's test
+    pooled.columns = pooled.columns.rename(heading + (f"{_EQUAL_GROUPS}{test.pvalue:.3g}" if test else ""))
     return pooled
+
+
+def _equal_groups(frames: Sequence[pd.DataFrame], residual: float) -> Test | None:
+    """D1 on the contrasts that vary freely, if every imputation tests the same ones."""
+    tests = [frame.attrs["test"] for frame in frames]
+    if not all(tests) or len({tuple(frame["se"].isna()) for frame in frames}) > 1:
+        return None
+    differences, covariances = map(np.array, zip(*(frame.attrs["contrasts"] for frame in frames), strict=True))
+    return wald_test(differences, covariances, residual, min(test.df for test in tests))
 
 
 def pooled_answer(answers: Sequence[Any], level: float, residual: float) -> Any:
