@@ -17,6 +17,7 @@ from modelspec.estimators.weighting.instruments import Instruments, instruments
 from modelspec.estimators.weighting.response import ResponseModel
 from modelspec.estimators.weighting.terms import Bins, ResponseTerms, automatic_terms, written_terms
 from modelspec.graphs.densities import Linked, mean_summand
+from modelspec.graphs.links import Link
 from modelspec.graphs.moments import calibration_summand, nonrespondent_summand, odds_summand
 from modelspec.graphs.registry import Registry
 from modelspec.submodels.propensity import Propensity, check_overlap, effective_units, outcome_values, require_seen
@@ -31,11 +32,21 @@ _STRAIGHT = "No weights balance the covariates' ranks as well, so the model of r
 class Calibrated(ResponseModel):
     """The weights balance the `known` columns b exactly, and the `instruments` up to the ridge.
 
-    Each is a pair: on the observed rows, and on the others.
+    Each is a pair: on the observed rows, and on the others. The instruments are combinations of `candidates`, A.
     """
 
     known: tuple[Array, Array]
     instruments: tuple[Array, Array]
+    terms: ResponseTerms
+    candidates: Instruments
+
+    def reweighted(self, weights: Array, centre: Array) -> "Calibrated | None":
+        """The minimum under other weights (n,) and another `centre` of the ridge (q,), where a ridge ensures one."""
+        if not len(self.deviations):
+            return None
+        profile = _Profile(self.design, self.terms, self.candidates, weights, self.start, self.shift)
+        model = _minimum(self.design, self.link, profile, centre[len(profile.gamma) :])
+        return model and replace(model, shift=self.shift)
 
     def blocks(self, predictor: Linear) -> list[Block]:
         """(r/π - 1) times those columns."""
@@ -52,20 +63,29 @@ class _Profile:
     The missing rows enter only by their mean, which is the last row of each matrix. Gauss-Newton gives the Hessian.
     """
 
-    def __init__(self, design: Design, terms: ResponseTerms, found: Instruments) -> None:
-        seen, weights = design.observed, design.weights
+    def __init__(
+        self,
+        design: Design,
+        terms: ResponseTerms,
+        found: Instruments,
+        weights: Array,
+        start: Array,
+        shift: Array | None,
+    ) -> None:
+        seen, self.terms, self.found = design.observed, terms, found
         absent = weights * ~seen / (weights @ ~seen)
+        self.shift = 0.0 if shift is None else np.append(shift, 0.0)
         self.whitening = whitening(found.variance, tolerances.VANISHING_MOMENT)
         self.known, moments = (np.vstack([each[seen], absent @ each]) for each in (terms.known, found.matrix))
         self.moments, self.tilts = moments @ self.whitening, np.vstack([terms.tilts, np.zeros(terms.tilts.shape[1])])
         self.weights = np.append(weights[seen], weights @ ~seen)
         self.observed = np.append(np.ones(len(terms.tilts)), 0.0)
-        self.gamma, self.phi = np.split(found.start, [self.known.shape[1]])
+        self.gamma, self.phi = np.split(start, [self.known.shape[1]])
         self.drift, self.jacobian = np.zeros((len(self.gamma), len(self.phi))), np.zeros((0, 0))
 
     def __call__(self, points: Array, members: Array) -> Derivatives:
         phi = points[0]
-        predictor = Linear(self.known, 0, self.tilts @ phi)
+        predictor = Linear(self.known, 0, self.tilts @ phi + self.shift)
         balance = Weighted(RowSum(calibration_summand(), [predictor], [self.observed]), self.weights[None])
         inner = maximize(balance, (self.gamma + self.drift @ (phi - self.phi))[None], _STEP)
         if not inner.converged[0]:
@@ -80,21 +100,28 @@ class _Profile:
 
 
 def _fitted(design: Design, registry: Registry, terms: ResponseTerms, bins: Bins) -> Calibrated | None:
-    """Minimize mᵀV⁻¹m + φᵀΛφ. None if no weights balance b.
+    """Find the instruments, and fit these terms by them. None if no weights balance b."""
+    logit = registry.links["logit"]
+    found = instruments(design, terms, bins, Linked(registry.families["binomial"], logit))
+    check_overlap(design, found.chances)
+    profile = _Profile(design, terms, found, design.weights, found.start, None)
+    if not terms.precision.any() and (count := profile.whitening.shape[1]) < terms.rank:
+        raise FitError(
+            f"There are too few moments: {' and '.join(design.spec.shadows)} can identify {count} of the propensity's "
+            f"{terms.rank} terms that hold the outcome. Remove some, or add a shadow."
+        )
+    return _minimum(design, logit, profile, np.zeros(len(terms.precision)))
+
+
+def _minimum(design: Design, logit: Link, profile: _Profile, centre: Array) -> Calibrated | None:
+    """Minimize mᵀV⁻¹m + φᵀΛφ, with φ taken from the `centre` in the second term. None if no weights balance b.
 
     The minimum is a root of JᵀV⁻¹m + Λφ, where J = ∂m/∂φ. So with J held there, the equations are as many as the
     parameters, and their columns are b and A V⁻¹ J.
     """
-    seen, logit, shadows = design.observed, registry.links["logit"], " and ".join(design.spec.shadows)
-    found = instruments(design, terms, bins, Linked(registry.families["binomial"], logit))
-    check_overlap(design, found.chances)
-    profile, precision = _Profile(design, terms, found), terms.precision / effective_units(design)
-    if not precision.any() and (count := profile.whitening.shape[1]) < terms.rank:
-        raise FitError(
-            f"There are too few moments: {shadows} can identify {count} of the propensity's {terms.rank} terms that "
-            "hold the outcome. Remove some, or add a shadow."
-        )
-    ridge = Ridge(precision, np.zeros(len(precision)))
+    seen, shadows, terms, found = design.observed, " and ".join(design.spec.shadows), profile.terms, profile.found
+    precision = terms.precision / effective_units(design)
+    ridge = Ridge(precision, centre)
     solution = maximize(lambda *at: profile(*at) + ridge(*at), profile.phi[None], _STEP)
     if not np.isfinite(solution.value[0]):
         return None
@@ -115,7 +142,7 @@ def _fitted(design: Design, registry: Registry, terms: ResponseTerms, bins: Bins
         start=start, ridge=np.pad(scale * precision, ((len(profile.gamma), 0), (0, 0)))[:, ridged],
         deviations=terms.precision[ridged] ** -0.5,
         known=(matrix[:, : len(profile.gamma)], terms.known[~seen]), instruments=(columns[seen], columns[~seen]),
-        doubt=next((doubt for doubt, found in doubts.items() if found), None),
+        terms=terms, candidates=found, doubt=next((doubt for doubt, holds in doubts.items() if holds), None),
     )  # fmt: skip
 
 

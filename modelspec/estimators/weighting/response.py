@@ -42,6 +42,10 @@ class ResponseModel(ABC):
     def blocks(self, predictor: Linear) -> list[Block]:
         """Its equations, given its `linear` predictor."""
 
+    def reweighted(self, weights: Array, centre: Array) -> "ResponseModel | None":
+        """The model with equations chosen for other weights (n,) and ridge's `centre` (q,), if it chooses them."""
+        return None
+
     def linear(self, start: int = 0) -> Linear:
         """Its predictor on the observed rows, with its parameters from θ[start] on."""
         return Linear(self.matrix, start, self.shift)

@@ -142,6 +142,22 @@ class Weighted(Equations, Sensitive, Reweighting, Screened, Perturbed):
             return super().least_squares(weights, start)
         return maximize(Recentred(self.stack, weights, self.root, _GAUSS_NEWTON_STEPS, self.centres), start)
 
+    def refit(self, weights: Array, start: Array) -> Refit:
+        """Equations that were chosen for the data may have no root in a replicate, which then chooses its own."""
+        solution, span = super().refit(weights, start).main, self.parts.span
+        for index in np.flatnonzero(~solution.converged):
+            own, point = weights[index, None], start[index, None].copy()
+            centre = np.zeros_like(point) if self.centres is None else self.centres[index, None]
+            if response := self.parts.response.reweighted(own[0], centre[0, span]):
+                parts, point[0, span] = replace(self.parts, response=response), response.start
+                again = replace(self, parts=parts, stack=parts.stack(), centres=centre)
+                solution = solution.merged(index[None], Equations.refit(again, own, point).main)
+        return Refit(solution)
+
+    def solve(self, start: Array) -> Solution:
+        """A root of these very equations, whose derivatives give the covariance."""
+        return super().refit(np.tile(self.design.weights, (len(start), 1)), start).main
+
     def perturbations(self, generator: np.random.Generator, count: int) -> Array:
         """Centres of the ridge, drawn from its prior."""
         return np.asarray(generator.standard_normal((count, len(self._prior))) @ self._prior)
