@@ -22,7 +22,7 @@ from modelspec.inference.effects.weights import Weights, calibrated_weights, met
 from modelspec.inference.estimate import Estimate
 from modelspec.inference.leverage import retained_by_mean
 from modelspec.spec import Factor, Term, Terms
-from modelspec.thresholds import COLLAPSED_SHARE
+from modelspec.thresholds import COLLAPSED_SHARE, NO_VARIANCE
 
 _ROWS_AT_ONCE = 65_536
 
@@ -214,7 +214,9 @@ class Margins:
         if not self.linearized:
             return replace(self.zero, value=value)
         centred = np.where(inside, values - value, 0.0) / total
-        own = replace(self.zero, value=value, by_cell=inverse * centred, retained=self._retained(inside, inverse))
+        # The outcomes of one unit or cluster show no variance, and that of the fitted models cannot stand for it.
+        retained = share if (share := self._retained(inside, inverse)) > NO_VARIANCE else np.nan
+        own = replace(self.zero, value=value, by_cell=inverse * centred, retained=retained)
         return own + self.reweighting.error(centred)
 
     def mean(self, target: Target, code: int) -> Statistic:

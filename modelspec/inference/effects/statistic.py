@@ -20,7 +20,7 @@ class Statistic:
 
     `gradient` (p,) is that in the coefficients, `reweighted` (P,) that in θ through the method's weights, and `by_cell`
     (m,) that in each cell's sampling weight at fixed θ. `retained` is the share of the last one's variance that the
-    sandwich is expected to show.
+    sandwich is expected to show, and NaN if the statistic has no standard error.
     """
 
     value: float
@@ -36,7 +36,7 @@ class Statistic:
             np.array(slopes) @ np.array([getattr(each, name) for each in parts])
             for name in ("gradient", "reweighted", "by_cell")
         )
-        return Statistic(float(value), gradient, reweighted, by_cell, min(each.retained for each in parts))
+        return Statistic(float(value), gradient, reweighted, by_cell, np.min([each.retained for each in parts]))
 
     @staticmethod
     def through(summand: Summand, parts: Sequence["Statistic"], *data: float) -> "Statistic":

@@ -114,7 +114,7 @@ def summarize(margins: Margins, asked: Asked, *, jointly: bool = False) -> Summa
         sampled = (estimate.sampling.covariance(by_row) + within)[0, 0]
         labels.append(label)
         gradients.append(each.gradient)
-        numbers.append((np.nan if loose else each.value, variance, sampled, max(each.retained, 1e-12)))
+        numbers.append((np.nan if loose else each.value, variance, sampled, np.maximum(each.retained, 1e-12)))
     (values, variances, sampled, own), slopes = np.array(numbers).T, np.array(gradients)
     values = np.where(estimate.determined(slopes), values, np.nan)
     # The variance is zero for a term that a penalty removed or a group of equal values, which is no claim of certainty.
