@@ -8,9 +8,11 @@ import numpy as np
 from modelspec.design.columns import Column, Floats, Indices, Mask
 from modelspec.design.design import Design
 from modelspec.design.responses import other_and_event
-from modelspec.design.visits.schedule import Schedule
+from modelspec.design.visits.schedule import Schedule, numbered_order
 from modelspec.errors import DataError, UsageError
 from modelspec.grammar.mistakes import listing, suggest
+
+CONSTANT_BY_CHANCE = 1e-6  # the chance that all of an arm share a covariate's value, below which the arm decides it
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +44,7 @@ class Record:
     @cached_property
     def stay(self) -> Indices:
         """How many visits passed before each subject left, which is the position of the first one after that, (n,)."""
-        return np.asarray((self.seen * np.arange(1, self.seen.shape[1] + 1)).max(axis=1))
+        return _stay(self.seen)
 
     @cached_property
     def gaps(self) -> Mask:
@@ -78,10 +80,14 @@ class Record:
         return f"the subject {who}" + (f" (and {others:,} more)" if others else ""), int(design.source_rows[position])
 
 
+def _stay(seen: Mask) -> Indices:
+    return np.asarray((seen * np.arange(1, seen.shape[1] + 1)).max(axis=1))
+
+
 def arm_of(design: Design, columns: frozenset[str]) -> str | None:
     """The first of these columns that the regression holds as categories, or that has two values."""
     for factor in design.spec.outcome.terms.factors:
-        name = factor.categorized or factor.column
+        name = min(factor.columns) if len(factor.columns) == 1 else None
         if name in columns and (
             factor.categorized or design.table[name].levels or len(design.table[name].distinct()) == 2
         ):
@@ -101,10 +107,41 @@ def _binary(column: Column, names: tuple[str, ...], label: str) -> Column:
     return replace(column, values=codes[np.searchsorted(values, column.values)])
 
 
+def _require_time_order(record: Record) -> None:
+    """Out of order, those who left would seem to have come back, and so be taken as missing at random."""
+    visits, labels, counts = record.design.spec.visits, record.schedule.labels, record.design.counts
+    order = numbered_order(labels) if visits and visits.columns else None
+    if order and counts @ _stay(record.seen[:, order]) < counts @ record.stay:
+        raise DataError(
+            f"The visits are taken in the order {', '.join(labels)}, but their names and the times at which subjects "
+            f"left both point to {', '.join(labels[at] for at in order)}. List the earlier visits in time order. To "
+            "analyse one that is not the last, leave out the later ones, or give long data and write at=."
+        )
+
+
+def _require_baseline_covariates(record: Record) -> None:
+    """A column that is part of the treatment, such as the dose, would keep its effect in the reference arm's means."""
+    design = record.design
+    inside = design.table[str(record.arm)].values == record.reference
+    terms = (term for term in design.spec.outcome.terms.terms if record.arm not in term.columns)
+    for name in sorted({name for term in terms for name in term.columns}):
+        column = design.table[name]
+        alike = column.values == (value := column.values[inside][0])
+        share = design.counts @ alike / design.counts.sum()
+        if alike[inside].all() and share ** (design.counts @ inside) < CONSTANT_BY_CHANCE:
+            raise DataError(
+                f"`{name}` is {column.name_of(value)} throughout the reference arm and not in the others, so that arm "
+                f"has no means for their subjects. If it describes the treatment, make it part of `{record.arm}`, or "
+                f"write it only in an interaction with `{record.arm}`. Otherwise remove it."
+            )
+
+
 def check_visits(design: Design) -> None:
-    """Refuse an unknown reference arm, and a visit that no one in some arm has."""
-    record = Record.of(design)
-    _ = record.reference
+    """Refuse an unknown reference arm, a visit that no one in some arm has, and what defeats a reference strategy."""
+    record, dropout = Record.of(design), design.spec.dropout
+    if record.reference is not None and dropout and dropout.strategy != "at_random":
+        _require_time_order(record)
+        _require_baseline_covariates(record)
     if design.spec.method == "complete_case":
         return
     groups = [("", np.ones(len(record.seen), dtype=bool))]
@@ -112,7 +149,10 @@ def check_visits(design: Design) -> None:
         groups += [(f" whose `{record.arm}` is {arm.name_of(each)}", arm.values == each) for each in arm.distinct()]
     for who, members in groups:
         if not (reached := record.seen[members].any(axis=0)).all():
+            guessed = who and not (dropout and dropout.arm)
             raise DataError(
                 f"No subject{who} has an outcome at visit {record.schedule.labels[np.argmin(reached)]}, so the mean "
-                "there cannot be estimated. Leave that visit out" + (", or those subjects." if who else ".")
+                "there cannot be estimated. Leave that visit out"
+                + (", or those subjects." if who else ".")
+                + (f" If `{record.arm}` is not the arm, name that: dropout(at_random, arm=...)." if guessed else "")
             )

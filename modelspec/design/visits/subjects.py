@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from modelspec.design.codes import ValueLabels, by_codes
 from modelspec.design.columns import Column, Floats, Indices, Table
 from modelspec.design.conversion import first_row
 from modelspec.design.encoding.arithmetic import Expression
-from modelspec.design.visits.schedule import MAX_VISITS, Schedule
+from modelspec.design.visits.schedule import MAX_VISITS, Schedule, numbered_order
 from modelspec.errors import DataError
 from modelspec.grammar.mistakes import listing, suggest
+from modelspec.grammar.printer import show_name
 from modelspec.readers.header import header_of
 from modelspec.readers.values import NUMERAL
 from modelspec.spec import Factor, Spec
@@ -36,7 +38,13 @@ def _response(factor: Factor, table: Table) -> Column:
     if factor.column is not None:
         return table[factor.column]
     counts = np.ones(len(table[min(factor.columns)].values))
-    return Expression.learn(factor, factor.expression, table, counts).column(table)
+    expression = Expression.learn(factor, factor.expression, table, counts)
+    if expression.scalings:
+        raise DataError(
+            f"With visits(), {factor.text} could take its mean and spread from any visit. Write the numbers that are "
+            f"meant, as in I(({show_name(min(factor.columns))} - 20) / 5)."
+        )
+    return expression.column(table)
 
 
 def _coded_like(outcome: Column, column: Column, name: str, label: str) -> Column:
@@ -75,13 +83,19 @@ def _require_few(count: int, source: str) -> None:
         )
 
 
-def _visit_order(name: str, column: Column, given: pd.Series) -> Floats:
-    """The column's values in time order. Numbers, durations, dates and ordered categories have one."""
+def _visit_order(name: str, column: Column, given: pd.Series, value_labels: ValueLabels) -> Floats:
+    """The column's values in time order. Numbers, durations, dates, ordered categories and labelled codes have one."""
     values = column.distinct()
     if column.levels is None or (isinstance(given.dtype, pd.CategoricalDtype) and given.dtype.ordered):
         return values
     if given.dtype.kind in "mM":
         return pd.unique(column.values[np.argsort(given.to_numpy())])
+    if value_labels and (codes := by_codes(replace(column, values=values), value_labels)).levels is None:
+        coded = values[np.argsort(codes.values)]
+        labels = list(map(column.name_of, coded))
+        # Stata's encode and SPSS's AUTORECODE number text by the alphabet.
+        if labels != sorted(labels) or numbered_order(labels) == list(range(len(labels))):
+            return coded
     labels = list(map(column.name_of, values))
     if not all(map(NUMERAL.fullmatch, labels)):
         raise DataError(
@@ -109,7 +123,7 @@ def _from_long(spec: Spec, table: Table, frame: pd.DataFrame) -> Subjects:
         return f"the subject whose `{identifier}` is {ids.name_of(ids.values[row])}"
 
     _require_few(len(times.distinct()), f"`{time}` has")
-    order = _visit_order(time, times, frame[given[time]])
+    order = _visit_order(time, times, frame[given[time]], frame.attrs.get("value_labels", {}).get(given[time], {}))
     labels = tuple(map(times.name_of, order))
     schedule = Schedule.of(labels, _position(spec.visits.at, labels, time))
     timed = np.flatnonzero(dated)
