@@ -88,6 +88,8 @@ class PooledFit(Fit):
             raise FitError(self._failures)
         parameters, notes, rows, roots = zip(*found, strict=True)
         table = tables.pooled_parameters(parameters, self.degrees_of_freedom)
+        if self._imputed:
+            table = tables.unidentified(table, self._imputed.undetermined)
         if self._errors:
             warn(f"{self._failures} The others are pooled.")
             reason = f"the fit failed in {len(self._errors)} of {count} imputations, and the others may be untypical"
@@ -187,7 +189,8 @@ class PooledFit(Fit):
     def vcov(self) -> pd.DataFrame:
         """The coefficients' covariance within imputations, plus that between them."""
         found = self._ask(lambda fit: (fit.coef.to_numpy(), fit.vcov.to_numpy()))
-        return pd.DataFrame(rules.total_covariance(*map(np.array, zip(*found, strict=True))), self._terms, self._terms)
+        total, known = rules.total_covariance(*map(np.array, zip(*found, strict=True))), self.coef.notna().to_numpy()
+        return pd.DataFrame(np.where(known & known[:, None], total, np.nan), self._terms, self._terms)
 
     @property
     def weighting(self) -> "Weighting[pd.Series[float]] | None":
@@ -210,10 +213,13 @@ class PooledFit(Fit):
 
     def test(self, hypothesis: str, kind: str = "wald") -> Test:
         """Test a term or linear equations: by "wald", pooled as D1, or by the likelihood "ratio", pooled as D2."""
+        size, (rows, values) = self._first.test(hypothesis, kind).df, self._first._hypothesis(hypothesis)
+        rows = rows[:, : len(self._terms)]
+        if self._imputed:
+            named = [term for term, used in zip(self._terms, rows.any(axis=0), strict=True) if used]
+            self._require_estimates([term for term in named if term in self._imputed.undetermined])
         if kind != "wald":
             return rules.combined_test(self._ask(lambda fit: fit.test(hypothesis, kind)))
-        size, (rows, values) = self._first.test(hypothesis).df, self._first._hypothesis(hypothesis)
-        rows = rows[:, : len(self._terms)]
 
         def contrasts(fit: Fit) -> tuple[Array, Array]:
             fit.test(hypothesis)  # for its refusals

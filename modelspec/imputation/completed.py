@@ -15,6 +15,7 @@ from modelspec.design.missingness import Missingness
 from modelspec.design.source import Source
 from modelspec.errors import DataError
 from modelspec.imputation.chains import random_start, run_chains
+from modelspec.imputation.dependence import only_imputed
 from modelspec.imputation.dropping import models_responding
 from modelspec.imputation.predictors import FEWEST_OBSERVED, Predictors, require_observed
 from modelspec.readers.header import header_of
@@ -167,7 +168,10 @@ def _require_overlap(units: Design, resolved: Design) -> None:
 
 
 class Imputed(Completed):
-    """The completed data sets of one gathered design, from `imputations` that were made for it."""
+    """The completed data sets of one gathered design, from `imputations` that were made for it.
+
+    The observed values say nothing of the coefficients that are `undetermined`.
+    """
 
     def __init__(self, design: Design, imputations: Imputations, vocabulary: Vocabulary) -> None:
         self.imputations, self.count, units = imputations, len(imputations.values), imputations.units
@@ -179,6 +183,7 @@ class Imputed(Completed):
         resolved = resolve(_with_values(own, imputations.names, imputations.values[0]), vocabulary)
         _require_overlap(own, resolved)
         incomplete = {name: table[name] for name in imputations.names if name in table}
+        self.undetermined = only_imputed(resolved, resolved.table | incomplete)
         self._units = replace(resolved, table=resolved.table | incomplete, missingness=own.missingness)
         self.first = self.design(0)
 

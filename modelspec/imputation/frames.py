@@ -75,6 +75,11 @@ def refuse_stacked(design: Design) -> None:
         )
 
 
+def _lacking(design: Design) -> frozenset[str]:
+    """The columns that have missing values."""
+    return frozenset(design.dropped).union(() if design.observed.all() else design.spec.outcome_columns)
+
+
 class Frames(Completed):
     """Completed frames. `chosen` are the rows to fit in each, or None for all."""
 
@@ -102,6 +107,11 @@ class Frames(Completed):
                 design = resolve(replace(design, _bases=first._bases, _encoders=first._encoders), self._vocabulary)
         except ModelspecError as error:
             raise type(error)(f"In completed data set {index + 1}: {error}") from None
+        if first.spec.subset is None and (unlike := _lacking(first) ^ _lacking(design)):
+            raise DataError(
+                f"`{min(unlike)}` has missing values in only one of the completed data sets 1 and {index + 1}. Leave "
+                "out the data as they were before imputing, or give them the number 0 in a long table."
+            )
         categorized = {factor.categorized for terms in first.spec.term_lists for factor in terms.factors}
         for name in sorted(first.spec.variables & first.table.keys()):
             ours, theirs = first.table[name], design.table[name]

@@ -58,6 +58,15 @@ def pooled_parameters(tables: Sequence[pd.DataFrame], residual: float) -> pd.Dat
     return at_level(pd.DataFrame(columns | further, index), 0.95)
 
 
+def unidentified(table: pd.DataFrame, terms: Sequence[str]) -> pd.DataFrame:
+    """A pooled table without the estimates of these coefficients, which rest on imputed values alone."""
+    rows, table = table.index.isin([("outcome", term) for term in terms]), table.copy()
+    table.loc[rows, table.select_dtypes("number").columns] = np.nan
+    reason = "its column is constant or collinear with others, except where values were imputed"
+    table.loc[rows, ["status", "reason"]] = ["not identified", reason]
+    return table
+
+
 def at_level(table: pd.DataFrame, level: float) -> pd.DataFrame:
     """A pooled table of parameters with its intervals at this level."""
     normal = critical_value(level, np.inf)

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import modelspec as ms
+from modelspec.errors import DataError, UsageError
 from modelspec.imputation import completed
 
 IMPUTE = " | incomplete(impute, m=3)"
@@ -75,3 +76,34 @@ def test_ordered_categories_keep_their_type_and_an_effect_that_is_not_monotone(l
     for frame in fit.imputations:
         assert frame["grade"].dtype == grade.dtype
         assert frame["grade"].notna().all()
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_imputing_does_not_set_collinear_columns_apart(wide, together):
+    data = (
+        wide.assign(inches=wide["x"] / 2.54)
+        if together
+        else wide.assign(inches=wide["y1"], x=wide["y1"] + 0 * wide["x"])
+    )
+    with pytest.raises(DataError, match="`x`, `inches` are collinear"):
+        ms.fit("y2 ~ x + g + inches" + IMPUTE, data)
+
+
+@pytest.mark.filterwarnings("ignore::modelspec.ModelspecWarning")
+def test_a_cell_that_only_imputed_values_fill_has_no_estimate(wide):
+    data = wide.assign(sex=wide["sex"].mask((wide["g"] == "c") & (wide["sex"] == "m") | (wide["id"] % 4 == 0)))
+    fit = ms.fit("y2 ~ g * sex + y1" + IMPUTE, data)
+    table = fit.params.loc["outcome"]
+    assert list(table.index[table["status"] == "not identified"]) == ["g[T.c]:sex[T.m]"]
+    assert table["estimate"].isna().sum() == 1
+    assert "except where values were imputed" in str(fit.table().to_markdown())
+    with pytest.raises(UsageError, match="not identified"):
+        fit.test("g:sex")
+    assert np.isnan(np.diag(fit.vcov)).sum() == 1
+    assert fit.bootstrap(10, seed=1, workers=1).interval().loc["g[T.c]:sex[T.m]"].isna().all()
+
+
+def test_the_data_before_imputing_are_no_imputation(wide):
+    frames = ms.fit("y2 ~ x" + IMPUTE, wide).imputations
+    with pytest.raises(DataError, match="`x` has missing values in only one"):
+        ms.fit("y2 ~ x", [*frames, wide])
