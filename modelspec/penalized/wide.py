@@ -40,6 +40,15 @@ def within_reach(design: Design, rules: Rules) -> Design:
     kept = {(block, label) for block, terms in lists.items() for label in _candidates(design, rules, block, terms)}
     if len(kept) == sum(len(terms.terms) for terms in lists.values()):
         return design
+    # Forward selection takes the columns that fit the noise best, so no model may keep them all.
+    block = "propensity" if "propensity" in lists else "outcome"  # an automatic propensity has the regression's terms
+    method, cut = design.spec.method, any((block, each.label) not in kept for each in lists[block].terms)
+    if method == "aipw" or (method == "ipw" and cut):
+        raise FitError(
+            f"Under method({method}) a penalty selects only the regression's terms, and its other models would have "
+            "too many columns for the observed outcomes. Use method(et), which selects the propensity's terms too, or "
+            "method(ipw) with a few terms in propensity(...)."
+        )
     return replace(design, spec=shortened(design.spec, kept))
 
 
@@ -55,6 +64,7 @@ def widened(estimator: Estimator, design: Design) -> Estimator:
             if block in lists
             else [each for each in own.coefficients if each.block == block]
         )
+        if coefficient.group or coefficient in own.coefficients  # an ordinal model has no intercept
     ]
     if not set(own.coefficients) <= set(everything):
         raise FitError("With so many columns, a penalty needs an intercept, and the main effects of each interaction.")

@@ -33,7 +33,7 @@ def test_the_mean_and_effects_are_averages_of_predictions_over_all_rows(method):
 def test_the_means_error_is_its_derivative_in_the_weights(method):
     data, formula = BINARY[:150], f"y ~ u + b + z | {METHODS[method]} | weights(w) | cluster(site)"
     data = data.assign(w=1.0, site=data.index % 6)
-    mean = quiet_fit(formula, data).mean()
+    mean = quiet_fit(formula, data, vcov="robust").mean()
     nudged = [quiet_fit(formula, data.assign(w=1 + 1e-4 * (data["site"] == site))).mean() for site in range(6)]
     slopes = (np.array([each["estimate"] for each in nudged]) - mean["estimate"]) / 1e-4
     assert mean["se"] == pytest.approx(np.sqrt(6 / 5 * slopes @ slopes), rel=5e-3)

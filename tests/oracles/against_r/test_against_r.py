@@ -37,7 +37,7 @@ def test_model_based_gmm_errors_match_gmm():
 def test_survey_designs_match_survey(clauses, formula):
     design = ANSWERS["survey"][clauses]
     expected = design["fits"][formula]
-    fit = ms.fit(f"{formula} | {clauses}", HERE / "survey.csv")
+    fit = ms.fit(f"{formula} | {clauses}", HERE / "survey.csv", vcov="robust")
     np.testing.assert_allclose(fit.coef, expected["estimate"], atol=1e-6)
     if clauses == "weights(w)":
         # R treats each of the 500 rows as a cluster; independent rows get no small-sample factor here.
