@@ -95,3 +95,9 @@ def group_sums(values: Array, groups: Array, size: int) -> Array:
     flat = values.reshape(math.prod(values.shape[:-1]), values.shape[-1])
     cells = (np.arange(len(flat))[:, None] * size + groups).ravel()
     return np.bincount(cells, flat.ravel(), len(flat) * size).reshape(*values.shape[:-1], size)
+
+
+def complement(projector: Array) -> Array:
+    """Orthonormal columns (P, k) for the directions that an orthogonal projector (P, P) sends to zero."""
+    sizes, axes = np.linalg.eigh(projector)
+    return np.asarray(axes[:, sizes < 0.5])

@@ -2,7 +2,7 @@
 
 SAME_POINT = 1e-3  # two solutions are one if no parameter differs by more
 ZERO_SIZE = 1e-10  # a penalty's exact zero is smaller than this after a change of coordinates
-ROOT = 1e-9  # half the squared length of the mean of the moments, at a root
+ROOT = 1e-9  # ½ ‖R Ḡ‖² of the standardized moments, below which θ counts as a root
 DEPENDENT_MOMENT = 1e-11  # an eigenvalue of the moments' covariance, as a share of the largest
 VANISHING_MOMENT = 1e-9  # a moment's variance
 KINK_RADIUS = 1e-3  # the most by which a penalty's kink at zero is smoothed for Newton's method
@@ -28,3 +28,17 @@ NEARLY_FLAT = 1e-4  # curvature, as a share of the largest, that may be a curved
 SMALLEST_VARIANCE = 1e-7  # of a moment, whose parts are of size 1
 LOW_RANK = 1e-9  # the error of a low-rank approximation, as a share of the spread of the entries
 EXPLAINED = 1e-10  # the share of a column's variance below which other columns explain all of it
+REPLICATE_RANK = 1e-10  # of squared singular values, as the 1e-5 of R's survey is of lengths
+HIDDEN_POWER = 1e-4  # a k-th power is 2^-k of the parts that cancel it, and rounding hides it long before k = 13
+LEVERAGE_ONE = 1e-7  # a leverage nearer to 1 than this is 1 but for rounding
+
+# Searches and sums
+
+GAUSS_NEWTON_STEPS = 8  # towards a root, before the moments' own curvature is counted
+HECKMAN_STEP = 1e-4  # it is taken unchecked, which leaves an error near its square
+START_STEP = 1e-3  # the last step of a search whose result the whole stack's solver finishes
+FIRST_STAGE_STEP = 1e-2  # the last Newton step of a first stage
+MOMENT_FLOOR = 1e-4  # added to each moment's, so that one that vanishes under separation stays flat
+LOST_CATEGORY = 1e-3  # the share of its weight that an ordinal category keeps when a resample loses it
+SHARE_ROUNDING = 1e-12  # in a sum of shares
+NO_ROOM = 1e-6  # of the statistic: a solution that the test rejects keeps only its own point

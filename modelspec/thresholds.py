@@ -1,8 +1,8 @@
-"""Every threshold that decides a verdict, a check or a refusal, with its reason. θ is on a standardized scale."""
+"""The main thresholds behind verdicts, checks and refusals, each with its reason. θ is on a standardized scale."""
 
 # Solutions
 
-RIVAL = 2.0  # a ratio statistic below which the data cannot tell two solutions apart: AIC's price of a parameter
+RIVAL = 2.0  # a likelihood ratio statistic below which two solutions fit equally well: AIC's penalty for a parameter
 RAN_OFF = 1.0  # a move of a predictor along a flat direction; one that runs to infinity moves it by over 20
 
 # Weighting
@@ -17,22 +17,22 @@ FEWEST_UNITS = 2  # an effective sample size; weights that rest on one unit are 
 
 RIVALS_CLOSE = 0.05  # standard errors between rival solutions; past this the printed digits differ, so it is weak
 RIVALS_APART = 0.15  # the same between limits at infinity; past this there is no one estimate
-SATURATED = 5.0  # distance from the start at which a binary model predicts 0 or 1 for most rows
+EXTREME_FIT = 5.0  # distance from the start at which a binary model predicts 0 or 1 for most rows
 NEAR_START = 0.25  # the most that a coefficient may have moved in such a fit, and still be reported
 FEW_EVENTS = 9  # Wald intervals need about ten events
 WIDE_ERROR = 1.0  # a standard error for a column of unit variance; past it the objective is far from quadratic
-NO_VARIANCE = 0.25  # the share of a variance that the sandwich shows; below it the error is under half the true one
-LOW_VARIANCE = 0.7  # below this share a 95% interval covers under 90% of the time
+NO_VARIANCE = 0.25  # E[sandwich] / variance, below which the standard error is under half the true one
+LOW_VARIANCE = 0.7  # the same ratio, below which a 95% interval covers under 90% of the time
 WORKING_CORRELATION = 0.2  # assumed within a cluster, since one dominant cluster gives no way to estimate it
 NEGLIGIBLE_LEVERAGE = 0.02  # a unit with less leverage hides under 4% of its own part in the variance
 MOST_FAILED = 0.05  # a share of the replicates that can move their median by 0.06 standard deviations
-FARTHEST_LIMIT = 1e3  # standard errors, beyond which a ratio limit is infinite
-CLEAR_LEAD = 30.0  # a ratio statistic on a pilot sample, past which no other maximum can win on all rows
+FARTHEST_LIMIT = 1e3  # standard errors, beyond which a profile likelihood limit is reported as infinite
+CLEAR_LEAD = 30.0  # a likelihood ratio statistic on a subsample, past which other local maxima are not pursued
 
 # Checks
 
 CHECK_LEVEL = 0.01  # A fit has up to ten checks, so each objects only at this level.
-ONE_SIDED_LEVEL = 0.05  # of the test of chances, which errs so often only if some units are certain to respond
+ONE_SIDED_LEVEL = 0.05  # of the test that 0 ≤ π ≤ 1, whose size reaches this only if some units have π = 1
 SMALLEST_GROUP = 10  # units in each group that a check compares, for its normal approximation
 # of two methods' own variance, added to their difference's so that a trivial gap is not significant
 AGREEMENT_SLACK = 0.1
@@ -60,3 +60,24 @@ COMMON_END = 5  # rows at the end of a scale, so that it ends there and does not
 SUMMED_VALUES = 20  # values whose sum cannot be the next value by chance
 RARE_VALUE = 0.05  # a value that more of the rows hold could equal their mean or their largest by chance
 FEW_LEVELS = 20  # up to here, a level for every unit may be a small table and not an identifier
+FAR_RANGES = 1e5  # times the other values' range; from about ten times this, a logistic fit fails
+FAR_SHARE = 0.01  # of the distinct rows at either end; more are a second cluster of values
+LARGEST_LOG = 30  # no exposure is beyond e^30, which is 1e13
+
+# Survey designs
+
+UNCOMBINED = 2.0  # the most that CV(mean replicate weight / sampling weight) may be, over CV(mean replicate weight)
+# Of a stratum. Were all the variance that of responding, fpc() would here make a standard error 5% too small.
+SMALL_FRACTION = 0.1
+
+# Shadows and their confidence sets
+
+PRIOR_SHARE = 0.25  # posterior over prior variance of φ's first term, past which the shadow counts as weak
+PRIOR_CONFLICT_LEVEL = 1e-4  # the prior is only rough, so only a gross conflict with it counts
+JACKKNIFE_EXCESS = 0.2  # of the jackknife's variance over the sandwich's: about that of 50 effective respondents
+FEWEST_STAND_INS = 10  # effective respondents who stand for the missing rows; with fewer, no test of φ holds its level
+
+# Answers
+
+HEAP = 5  # units with one value; fewer are tied by chance
+AT_THE_END = 0.01  # of the outcome's range, the distance of the nonrespondents' mean from its end

@@ -1,4 +1,4 @@
-"""Each row's own part of a Jacobian, which has low rank because a row enters through a few linear predictors."""
+"""Each row's term of a Jacobian, for the jackknife. It has low rank, since a row enters through a few predictors."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -32,7 +32,7 @@ class Leverages:
     unknowns: Array
 
     def along(self, directions: Array) -> "Leverages":
-        """With θ held to the span of `directions` (P, P'), and the others free."""
+        """The system with θ restricted to the span of `directions` (P, P'), and the other unknowns free."""
         basis = block_diagonal([directions, np.eye(len(self.jacobian) - len(directions))])
         return replace(
             self,
@@ -42,7 +42,7 @@ class Leverages:
         )
 
     def bent(self, hessian: Array) -> "Leverages":
-        """With a function of θ alone added to the objective, such as a penalty, that has this Hessian (P, P)."""
+        """The system after adding to the objective a function of θ, such as a penalty, with this Hessian (P, P)."""
         return replace(self, jacobian=self.jacobian + np.pad(hessian, (0, len(self.jacobian) - len(hessian))))
 
 

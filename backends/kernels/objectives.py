@@ -31,12 +31,12 @@ class Derivatives:
 
     @staticmethod
     def zeros(count: int, size: int) -> "Derivatives":
-        """An empty sum."""
+        """Zeros for `count` replicates and `size` parameters, to accumulate into."""
         return Derivatives(np.zeros(count), np.zeros((count, size)), np.zeros((count, size, size)))
 
     @property
     def finite(self) -> Array:
-        """Where all three are numbers."""
+        """Whether each replicate's value, gradient and Hessian are all finite, (B,)."""
         with np.errstate(all="ignore"):
             return np.asarray(np.isfinite(self.value + self.gradient.sum(axis=1) + self.hessian.sum(axis=(1, 2))))
 

@@ -23,7 +23,7 @@ class Linear:
 
     @property
     def span(self) -> slice:
-        """Its parameters."""
+        """The slice of θ that holds its coefficients."""
         return slice(self.start, self.start + (1 if self.matrix is None else self.matrix.shape[1]))
 
     def columns(self, rows: slice) -> Array:
@@ -87,7 +87,7 @@ class RowSum:
     def leverages(self, point: Array, weights: Array, rows: Array) -> Leverages:
         """Each row's part of the Hessian at (P,). The sum is over these `rows` of data that have `weights` (n,).
 
-        A dispersion takes its step apart from the rest, so that the jackknife of least squares is HC3.
+        Cross derivatives with a dispersion are set to zero, so that the jackknife of least squares is HC3.
         """
         whole, count, everyone = (
             self.derivatives(point[None], weights[None, rows]),

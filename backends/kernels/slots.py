@@ -65,7 +65,7 @@ class Slot:
 
     @cached_property
     def span(self) -> slice:
-        """Its parameters."""
+        """The slice of θ that holds its parameters."""
         size = len(self.left_index) if self.embedding is None else self.embedding.shape[1]
         return slice(self.start, self.start + size)
 

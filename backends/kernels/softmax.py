@@ -38,7 +38,7 @@ class Softmax:
         return int(self.rows.shape[1] * self.classes.shape[1])
 
     def _at(self, point: Array, rows: slice) -> tuple[Array, Array, Array]:
-        """The chances (B, K, I), the chosen class less those (B, K, I), and the log chance of the choice (B, I)."""
+        """The probabilities (B, K, I), the class indicators less those (B, K, I), and log p(codes_i) (B, I)."""
         core = point[:, : self.slopes].reshape(len(point), self.classes.shape[1], self.rows.shape[1])
         logits = (self.classes @ core) @ self.rows[rows].T
         logits[:, 1:] += point[:, self.slopes :, None]

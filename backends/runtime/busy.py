@@ -1,4 +1,4 @@
-"""The setting in which all of a user's calls run."""
+"""The context manager around a user's call: a progress bar, one BLAS thread, and no floating-point warnings."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -16,7 +16,7 @@ def scattered(centre: Array, pairs: int) -> Array:
 
 
 def distinct(solution: Solution, order: Iterable[int]) -> list[int]:
-    """Those of these replicates that differ from all before them, other than along a flat direction."""
+    """The indices in `order` whose solutions differ from all kept before them, other than along a flat direction."""
     kept: list[int] = []
     for index in order:
         gaps = solution.point[kept] - solution.point[index]

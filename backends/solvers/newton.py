@@ -50,7 +50,7 @@ class Solution:
 
 
 def _floor(scale: Array, sizes: Array) -> Array:
-    """The curvature (B,) that counts as none. A very steep direction, as one row's moment gives, does not set it."""
+    """The eigenvalue (B,) below which a direction is flat: `FLAT` times the largest, which is capped at `STEEP`."""
     return np.asarray(
         tolerances.FLAT * np.minimum(np.maximum(scale, sizes.max(axis=1, initial=1e-100)), tolerances.STEEP)
     )
@@ -69,7 +69,7 @@ def _direction(at: Derivatives, keep: Array, scale: Array) -> tuple[Array, Array
 
 @np.errstate(all="ignore")
 def maximize(objective: Function, start: Array, tolerance: float = tolerances.NEWTON_STEP) -> Solution:
-    """Climb from `start` (B, P). Convergence is judged by the score and the curvature alone."""
+    """Maximize from `start` (B, P). Convergence is judged by the gradient and the Hessian, not by the value."""
     count, size = start.shape
     point, value = np.array(start, dtype=float), np.full(count, -np.inf)
     vectors = np.zeros((count, size, size))
@@ -80,7 +80,7 @@ def maximize(objective: Function, start: Array, tolerance: float = tolerances.NE
         trial = point[active] + apply(vectors[active], step[active])
         at = objective(trial, active)
         promised, noise = dot(slopes[active], step[active]), 1e-10 * (1 + np.abs(at.value))
-        # A gain too small to see through rounding is taken on the word of the derivatives.
+        # Armijo's condition. Where the predicted gain is below rounding error, only a clear fall rejects the step.
         better = at.finite & (at.value - value[active] >= np.where(promised < noise, -10 * noise, 1e-4 * promised))
         moved, length = active[better], np.abs(step[active]).max(axis=1, initial=0.0)
         point[moved], value[moved] = trial[better], at.value[better]

@@ -96,7 +96,7 @@ def _descend(position: Position, curvature: Array, penalty: GroupPenalty, tolera
     point, slope = position.point.copy(), position.at.gradient[0].copy()
     edges = np.flatnonzero(np.diff(penalty.groups, prepend=-1, append=-1)).tolist()
     free = np.flatnonzero(penalty.strengths[penalty.groups] == 0)
-    # The free parameters are maximized out, so that their ties to the others do not slow the descent.
+    # The unpenalized parameters are profiled out, so that correlation with them does not slow the descent.
     inverse = np.linalg.inv(curvature[np.ix_(free, free)])
     following = inverse @ curvature[free]
     free_step = inverse @ slope[free]
@@ -134,7 +134,7 @@ def _descend(position: Position, curvature: Array, penalty: GroupPenalty, tolera
 def maximize_penalized(
     objective: Function, start: Position, penalty: GroupPenalty, tolerance: float = 1e-8, floor: float = -np.inf
 ) -> tuple[Position, bool]:
-    """Where the climb from `start` ended, and whether that is a maximum. It stops short of an objective of `floor`."""
+    """The last iterate, and whether it converged. It gives up if a step would take the objective below `floor`."""
     position, current, setbacks = start, start.at.value[0] - penalty.value(start.point), 0
     for _ in range(_MAX_STEPS):
         curvature = positive_curvature(position.at)

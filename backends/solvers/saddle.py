@@ -179,7 +179,7 @@ class Tilted(MomentObjective):
         return self.criterion.profile(at, inner)[0]
 
     def sensitivities(self, at: StackAt) -> tuple[Array, Array]:
-        """They count λ, so they hold when the moments are wrong."""
+        """They allow for the estimation of λ, so they hold under misspecified moments."""
         inner, logged = self.criterion.inner(at.values, self.weights, self.multipliers), self.criterion.logged
         derivatives, directional, response = self.criterion.profile(at, inner)
         scores = at.values[0] @ -response[0]
@@ -190,13 +190,13 @@ class Tilted(MomentObjective):
         return derivatives.hessian[0], scores
 
     def leverages(self, at: StackAt) -> Leverages:
-        """A row moves λ as well as θ, which counts for much where the moments are many."""
+        """Those of the joint equations in (θ, λ). A row's effect on λ matters where the moments are many."""
         inner = self.criterion.inner(at.values, self.weights, self.multipliers)
         scale = self.weights[0] * (inner.total[0] if self.criterion.logged else 1.0)
         return self._saddle(at, inner.multipliers, inner.first[0] / scale, inner.second[0] / scale, None)
 
     def graph(self, point: Tensor) -> Any:
-        """Before the minimum over λ is taken."""
+        """The criterion as a function of θ and the variable `multipliers`, not yet minimized over λ."""
         tilts = pt.dot(self.stack.graph(point), pt.dot(self.units(), pt.dvector("multipliers")))
         total = pt.dot(self.weights[0], self.criterion.summand.graph(tilts, self.weights[0].min()))
         return pt.log(total) if self.criterion.logged else total

@@ -1,4 +1,4 @@
-"""Whether a shadow likelihood and weighting agree. They share only the shadow assumption and the regression."""
+"""A Hausman-type test of a shadow likelihood against weighting. They share the shadow assumption and the regression."""
 
 from dataclasses import replace
 
@@ -54,7 +54,7 @@ def _compare(subject: CheckedFit, other: CheckedFit, root: Solution) -> tuple[fl
     if root is not theirs.solution:
         theirs = replace(theirs, sandwich=replace(theirs.sandwich, solution=root))
     size, sampling = subject.regression.columns.size, subject.sampling
-    # A wide coefficient is far from linear in its influence. Without every slope, the intercept has no natural origin.
+    # Linearization is poor for a coefficient with a large standard error. The intercept needs every slope.
     firm = np.all([(each.reportable & ~each.wide)[:size] for each in (mine, theirs)], axis=0)
     slopes = [row for row in np.flatnonzero(firm) if layout.coefficients[row].group]
     shared = np.flatnonzero(firm) if firm.all() else np.array(slopes, dtype=int)
@@ -115,7 +115,10 @@ def _likelihood_is_wrong(subject: CheckedFit) -> bool:
 
 
 def _propensity_is_wrong(tilting: CheckedFit) -> bool:
-    """Whether its weights fail to balance more functions: of the outcome's predictor, or of all the covariates."""
+    """Whether the overidentifying restrictions are rejected once the calibration has more columns.
+
+    Those are powers of the rank of the outcome's linear predictor, and then `curved` functions of the covariates.
+    """
     design, spec, regression = tilting.design, tilting.spec, tilting.regression
     assert spec.calibrate is not None
     predictor = regression.columns.linear(0, design.table)(regression.safe_start[None])[0]

@@ -1,7 +1,7 @@
-"""Whether the fitted distribution of the outcome has room for the outcomes that were observed.
+"""Tests that the fitted distribution of the outcome implies response probabilities of at most 1.
 
-Whoever responds, those observed in a range of the outcome cannot outnumber all who are in it. Their ratio is the chance
-of responding that the fit implies there. The observed outcomes' shape alone proves nothing: selection can bend it.
+For any range A of the outcome, P(r = 1, y ∈ A) / P(y ∈ A) ≤ 1. The data give the numerator, and the fit the
+denominator. An ordinary test of fit on the observed outcomes would be invalid, since selection changes their shape.
 """
 
 import numpy as np
@@ -22,7 +22,10 @@ _BANDS = ("the lowest", "low", "middling", "high", "the highest")
 
 
 def _worst_range(subject: CheckedFit, edges: Array) -> tuple[int, float, float]:
-    """Of the ranges between `edges` (n or 1, m) of standardized residuals: the least possible, its chance and p."""
+    """Test P(r = 1 | range) ≤ 1 in each range between `edges` (n or 1, m) of the standardized residuals.
+
+    Returns the index of the range with the least p-value, its implied probability, and Bonferroni's p-value.
+    """
     fitted, weights, estimate = subject.distribution, subject.weights, subject.estimate
     _, along = subject.on_scale(estimate, estimate.point, fitted.model.layout.size)
     own = np.nan_to_num(subject.design.response(fitted.model.model).values) - fitted.model.centre
@@ -55,7 +58,7 @@ def _times(chance: float) -> str:
 
 
 def distribution_fits(subject: CheckedFit) -> Finding | None:
-    """Ranges of the residual, in which a wrong spread, skew or tail shows."""
+    """Test P(r = 1 | range) ≤ 1 over ranges of the residual, which detects a wrong spread, skew or tail."""
     if subject.support == "binary" or not subject.plain_family:
         return None
     family = subject.spec.outcome.family
@@ -78,7 +81,7 @@ def distribution_fits(subject: CheckedFit) -> Finding | None:
 
 
 def chances_are_possible(subject: CheckedFit) -> Finding | None:
-    """Ranges of the outcome itself. A propensity model cannot give impossible chances to those, so it has no test."""
+    """Test P(r = 1 | range) ≤ 1 over ranges of the outcome. With a propensity model, only for a binary outcome."""
     if not subject.spec.shadows or subject.spec.ignorable:
         return None
     if subject.support == "binary" and subject.spec.outcome.trials is None:

@@ -1,4 +1,4 @@
-"""Whether Heckman's model rests on more than normality: on a column that moves who responds and not the outcome."""
+"""Whether Heckman's model is identified by an exclusion restriction, and not by normality alone."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Functions of the covariates for tests to look along. Ranks keep them bounded, and free of units and origins."""
+"""Basis functions of the covariates for specification tests. Ranks keep them bounded, and free of units and origins."""
 
 from collections.abc import Iterable
 from itertools import combinations, islice
@@ -44,7 +44,10 @@ def _pairs(scores: list[Array]) -> Iterable[tuple[Array, Array]]:
 
 
 def adjusters(subject: CheckedFit, units: float) -> Array:
-    """Orthonormal columns that stand for all but the shadows and the outcome, as rich as so many units can fit."""
+    """Orthonormal columns to adjust for: the terms free of the shadows and the outcome, then `curved` ones.
+
+    The latter are added up to one column in all for each `UNITS_PER_FEATURE` of the `units`.
+    """
     spec, design = subject.spec, subject.design
     terms = spec.outcome.terms.union(spec.propensity or Terms()).without({*spec.shadows, *spec.outcome_columns})
     names = sorted(spec.outcome.terms.columns.union(terms.columns) - set(spec.shadows))

@@ -1,4 +1,4 @@
-"""What the shadow says about who responds, with no model of it: adjusted comparisons of the shadow between groups."""
+"""Tests of the missingness mechanism that need no model of it: covariate-adjusted comparisons of the shadow."""
 
 import numpy as np
 
@@ -21,7 +21,7 @@ def _smallest(subject: CheckedFit, groups: list[Array]) -> float:
 
 
 def missing_at_random(subject: CheckedFit) -> Finding | None:
-    """If outcomes are missing at random, the shadow is unrelated to responding, given the other covariates."""
+    """Test that r and the shadow are independent given the other covariates, as missing at random implies."""
     if not subject.spec.shadows:
         return None
     seen, weights, sampling = subject.design.observed, subject.weights, subject.sampling
@@ -55,7 +55,7 @@ def missing_at_random(subject: CheckedFit) -> Finding | None:
 
 
 def _gap(subject: CheckedFit, columns: Array, score: Array, group: Array) -> tuple[float, Array]:
-    """The missing rows' mean score less that of a group with the same covariates, and its influence."""
+    """The nonrespondents' mean `score` less that of `group`, given `columns`, and its influence function (n,)."""
     weights, missing = subject.weights, ~subject.design.observed
     missing = missing / (weights @ missing)
     inverse = symmetric_inverse(gram(columns, weights * group, columns), 1e-9)
@@ -67,9 +67,9 @@ def _gap(subject: CheckedFit, columns: Array, score: Array, group: Array) -> tup
 
 
 def binary_chances(subject: CheckedFit) -> Finding:
-    """People with no outcome are a mixture of events and others, so their shadows must lie between those two groups'.
+    """Test that the nonrespondents' mean shadow lies between those of the respondents with y = 0 and with y = 1.
 
-    Otherwise one group's chance of responding would be outside [0, 1]. The test needs no estimate, so it holds however
+    Otherwise P(r = 1 | y) would, for one y, be outside [0, 1]. The test needs no estimate, so it holds however
     weak the shadow is. Shadows are scored by how they predict the outcome, which always ranks the events higher.
     """
     design, regression, weights = subject.design, subject.regression, subject.weights

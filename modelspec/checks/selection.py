@@ -29,7 +29,7 @@ def _refitted(design: Design, registry: Registry, kept: set[tuple[str, str]], la
 
 
 def removed_terms(subject: CheckedFit) -> Finding | None:
-    """Hausman's test of the selected model against the one that also holds the removed terms that predict its own."""
+    """Hausman's test of the selected model against one with the removed terms that predict a selected term."""
     design, layout, penalty = subject.estimate.estimator.design, subject.estimate.estimator.layout, subject.spec.penalty
     if penalty is None or subject.registry.moments:
         return None
@@ -55,7 +55,7 @@ def removed_terms(subject: CheckedFit) -> Finding | None:
     long, other = _refitted(design, subject.registry, kept | {("outcome", label) for label in added}, labels)
     errors, noise = (np.sqrt(np.diag(design.sampling.covariance(each))) + 1e-150 for each in (own, other - own))
     moves = np.abs(long - short) / errors
-    # Bonferroni's correction counts only the estimates that chance could move so far.
+    # Bonferroni's correction counts only the estimates whose change is noisy enough to be material by chance.
     tests = max(int((noise > errors * thresholds.MATERIAL_MOVE / 3).sum()), 1)
     pvalues = np.minimum(tests * upper_tail(((long - short) / noise) ** 2, 1, design.sampling.degrees_of_freedom), 1.0)
     if not (moved := (moves > thresholds.MATERIAL_MOVE) & (pvalues < thresholds.CONFOUNDING_LEVEL)).any():

@@ -16,7 +16,7 @@ def independent_covariance(sampling: Sampling, influence: Array) -> Array:
 
 
 def joint_pvalue(sampling: Sampling, means: Array, influence: Array, covariance: Array, floor: float) -> float | None:
-    """That `means` (k,) are zero. Directions with a variance below `floor` are left out; None if that is all of them.
+    """The score test's p-value for `means` (k,) = 0, in directions with a variance above `floor`; None if it has none.
 
     `covariance` is theirs among independent rows. Clusters and strata enter by Rao and Scott's correction, from the
     `influence` (n, k), which unlike a Wald test needs no more clusters than means.
@@ -34,7 +34,7 @@ def joint_pvalue(sampling: Sampling, means: Array, influence: Array, covariance:
 
 
 def restrictions_pvalue(estimator: Estimator, point: Array, sampling: Sampling) -> float | None:
-    """That the moments which θ cannot absorb have mean zero, at any consistent θ; None if there are none."""
+    """The p-value of the overidentifying restrictions, by a score test at any consistent θ; None if there are none."""
     if not (isinstance(estimator, Overidentified) and estimator.traits.restrictions):
         return None
     moments = estimator.residual_moments(point)
@@ -43,14 +43,14 @@ def restrictions_pvalue(estimator: Estimator, point: Array, sampling: Sampling) 
 
 
 def excess_pvalues(sampling: Sampling, means: Array, influence: Array) -> Array:
-    """That each of `means` (k,) is at most zero."""
+    """One-sided p-values (k,) for the hypotheses that each of `means` is at most zero."""
     variances = np.diag(sampling.covariance(sampling.centred(influence)))
     tails = upper_tail(means**2 / np.maximum(variances, 1e-20), 1, sampling.degrees_of_freedom) / 2
     return np.where(means > 0, tails, 1 - tails)
 
 
 def finite(value: float) -> float:
-    """The value, if it is a number."""
+    """The value as a float. NaN raises a `FitError`, and infinity passes."""
     if np.isnan(value):
         raise FitError("Its statistic is not a number at this estimate.")
     return float(value)

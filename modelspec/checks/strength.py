@@ -46,7 +46,7 @@ def _test(estimator: Estimator, registry: Registry, model: Regression, design: D
 
 
 def _by_ranks(estimator: Estimator, registry: Registry) -> Test:
-    """The test of the shadows' ranks, which a method that finds its own instruments uses too. It is a second try."""
+    """The same test with continuous shadows replaced by their ranks. As a second test, its p-value is doubled."""
     design, spec = estimator.design, estimator.design.spec
     numeric = [name for name in spec.shadows if not design.table[name].discrete]
     table = design.table | {name: Column(ranks(design.table[name].values, design.weights)) for name in numeric}
@@ -70,7 +70,7 @@ def shadow_test(estimator: Estimator, registry: Registry) -> Test:
 
 
 def shadow_is_strong(subject: CheckedFit) -> Finding | None:
-    """The same test that marks a fit as weak, so it takes every row."""
+    """Report `shadow_test`. It uses all rows and not the subsample, so that it agrees with the fit's "weak" status."""
     if not subject.spec.shadows or subject.spec.ignorable:
         return None
     test = shadow_test(subject.estimate.estimator, subject.registry)

@@ -69,7 +69,7 @@ class CheckedFit:
 
     @cached_property
     def restrictions_pvalue(self) -> float | None:
-        """The test of its overidentifying restrictions, if it has any."""
+        """The p-value of its overidentifying restrictions, or None if it has none."""
         return restrictions_pvalue(self.estimate.estimator, self.estimate.point, self.estimate.sampling)
 
     @cached_property
@@ -93,7 +93,7 @@ class CheckedFit:
 
     @cached_property
     def weights(self) -> Array:
-        """Its rows' shares."""
+        """The subsample's row weights (n,), which sum to 1."""
         return self.design.weights
 
     @cached_property

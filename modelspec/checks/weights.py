@@ -1,4 +1,4 @@
-"""Whether a weighting method's weights can be trusted."""
+"""Diagnostics of a weighting method: overidentifying restrictions, balance, effective size, roots and tails."""
 
 import numpy as np
 
@@ -16,7 +16,7 @@ _SIMPLER = "Use fewer terms in the propensity, or restrict the data to where out
 
 
 def overidentification(subject: CheckedFit) -> Finding | None:
-    """The over-identification test in its score form, which keeps its level with many moments as the ratio does not."""
+    """The score test of the overidentifying restrictions. Unlike the ratio test, it allows many moments."""
     pvalue = subject.restrictions_pvalue
     if pvalue is None:
         return None
@@ -34,7 +34,7 @@ def overidentification(subject: CheckedFit) -> Finding | None:
 
 
 def balance(subject: CheckedFit) -> Finding | None:
-    """The largest gap that weighting leaves between the observed rows and everyone, beyond what chance would leave."""
+    """The largest standardized mean difference between the weighted respondents and all rows, and its significance."""
     weighting = subject.weighting
     if weighting is None or weighting.balance.empty:
         return None
@@ -58,7 +58,7 @@ def balance(subject: CheckedFit) -> Finding | None:
 
 
 def effective_size(subject: CheckedFit) -> Finding | None:
-    """Kish's size, beside what the sampling weights alone would leave, and beside the number of moments."""
+    """Compare Kish's effective sample size with that under sampling weights alone, and with the number of moments."""
     weighting = subject.weighting
     if weighting is None:
         return None
@@ -78,7 +78,7 @@ def effective_size(subject: CheckedFit) -> Finding | None:
 
 
 def extreme_chances(subject: CheckedFit) -> Finding | None:
-    """The share of the population that is stood for by people who were very unlikely to respond."""
+    """The share of the total weight that is on units with a propensity below `SMALL_CHANCE`."""
     weighting = subject.weighting
     if weighting is None:
         return None
@@ -94,7 +94,7 @@ def extreme_chances(subject: CheckedFit) -> Finding | None:
 
 
 def one_root(subject: CheckedFit) -> Finding | None:
-    """With the outcome in the propensity, the equations can have several solutions."""
+    """Object if the equations have several roots that fit equally well, as they can with y in the propensity."""
     if not subject.tilts_on_outcome:
         return None
     if (count := 1 + len(subject.estimate.rivals)) == 1:
@@ -110,7 +110,7 @@ def one_root(subject: CheckedFit) -> Finding | None:
 
 
 def light_tails(subject: CheckedFit) -> Finding | None:
-    """A propensity that is linear in a heavy-tailed outcome is decided by a few extreme values."""
+    """Compare the residuals' kurtosis with the family's. A few extreme outcomes can set a propensity linear in y."""
     if not subject.tilts_on_outcome or subject.support in (None, "binary", "ordinal"):
         return None
     model = subject.regression

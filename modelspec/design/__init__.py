@@ -1,4 +1,4 @@
-"""Data to arrays: reading tables, dropping and collapsing rows, encoding terms. Knows nothing of estimators."""
+"""A spec and a frame to arrays: dropping and collapsing rows, encoding terms. Knows nothing of estimators."""
 
 from modelspec.design.binding import Subset, bind, gather
 from modelspec.design.cells import cell_codes

@@ -18,8 +18,6 @@ from modelspec.spec import Spec, Vocabulary
 
 ValueLabels = Mapping[str, str]  # by the code as text
 
-_FAR_RANGES = 1e5  # from about ten times this, a logistic regression's solver fails
-_FAR_SHARE = 0.01  # of the distinct rows at either end; more are a second cluster of values
 _CONVENTIONAL = re.compile(r"-[1-9]|[7-9]|-?(9+[5-9]|66+|77+|88+|99+\.9+)|-9\.9+")
 _NO_ANSWER = re.compile(
     r"\b(refus|declined|prefer not|(do ?n.?t|do not|does ?n.?t) know|no (answer|response)\b|inapplicable"
@@ -151,12 +149,14 @@ def far_codes(values: Floats, counts: Floats) -> list[float]:
 def far_values(values: Floats) -> Mask:
     """The few values, if any, that are a great many times the range of all the others away from those."""
     none, spaced = np.zeros(len(values), dtype=bool), np.sort(values[:: 1 + len(values) // 32])
-    if len(values) < 4 or np.ptp(values) <= _FAR_RANGES * (spaced[-1 - len(spaced) // 4] - spaced[len(spaced) // 4]):
+    if len(values) < 4 or np.ptp(values) <= thresholds.FAR_RANGES * (
+        spaced[-1 - len(spaced) // 4] - spaced[len(spaced) // 4]
+    ):
         return none
-    few = max(1, int(_FAR_SHARE * len(values)))
+    few = max(1, int(thresholds.FAR_SHARE * len(values)))
     low, high = np.sort(values)[[few, -1 - few]]
     far = (values < low) | (values > high)
-    while (near := far & (np.maximum(values - high, low - values) <= _FAR_RANGES * (high - low))).any():
+    while (near := far & (np.maximum(values - high, low - values) <= thresholds.FAR_RANGES * (high - low))).any():
         far &= ~near
         low, high = values[~far].min(), values[~far].max()
     return far if len(np.unique(values[~far])) > 2 else none

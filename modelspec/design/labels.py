@@ -1,4 +1,4 @@
-"""Columns that tell rows apart, and how reading their values could merge or split them."""
+"""Columns used as identifiers or categories, and checks that reading them as numbers merges or splits no values."""
 
 import re
 import unicodedata

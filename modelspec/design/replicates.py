@@ -4,12 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from modelspec import thresholds
+from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array, group_sums
 from modelspec.errors import DataError
 from modelspec.spec import ReplicateSpec
-
-_RANK = 1e-10  # of squared singular values, as the 1e-5 of R's survey is of lengths
-_UNCOMBINED = 2.0  # how much more unequal the rows' mean factors may be than their mean replicate weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +30,7 @@ class Replicates:
                 "these rows are too few for the survey's variance. Use a wider subpopulation."
             )
         means, count, seen = columns.mean(axis=0), len(columns), columns[:, observed]
-        if _unequal(means / weights) > _UNCOMBINED * _unequal(means) + np.sqrt(_RANK):
+        if _unequal(means / weights) > thresholds.UNCOMBINED * _unequal(means) + np.sqrt(tolerances.REPLICATE_RANK):
             raise DataError(
                 "The replicate weights do not follow the sampling weights, so they seem to be factors on them, or to "
                 "belong to other weights. Multiply each by the sampling weight, or name the weights that they go with."
@@ -45,7 +44,7 @@ class Replicates:
             "sdr": 4 / count,
         }[given.type]
         scales = (given.scale or scale) * np.broadcast_to(given.rscales or 1.0, count)
-        rank = np.linalg.matrix_rank(seen @ seen.T, rtol=_RANK, hermitian=True)
+        rank = np.linalg.matrix_rank(seen @ seen.T, rtol=tolerances.REPLICATE_RANK, hermitian=True)
         return cls(given.columns, columns / weights, scales, bool(given.mse), float(rank - 1))
 
     def merged(self, cells: Array, counts: Array) -> "Replicates":

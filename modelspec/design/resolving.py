@@ -21,9 +21,6 @@ from modelspec.spec.functions import basis_of
 from modelspec.spec.rules import implied_method, methods_for, refusal_of_link
 from modelspec.spec.vocabulary import ORDINAL
 
-# Of a stratum. Were all the variance that of responding, fpc() would here make a standard error 5% too small.
-_SMALL_FRACTION = 0.1
-
 
 def cells_are_well_filled(design: Design) -> bool:
     """Whether every covariate is discrete, and at most 5% of units are in cells of fewer than 10."""
@@ -81,7 +78,7 @@ def _check_fractions(design: Design) -> None:
     if design.fractions is None or spec.method == "complete_case" or not missing.any():
         return
     largest = design.fractions[0 if design.strata is None else design.strata[missing]].max()
-    if largest > _SMALL_FRACTION:
+    if largest > thresholds.SMALL_FRACTION:
         where = "the population" if design.strata is None else "a stratum with missing outcomes"
         weights = "" if spec.weights else ", and give the inverse of the share sampled in weights()"
         raise DataError(

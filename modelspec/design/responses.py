@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from modelspec import thresholds
 from modelspec.design.columns import Column, Floats, Mask, Table
 from modelspec.design.encoding.bases import check_levels
 from modelspec.errors import DataError
@@ -13,8 +14,6 @@ from modelspec.grammar.tree import Call
 from modelspec.spec import Regression, Vocabulary
 from modelspec.spec.limits import MAX_LEVELS
 from modelspec.spec.vocabulary import MULTINOMIAL, ORDINAL
-
-_LARGEST_LOG = 30  # no exposure is beyond e^30, which is 1e13
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +111,7 @@ def _default_family(model: Regression, distinct: Floats, table: Table, categorie
         # Whole numbers, such as a score at baseline, are in the outcome's own units.
         fractional = any((table[name].values % 1 > 0).any() for name in offset.columns)
         calls = (node.function for node in offset.expression.walk() if isinstance(node, Call))
-        small = all(np.abs(table[name].values).max() < _LARGEST_LOG for name in offset.columns)
+        small = all(np.abs(table[name].values).max() < thresholds.LARGEST_LOG for name in offset.columns)
         if (fractional and small) or not {"log10", "log2"}.isdisjoint(calls):
             raise DataError(
                 f"`{model.response.label}` holds counts, and offset({offset.text}) may be a log exposure or a part of "

@@ -25,7 +25,7 @@ class Sampling:
     clusters: Array | None  # (n,) codes from 0 with no gaps, nested in the strata
     strata: Array | None  # (n,) likewise
     empty: Array  # (H,) the PSUs of each stratum that have no row
-    observed: Array  # (n,) whether the outcome is
+    observed: Array  # (n,) whether the row's outcome is observed
     fractions: Array | None = None  # (H,) the share of each stratum's PSUs that was sampled
     lonely: str = "fail"  # the rule for a stratum with one PSU, as in R's survey
     replicates: Replicates | None = None

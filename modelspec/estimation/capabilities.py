@@ -1,4 +1,4 @@
-"""What only some estimators offer. Each is a small protocol, which an estimator takes on by subclassing it."""
+"""Optional interfaces of an estimator, such as a sensitivity analysis. It takes one on by subclassing it."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ class Sensitive(ABC):
 
     @abstractmethod
     def shifted(self, value: float) -> Estimator:
-        """The method with its assumption broken by this much."""
+        """The estimator with its sensitivity parameter fixed at `value`. At 0 the method's assumption holds."""
 
 
 class Overidentified(ABC):
@@ -46,7 +46,7 @@ class Jackknifed(ABC):
 
     @abstractmethod
     def left_out(self, point: Array) -> Array:
-        """An influence (n, P) whose `Sampling.covariance` is the jackknife's, as `refitted_influence` gives."""
+        """Jackknife influence values (n, P), as `refitted_influence` gives, for `Sampling.covariance`."""
 
 
 class Reweighting(ABC):

@@ -12,8 +12,6 @@ from modelspec.errors import DataError
 from modelspec.estimation.layout import Coefficient, Group, Layout
 from modelspec.spec import Term, Terms
 
-_NEGLIGIBLE = 1e-4  # a k-th power is 2^-k of the parts that cancel it, and rounding hides it long before k = 13
-
 
 def take(table: Table, rows: Array) -> Table:
     """Some rows of a table."""
@@ -63,7 +61,9 @@ def _orthonormalize(factor: Array) -> tuple[Array, Array, Array]:
         cancelled = parts.sum() or 1.0
         rest = max(float(np.linalg.norm(images[:, index])), np.finfo(float).eps * cancelled)
         inherited = (parts / cancelled * length * np.diag(basis) * live).max()
-        difference = length[index] < _NEGLIGIBLE * cancelled and rest < _NEGLIGIBLE * spread[index]
+        difference = (
+            length[index] < tolerances.HIDDEN_POWER * cancelled and rest < tolerances.HIDDEN_POWER * spread[index]
+        )
         product = cancelled / rest < tolerances.PRODUCT_MARGIN * inherited**2 and not difference
         live[index] = (
             product or rest > tolerances.COLLINEAR * spread[index]

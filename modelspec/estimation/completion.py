@@ -1,4 +1,4 @@
-"""What the estimators that predict each missing outcome offer, and those of repeated measurements."""
+"""Two more optional interfaces of an estimator: shifting imputed outcomes, and refitting at another visit."""
 
 from abc import ABC, abstractmethod
 

@@ -1,4 +1,4 @@
-"""The jackknife, as each row's influence: `Sampling.covariance` turns it into the jackknife's covariance.
+"""The jackknife as influence values for each row, which `Sampling.covariance` turns into its covariance.
 
 A unit is a cluster or, with no clusters, one of the units that a row counts. Under a design, the other n_h - 1 units
 of its stratum stand in for the one that is left out, as in the JKn replicates of R's survey.
@@ -16,7 +16,6 @@ from modelspec.design.sampling import Sampling
 from modelspec.errors import FitError
 
 _NUMBERS_AT_ONCE = 200_000  # in one array of the rows' terms, so that it stays in the processor's cache
-_LEVERAGE_ONE = 1e-7  # a leverage nearer to 1 than this is 1 but for rounding
 _ROWS_TO_STEP, _ROWS_PER_PARAMETER = 20_000, 200  # the other rows' mean leverage is then under 0.5%
 
 
@@ -48,13 +47,13 @@ def _units(sampling: Sampling, rows: Array, most: int) -> Iterator[tuple[Array, 
 
 
 def _unlevered(leverages: Array, values: Array) -> Array:
-    """(I - H)⁻¹ v, for H (B, k, k). A unit that alone sets a direction shows nothing of its variance, and adds none."""
+    """(I - H)⁻¹ v, for H (B, k, k). At a leverage of 1 it takes the pseudo-inverse, so that direction adds none."""
     matrices = np.eye(values.shape[1]) - leverages
-    alone = ~(np.abs(np.linalg.det(matrices)) > _LEVERAGE_ONE)
+    alone = ~(np.abs(np.linalg.det(matrices)) > tolerances.LEVERAGE_ONE)
     left, sizes, right = np.linalg.svd(matrices[alone])
     matrices[alone] = np.eye(values.shape[1])
     solved = np.linalg.solve(matrices, values[..., None])[..., 0]
-    inverses = np.divide(1.0, sizes, out=np.zeros_like(sizes), where=sizes > _LEVERAGE_ONE)
+    inverses = np.divide(1.0, sizes, out=np.zeros_like(sizes), where=sizes > tolerances.LEVERAGE_ONE)
     solved[alone] = apply(right.mT, inverses * apply(left.mT, values[alone]))
     return solved
 
@@ -86,7 +85,7 @@ def _steps(system: Leverages, units: Array, weights: Array, centre: Array, inver
 
 
 def influential(influence: Array, sampling: Sampling) -> Array | slice:
-    """The rows that are worth a step of their own: of many independent ones, those that move θ most."""
+    """The rows that get a leverage correction: all or, in a large unclustered sample, those that move θ most."""
     count = max(_ROWS_TO_STEP, _ROWS_PER_PARAMETER * influence.shape[1])
     if sampling.clusters is not None or len(influence) <= count:
         return slice(None)

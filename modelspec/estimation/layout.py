@@ -46,7 +46,7 @@ class Derived:
         return np.asarray(values[..., self.first] * values[..., self.second] ** self.power)
 
     def gradient(self, values: Array) -> Array:
-        """In the coefficients, (p,)."""
+        """Its gradient in the coefficients, (p,)."""
         first, second, gradient = values[self.first], values[self.second], np.zeros(len(values))
         gradient[[self.first, self.second]] = second**self.power, self.power * first * second ** (self.power - 1)
         return gradient

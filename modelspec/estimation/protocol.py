@@ -24,7 +24,7 @@ class Traits:
     assumption: str  # about the missing outcomes, in words
     likelihood: str | None = None  # objectives with the same name are likelihoods of the same data
     restrictions: int | None = None  # of a moment estimator: the overidentifying restrictions
-    # "one" if its own search is sure to find the answer; "several" if inference should always try other starts
+    # Local maxima: "one" if its own search needs no other starts; "several" if inference should always try them.
     maxima: Literal["one", "unknown", "several"] = "unknown"
     needs_shadow: bool = True  # whether the estimate rests on the shadow, if the formula has one
     complete_cases: bool = False  # whether rows with no outcome have no part in it
@@ -128,7 +128,10 @@ class Estimator(ABC):
         return Solutions(self, converged(self.solution))
 
     def structure(self) -> Array:
-        """A matrix (P, P) whose null space is the directions that no data of this pattern could determine."""
+        """A matrix (P, P) whose null space is the structurally unidentified directions.
+
+        By default it is Σ_i w_i s_i s_iᵀ, for the scores s_i at a generic θ.
+        """
         scores = self.linearize(generic_point(self.neutral)).scores
         return gram(scores, self.design.weights, scores)
 
@@ -154,5 +157,5 @@ def converged(solution: Solution) -> Solution:
 
 
 def generic_point(neutral: Array) -> Array:
-    """A θ near `neutral` with no special value in it."""
+    """A reproducible random θ near `neutral`, at which a Jacobian almost surely has its greatest rank."""
     return np.asarray(neutral + np.random.default_rng(0).uniform(0.3, 0.9, len(neutral)) / np.sqrt(len(neutral)))

@@ -33,7 +33,7 @@ class Weighting(Generic[ByRow]):
     `counts` are the units in a row. An estimator gives arrays over the design's distinct observed rows, and a fit
     gives Series under the data's own labels. `effective_size` is Kish's, and `extreme_share` is the share of observed
     units whose propensity is below 0.01. `by_outcome` has a row for each value or tenth of the observed outcomes: their
-    mean `outcome`, the units `observed`, the `share` of everyone that they stand for, and their `chance` of responding.
+    mean `outcome`, the units `observed`, the population `share` that they stand for, and their `chance` of responding.
     """
 
     balance: pd.DataFrame

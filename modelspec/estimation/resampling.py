@@ -1,4 +1,4 @@
-"""An estimator whose bootstrap replicates vary in more than their row weights."""
+"""The optional interface of an estimator whose bootstrap replicates vary in more than their row weights."""
 
 from abc import ABC, abstractmethod
 

@@ -1,1 +1,1 @@
-"""One file a method: which graph, which nuisance and which solver."""
+"""The estimation methods, in a folder for each kind. `methods.py` lists them."""

@@ -50,7 +50,10 @@ def inverse_propensity(link: Link) -> Summand:
 
 @built_once
 def weighted(own: Summand, moving: int, weight: Summand) -> Summand:
-    """The product. Inputs: own's first `moving`, the weight's predictors, the rest of own's, the weight's data."""
+    """The product own × weight, of which the first `moving` inputs of `own` stay predictors.
+
+    Inputs: those, the predictors of `weight`, the other inputs of `own`, and the data of `weight`.
+    """
     predictors = [*own.inputs[:moving], *weight.predictors]
     data = [*own.inputs[moving:], *weight.inputs[len(weight.predictors) :]]
     return Summand(own.expression * weight.expression, predictors, data)
@@ -78,7 +81,7 @@ def category_by_chance(link: Link) -> Summand:
 
 @built_once
 def exponential_tilt() -> Summand:
-    """exp(v). Inputs: v = λᵀG, and a floor that it has no use for."""
+    """exp(v). Inputs: v = λᵀG, and an unused floor, to match `empirical_tilt`."""
     tilt, floor = pt.dscalars("v", "floor")
     return Summand(pt.exp(tilt), [tilt], [floor])
 

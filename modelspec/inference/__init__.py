@@ -1,1 +1,1 @@
-"""Uncertainty: identification, the sandwich, tests, the bootstrap and sensitivity. Knows nothing of any one method."""
+"""Uncertainty: identification, the sandwich, tests, the bootstrap and sensitivity. Imports no estimator."""

@@ -63,11 +63,14 @@ class Replicates:
     ranges: Array | None = field(default=None, repr=False)  # (columns, 2) the least and greatest possible values
 
     def reaches(self, level: float) -> bool:
-        """Whether there can be limits. Draws stay within the range of the clusters, which all err one way too often."""
+        """Whether the design has enough degrees of freedom for limits at this level: 2^-df ≤ 1 - level.
+
+        Draws stay within the range of the G = df + 1 clusters, which all fall on one side with probability 2^-df.
+        """
         return bool(0.5**self.degrees_of_freedom <= 1 - level)
 
     def interval(self, level: float = 0.95, kind: str = "percentile") -> pd.DataFrame:
-        """Percentile or BCa limits. Under a design they lie as far out in the tails as t does, for a normal."""
+        """Percentile or BCa limits. Under a survey design the tail share is Φ(-t), for t's critical value on its df."""
         check_level(level)
         require_choice(kind, "kind", ("percentile", "bca"))
         tail = special.ndtr(-critical_value(level, self.degrees_of_freedom)) if self.reaches(level) else np.nan
@@ -168,7 +171,7 @@ def _draws(part: Estimate, solution: Solution) -> Array:
 def _refitted(parameters: Parameters, weights: Array, start: Array, noise: Array) -> tuple[Array, Array, Array]:
     """The draws, which replicates converged, and their θ.
 
-    `noise` (B, K) draws the variance that no row causes. It moves θ linearly unless the estimator takes it itself.
+    `noise` (B, K) holds the draws of `Covariance.shocks`. It moves θ linearly unless the estimator takes it itself.
     """
     estimator, starts = parameters.main.estimator, np.tile(start, (len(weights), 1))
     if isinstance(estimator, Perturbed):
@@ -204,7 +207,7 @@ def _held(parameters: Parameters, factors: Array, generator: np.random.Generator
 def draws_of(estimate: Estimate, labels: Any, generator: np.random.Generator | None = None) -> Array:
     """A fit from scratch as one replicate of the parameters with these (block, term) labels.
 
-    The `generator` draws the variance that no row causes.
+    With a `generator`, a normal draw of `Covariance.shocks` is added to θ.
     """
     found = Parameters(estimate).frame()
     values = found["estimate"].copy()

@@ -7,7 +7,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from modelspec.backends import tolerances
-from modelspec.backends.arrays import Array, chunks
+from modelspec.backends.arrays import Array, chunks, complement
 from modelspec.backends.solvers.newton import Solution
 from modelspec.design import Design
 from modelspec.errors import FitError, UsageError, require_choice
@@ -49,8 +49,8 @@ def default_kind(estimator: Estimator) -> str:
 class Covariance:
     """The covariance `matrix` (P, P) of θ, and what it is made of.
 
-    `bread` (P, P) inverts minus the Jacobian. `influence` (n, P) is θ's derivative in each row's weight, centred.
-    `shocks` (K, P) are the independent moves of θ that no row causes. The jackknife adds `correction` to the influence
+    `bread` (P, P) inverts minus the Jacobian. `influence` (n, P) is θ's influence function at each row, centred.
+    `shocks` (K, P) add shocksᵀ shocks, the variance due to a prior. The jackknife adds `correction` to the influence
     of the `corrected` rows. `replicates` (R, P) is θ under each set of replicate weights, if that is the kind.
     """
 
@@ -63,7 +63,7 @@ class Covariance:
     replicates: Array | None
 
     def moves(self, along: Array) -> Array:
-        """The influence on linear functions of θ, with the jackknife's correction, (k, P) -> (n, k)."""
+        """The influence function of linear functions of θ, with the jackknife's correction, (k, P) -> (n, k)."""
         moves = self.influence @ along.T
         moves[self.corrected] += self.correction @ along.T
         return np.asarray(moves)
@@ -88,8 +88,7 @@ class Sandwich:
     def covariance(self) -> Covariance:
         """J⁻¹ S J⁻ᵀ, where the sampling design gives S, and the Jacobian J need not be symmetric."""
         point, sampling = self.solution.point[0], self.estimator.design.sampling
-        linear, (sizes, axes) = self.estimator.linearize(point), np.linalg.eigh(self.solution.flat[0])
-        live = axes[:, sizes < 0.5]
+        linear, live = self.estimator.linearize(point), complement(self.solution.flat[0])
 
         def inverse(matrix: Array) -> Array:
             return np.asarray(live @ np.linalg.pinv(live.T @ matrix @ live, tolerances.SINGULAR_JACOBIAN) @ live.T)

@@ -34,23 +34,30 @@ def check_level(level: float) -> None:
 
 
 def critical_value(level: float, residual: float) -> float:
-    """The multiple of a standard error on each side of an interval."""
+    """The two-sided critical value of t on `residual` degrees of freedom, or of the normal if those are infinite."""
     check_level(level)
     tail = (1 + level) / 2
     return float(special.ndtri(tail) if math.isinf(residual) else special.stdtrit(residual, tail))
 
 
 def critical_statistic(level: float, df: float, residual: float) -> float:
-    """The quantile of a statistic on `df` degrees of freedom."""
+    """The `level` quantile of χ²(df), or of df · F(df, residual) if `residual` is finite."""
     check_level(level)
     return float(special.chdtri(df, 1 - level) if math.isinf(residual) else df * special.fdtri(df, residual, level))
 
 
 def upper_tail(statistic: Array | float, df: float, residual: float) -> Array:
-    """The p-value of a statistic on `df` degrees of freedom."""
+    """The upper tail of χ²(df), or of df · F(df, residual) if `residual` is finite."""
     if math.isinf(residual):
         return np.asarray(special.chdtrc(df, statistic))
     return np.asarray(special.fdtrc(df, residual, statistic / df))
+
+
+def wald_test(statistic: float, df: int, residual: float) -> Test:
+    """In Hotelling's form, since a covariance from few clusters makes a joint statistic larger than an F."""
+    denominator = residual - df + 1
+    pvalue = upper_tail(statistic * (1.0 if math.isinf(residual) else denominator / residual), df, denominator)
+    return Test(statistic, df, float(pvalue), "wald")
 
 
 def effective_df(factors: Array) -> float:
@@ -59,7 +66,7 @@ def effective_df(factors: Array) -> float:
 
 
 def rescaled(statistic: float, factors: Array, residual: float, kind: str) -> Test:
-    """The test of a statistic that is distributed as a sum of one-degree chi-squares with these factors."""
+    """The test of a statistic distributed as Σ_j factors_j χ²(1), by Rao and Scott's second-order correction."""
     scale, df = float(factors.mean()), effective_df(factors)
     statistic = max(statistic, 0.0) / scale
     return Test(statistic, len(factors), float(upper_tail(statistic * df / len(factors), df, residual)), kind, scale)

@@ -24,7 +24,7 @@ REASONS = {
     "ridge": ("not identified", "the objective is flat along a ridge"),
     "infinite": ("unbounded", "the objective keeps rising on the way to infinity"),
     "limits": ("not identified", "others run to infinity, and fits that are as good disagree here"),
-    "saturated": ("not identified", "the objective is so level that its peak lies at absurd values"),
+    "extreme": ("not identified", "the objective is so level that its peak lies at absurd values"),
     "zeroed": ("zeroed", "the penalty set it to 0"),
     "leverage one": ("weak", "a single observed row or cluster sets the value, which leaves no robust standard error"),
     "high leverage": ("weak", "so few observed rows or clusters set the value that the standard error is unreliable"),
@@ -40,7 +40,7 @@ _SEPARATED = "the propensity runs to infinity, making some rows certain to respo
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """One solution. `rivals` are others that fit as well, and `warning` is the method's reason to call it all weak."""
+    """One solution. `rivals` are other roots or local maxima that fit as well. A `warning` makes all of it weak."""
 
     sandwich: Sandwich
     warning: str | None = None
@@ -88,7 +88,7 @@ class Estimate:
 
     @property
     def influence(self) -> Array:
-        """The derivative of θ in each row's weight, centred, (n, P)."""
+        """The influence function of θ at each row, centred, (n, P)."""
         return self.sandwich.covariance.influence
 
     @property
@@ -152,12 +152,12 @@ class Estimate:
 
     @cached_property
     def directions(self) -> Directions:
-        """The coefficients' directions."""
+        """Each coefficient's direction in θ, for judging whether it is identified."""
         return Directions.of(self.estimator.layout)
 
     @cached_property
     def null(self) -> Array:
-        """The projector on the directions that no outcomes could determine."""
+        """The projector (P, P) on the structurally unidentified directions."""
         flat = self.solution.flat[0]
         return structural_null(self.estimator) if flat.any() else flat
 
@@ -167,15 +167,15 @@ class Estimate:
         return runs_off(self.estimator, self.solution, self.null)
 
     @cached_property
-    def saturated(self) -> bool:
-        """Whether the regression ended so far from its start that the model is saturated.
+    def extreme(self) -> bool:
+        """Whether the regression ended over `EXTREME_FIT` from its start, where fitted probabilities are near 0 or 1.
 
-        Out there an objective that is not concave has many narrow maxima, and the sandwich of one says nothing.
+        Out there an objective that is not concave has many local maxima, and the sandwich of one says nothing.
         """
         estimator, move = self.estimator, self.point - self.estimator.start
         own = estimator.layout.basis[estimator.layout.rows("outcome")].any(axis=0)
         return estimator.traits.maxima != "one" and bool(
-            np.linalg.norm((move - self.solution.flat[0] @ move)[own]) > thresholds.SATURATED
+            np.linalg.norm((move - self.solution.flat[0] @ move)[own]) > thresholds.EXTREME_FIT
         )
 
     @cached_property
@@ -205,7 +205,7 @@ class Estimate:
         verdicts = self._fixed(rows, self.solution)
         for rival in self.rivals if self.diverged else ():
             verdicts &= self._fixed(rows, rival) & self._agree(rows, rival, thresholds.RIVALS_APART)
-        if self.saturated:
+        if self.extreme:
             along = rows @ self.estimator.layout.basis
             verdicts &= np.abs(along @ (self.point - self.estimator.start)) <= thresholds.NEAR_START * np.linalg.norm(
                 along, axis=1
@@ -223,14 +223,14 @@ class Estimate:
         return events_behind(self.estimator)
 
     def retained(self, gradients: Array) -> Array:
-        """The share of their variance that the covariance is expected to show, for functions with these gradients.
+        """E[estimated variance] / variance for functions with these gradients, (k, p) -> (k,).
 
-        Only the plain sandwich falls short where leverages are high.
+        It is taken as 1 except for the plain sandwich, which is biased down where leverages are high.
         """
         return self._leverage.retained(gradients) if self.vcov_kind == "robust" else np.ones(len(gradients))
 
     def visible(self, gradients: Array) -> Array:
-        """Whether a sandwich or a resample can show the variance of functions with these gradients, (k, p) -> (k,).
+        """Whether a sandwich or a bootstrap can estimate the variance of functions with these gradients (k, p).
 
         A lone event shows nothing of how the events' covariates vary, which is what a slope's variance comes from.
         """
@@ -264,7 +264,7 @@ class Estimate:
             "zeroed": ~layout.present,
             "ridge": moved & (structural | (not self.diverged)),
             "infinite": moved,
-            "saturated" if self.saturated and not self.diverged else "limits": ~self.determined(each),
+            "extreme" if self.extreme and not self.diverged else "limits": ~self.determined(each),
             "leverage one": ~self.measurable(each),
             "doubt": np.full(len(each), self.doubt is not None),
             "rivals": ~np.all(
@@ -291,11 +291,11 @@ class Estimate:
 
     @property
     def reportable(self) -> Array:
-        """Which coefficients have a number."""
+        """Which coefficients have an estimate to report: those whose status is ok, weak or zeroed, (p,)."""
         return np.array([status in ("ok", "weak", "zeroed") for status, _ in self.verdicts], dtype=bool)
 
     def inflation(self) -> float:
-        """The mean factor by which the ratio statistic exceeds a chi-square."""
+        """The mean design effect N tr(bread⁻¹ covariance) / rank, by which a likelihood ratio exceeds a chi-square."""
         curvature = symmetric_inverse(self.bread)
         rank = len(curvature) - np.trace(self.solution.flat[0])
         return float(self.sample_size * np.trace(curvature @ self.covariance) / max(rank, 1.0)) or 1.0

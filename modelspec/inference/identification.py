@@ -1,4 +1,4 @@
-"""Which coefficients the data determine, found from the objective's flat directions."""
+"""Which coefficients are identified, found from the null space of the objective's Hessian: its flat directions."""
 
 from dataclasses import dataclass
 
@@ -56,7 +56,7 @@ def structural_null(estimator: Estimator) -> Array:
 
 
 def runs_off(estimator: Estimator, solution: Solution, null: Array) -> bool:
-    """Whether the objective falls on the way back along flat directions that the structure does not explain."""
+    """Whether θ diverges: the objective falls on moving back to `neutral` along flat directions beyond `null`."""
     if np.trace(solution.flat[0]) < np.trace(null) + 0.5:
         return False
     back = solution.point - apply(solution.flat, solution.point - estimator.neutral)

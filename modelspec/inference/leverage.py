@@ -1,4 +1,4 @@
-"""The share of a variance that the sandwich is expected to show.
+"""The downward bias of the sandwich under high leverage, as the share E[sandwich] / variance.
 
 A unit of high leverage draws the fit towards itself, so its residual is too small, and at a leverage of one it is zero.
 That matters in proportion to the unit's part in the variance, which goes with the square of its weight. The share is
@@ -88,7 +88,7 @@ class _LeastSquares:
 
 
 def retained_by_mean(sampling: Sampling, rows: Array, factors: Array | float = 1.0) -> float:
-    """The share for a weighted mean over the `rows` of a mask, whose sampling weights are multiplied by `factors`."""
+    """E[sandwich] / variance for the mean over the `rows` of a mask, under the sampling weights times `factors`."""
     weights = sampling.shares[rows] * factors
     weights /= sampling.counts[rows] @ weights
     whole, seen = _LeastSquares(sampling, np.flatnonzero(rows), np.ones((len(weights), 1)), weights).variances()
@@ -96,7 +96,7 @@ def retained_by_mean(sampling: Sampling, rows: Array, factors: Array | float = 1
 
 
 class Leverage:
-    """The shares for one fit.
+    """E[sandwich] / variance for the coefficients of one fit.
 
     The regression is judged by least squares on the observed rows, each with its `information` on the predictor, and
     its sampling weight over its propensity if the method weights by one. Any other parameter is judged by the mean

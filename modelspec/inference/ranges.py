@@ -1,4 +1,4 @@
-"""Wald intervals for a table of parameters, which keep those of a bivariate normal within their ranges."""
+"""Wald intervals for a table of parameters, transformed for Heckman's ρ and σ so that they stay in range."""
 
 import numpy as np
 import pandas as pd

@@ -1,4 +1,4 @@
-"""Completes a method's search with other starts, so that inference sees every solution that fits as well."""
+"""`infer`: from a method's solutions to an `Estimate`, after a multistart search for other local maxima."""
 
 from dataclasses import replace
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from modelspec import thresholds
 from modelspec.backends import tolerances
-from modelspec.backends.arrays import apply, chunks
+from modelspec.backends.arrays import apply, chunks, complement
 from modelspec.backends.kernels.objectives import OnSubspace
 from modelspec.backends.solvers.multistart import scattered
 from modelspec.backends.solvers.newton import Solution, maximize
@@ -19,7 +19,7 @@ _STARTS, _TERMS_TO_SEARCH = 16, 2_000_000
 
 
 def _polished(estimator: Estimator, solution: Solution) -> Solution:
-    """A curved ridge looks flat only from on top of it, so where the curvature is low, take the last steps again."""
+    """Solve again, up to twice, if the Hessian is nearly singular: a curved ridge is flat only exactly on its crest."""
     for _ in range(2):
         sizes = np.linalg.eigvalsh(solution.curvature[0])
         if not ((sizes < tolerances.NEARLY_FLAT * sizes.max(initial=0.0)) & (sizes >= solution.floor[0])).any():
@@ -32,9 +32,8 @@ def _polished(estimator: Estimator, solution: Solution) -> Solution:
 
 
 def _short_of_infinity(estimator: Estimator, solution: Solution) -> list[Solution]:
-    """The best θ with what ran off held at points on the way back. Data often cannot tell these from the limit."""
-    sizes, axes = np.linalg.eigh(solution.flat[0])
-    live, back = axes[:, sizes < 0.5], apply(solution.flat, solution.point - estimator.neutral)
+    """For a θ that diverged: the profile maxima with its divergent part fixed at points back towards `neutral`."""
+    live, back = complement(solution.flat[0]), apply(solution.flat, solution.point - estimator.neutral)
     objective, point, found = estimator.objective(estimator.design.weights[None]), solution.point, []
     for step in _WAY_BACK if live.size else ():
         held = maximize(OnSubspace(objective, live, point - step * back), np.zeros((1, live.shape[1])), tolerance=1e-3)
@@ -44,14 +43,14 @@ def _short_of_infinity(estimator: Estimator, solution: Solution) -> list[Solutio
 
 
 def _other_maxima(estimator: Estimator, *, needed: bool) -> list[Solution]:
-    """Solutions from scattered starts: fewer on large data, and there none unless they are `needed`."""
+    """Local maxima from random starts. Large data get fewer starts, down to none, or to two if they are `needed`."""
     starts = scattered(estimator.start, int(np.clip(_TERMS_TO_SEARCH // estimator.cost, 2 * needed, _STARTS)) // 2)
     batches = [estimator.solve(starts[part]) for part in chunks(len(starts), estimator.batch)]
     return [batch.take(index) for batch in batches for index in np.flatnonzero(batch.converged).tolist()]
 
 
 def _multistart(estimate: Estimate) -> Estimate:
-    """Search from other starts, move to a higher maximum if there is one, and keep those that are as high."""
+    """Search from other starts, move to the highest local maximum, and keep as rivals those that fit as well."""
     estimator = estimate.estimator
     needed = estimator.traits.maxima == "several" or estimate.diverged
     if not (needed or (estimate.wide & estimate.reportable).any()):
@@ -65,7 +64,7 @@ def _multistart(estimate: Estimate) -> Estimate:
         maxima = [*(_polished(estimator, each) for each in maxima), *_short_of_infinity(estimator, estimate.solution)]
     rivals = [each for each in maxima if scale * (best.value[0] - each.value[0]) < thresholds.RIVAL]
     if not estimate.diverged:
-        # Beside a finite maximum, a limit at infinity is no second maximum: it shows in the ratio interval.
+        # Beside a finite maximum, a limit at infinity is no second maximum: the profile interval shows it.
         rivals = [each for each in rivals if np.trace(each.flat[0]) < np.trace(estimate.solution.flat[0]) + 0.5]
     return replace(estimate, rivals=tuple(rivals))
 

@@ -14,7 +14,7 @@ from modelspec.penalized.path import PenalizedProblem, Step, Submodel
 from modelspec.penalized.tuning import Information, choose
 
 FOLDS = 10
-_HOPELESS = 10.0  # the next fall from the best score, over what AIC charges for all the terms that are left
+_HOPELESS = 10.0  # the search stops once the score has fallen this many times AIC's penalty on the terms left
 
 
 def held_out(design: Design) -> Array:

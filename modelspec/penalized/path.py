@@ -47,13 +47,13 @@ class Submodel:
 
 
 def _leverages(influence: Array, sampling: Sampling) -> Array:
-    """One unit's share of the variance in the direction of their own influence, (n,), held below 1."""
+    """Each unit's leverage u_iᵀ (Σ u uᵀ)⁻¹ u_i, for u its weighted influence function, capped at 0.75, (n,)."""
     parts = influence * sampling.shares[:, None]
     return np.minimum(dot(parts @ symmetric_inverse(gram(parts, sampling.counts, parts)), parts), 0.75)
 
 
 class PenalizedProblem:
-    """It starts from the unpenalized fit and raises the strength, so that it never begins far from the data.
+    """The penalized fits of one estimator. A path starts at the unpenalized fit and raises the strength.
 
     Where that fit runs to infinity or lies on a ridge, the path is taken with a faint ridge penalty added.
     """
@@ -167,7 +167,7 @@ class PenalizedProblem:
         return GroupPenalty(penalty_summand(self.rules.penalty), groups, (strengths * self.factors)[support])
 
     def _strengths(self, within: Array) -> Array:
-        """A geometric grid that starts where the noise does."""
+        """A geometric grid, whose first strength removes a typical term `_FIRST_CUT` standard errors from 0."""
         curves = self._curvatures[within]
         cuts = _FIRST_CUT * np.sqrt(self.dispersions[within] / (self.sample_size * curves))
         power = 1 + self.rules.penalty.adaptive
@@ -225,7 +225,7 @@ class PenalizedProblem:
         return self.filled(point, support), found
 
     def _nearest(self, support: Array, parent: Submodel) -> Array:
-        """The support's estimate by the quadratic model at a larger model's."""
+        """The maximum on the support of the quadratic approximation to ℓ at the `parent` model's estimate."""
         mask = support[self.grouping.groups]
         pull = parent.curvature[mask] @ np.where(mask, 0.0, parent.point)
         return np.asarray(parent.point[mask] + symmetric_inverse(parent.curvature[np.ix_(mask, mask)]) @ pull)
@@ -245,12 +245,12 @@ class PenalizedProblem:
         return self._submodels[key]
 
     def loss(self, support: Array, parent: Submodel) -> float:
-        """What 2Nℓ would lose between a model and a support within it, by the quadratic model."""
+        """The Wald approximation to the likelihood ratio statistic of a support against the `parent` model."""
         move = self.filled(self._nearest(support, parent), support) - parent.point
         return float(self.sample_size * move @ parent.curvature @ move)
 
     def losses(self, model: Submodel) -> Array:
-        """What 2Nℓ would lose without each of a model's groups, by its quadratic model, (G,)."""
+        """The Wald approximation to the likelihood ratio statistic for dropping each of a model's groups, (G,)."""
         held = np.ix_(*[model.support[self.grouping.groups]] * 2)
         inverse, losses = np.zeros_like(model.curvature), np.zeros(len(self.spans))
         inverse[held] = symmetric_inverse(model.curvature[held])

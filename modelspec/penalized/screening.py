@@ -50,16 +50,17 @@ def _choice(likelihood: Estimator, block: str, rules: Rules, *, final: bool) -> 
 
 
 def _choices(estimator: Estimator, registry: Registry, rules: Rules, blocks: list[str]) -> dict[str, Choice]:
-    design, outcome, choices = estimator.design, regression_of(estimator), {}
+    design, outcome, choices = estimator.design, regression_of(estimator), dict[str, Choice]()
     if outcome is None or not isinstance(estimator, Screened) or design.spec.propensity is None:
         return choices
-    spec, crowded, columns = design.spec, estimator.screens(), design.spec.propensity.columns
-    open_terms = any(("propensity", term.label) not in estimator.traits.protected for term in spec.propensity.terms)
+    spec, crowded, terms = design.spec, estimator.screens(), design.spec.propensity
+    columns = terms.columns
+    open_terms = any(("propensity", term.label) not in estimator.traits.protected for term in terms.terms)
     if "propensity" in blocks and open_terms and (spec.ignorable or crowded):
         response = crowded[0] if crowded else response_model(design, registry)
         choices["propensity"] = choice = _choice(response, "propensity", rules, final=spec.ignorable)
         removed = {each.group.label for each in choice.removed if each.group}
-        columns = frozenset().union(*(term.columns for term in spec.propensity.terms if term.label not in removed))
+        columns = frozenset().union(*(term.columns for term in terms.terms if term.label not in removed))
     # Instruments say that the complete cases' regression is not the one that is wanted.
     final = spec.ignorable and columns <= spec.outcome.terms.columns
     if "outcome" in blocks and not spec.instruments and (final or crowded):

@@ -14,7 +14,7 @@ _WORTH_TRYING = 3.0  # a backward step is tried if its predicted loss is under t
 
 @dataclass(frozen=True)
 class Information:
-    """-2Nℓ, plus its group's price for each degree of freedom, times its over-dispersion."""
+    """An information criterion: 2N(ℓ_full - ℓ) + Σ_g price_g · design effect_g · df_g, over the groups in the model."""
 
     problem: PenalizedProblem
     prices: Array | float
@@ -25,11 +25,11 @@ class Information:
         return np.asarray(self.prices * self.problem.dispersions * self.problem.freedom)
 
     def bound(self, support: Array) -> float:
-        """No fit of this support scores less."""
+        """The criterion's penalty term for a support, which is a lower bound on the criterion."""
         return float(self.charges @ support)
 
     def __call__(self, model: Submodel) -> float:
-        """Less is better."""
+        """The criterion of a refitted model. Less is better."""
         return 2 * self.problem.sample_size * (self.problem.top - model.value) + self.bound(model.support)
 
 

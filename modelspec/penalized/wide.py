@@ -27,9 +27,9 @@ def _candidates(design: Design, rules: Rules, block: str, terms: Terms) -> set[s
     response = design.response(spec.outcome).values[rows] if block == "outcome" else design.observed * 1.0
     stepwise = Stepwise(design, visible, rows, response)
     given = [term for term in visible.terms if rules.frees(block, term.label) or term.columns <= set(spec.shadows)]
-    size = observed
+    size = float(observed)
     if np.isin(response, (0, 1)).all():  # the rarer value limits what a binary response can carry
-        size = min(size, design.counts[rows] @ response, design.counts[rows] @ (1 - response))
+        size = min(size, float(design.counts[rows] @ response), float(design.counts[rows] @ (1 - response)))
     found = stepwise.forward(-1, given, 0.0, size / np.log(max(size, 3)))
     return {term.label for term in terms.terms if term in found or term not in visible.terms}
 

@@ -40,7 +40,7 @@ def from_dictionary(series: pd.Series) -> pd.Series:
 
 
 def from_arrow(table: Any) -> pd.DataFrame:
-    """Categories keep an order that someone chose. An unordered dictionary has that of its rows, so it is sorted."""
+    """Categories keep an order that was declared. An unordered dictionary has that of its rows, so it is sorted."""
     import pyarrow as pa
 
     for at, field in enumerate(table.schema):

@@ -1,4 +1,4 @@
-"""What a table typed or saved by people needs before use: missing codes, decimal marks, blank rows and totals."""
+"""What a table typed or saved by hand needs before use: missing codes, decimal marks, blank rows and totals."""
 
 import re
 from collections.abc import Iterable

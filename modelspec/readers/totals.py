@@ -27,7 +27,7 @@ _CERTAIN = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 def refuse_totals(frame: pd.DataFrame, source: str, typed: bool) -> None:
     """Refuse a row with a word such as Total or SD, in any column or in the index, whose numbers are that statistic.
 
-    The numbers tell a standard deviation from South Dakota. In a file that people `typed`, a last row marked
+    The numbers tell a standard deviation from South Dakota. In a file `typed` by hand, a last row marked
     Total or Mean needs no such proof, since its formulas may cover other rows than ours.
     """
     if len(frame) <= 2:

@@ -51,7 +51,7 @@ def single(table: pd.DataFrame, margins: Margins) -> "pd.Series[float] | pd.Data
     """The one mean of everyone as a Series, named by its heading. Any other table of means stays as it is."""
     if margins.groups.name is not None or margins.targets[1:]:
         return table
-    row = table.iloc[0].rename(table.columns.name).rename_axis(None)
+    row: pd.Series[float] = table.iloc[0].rename(str(table.columns.name)).rename_axis(None)
     row.attrs = table.attrs
     return row
 

@@ -40,3 +40,20 @@ def shadow_assumption(design: Design) -> str:
         f"Whether {outcome} is observed may depend on {outcome} itself and on the other covariates, but given those it "
         f"does not depend on {shadows}. If it does, these estimates can be far worse than the complete cases'."
     )
+
+
+def weighting_departure(design: Design) -> tuple[Departure, Array]:
+    """κz with a shadow and δy without, and the column that it multiplies on the observed rows."""
+    if design.spec.ignorable:
+        return outcome_departure(design)
+    departure, values = shadow_departure(design)
+    return departure, values[design.observed]
+
+
+def random_assumption(design: Design) -> str:
+    """Missing at random with a correct propensity model, in words."""
+    name = design.spec.outcome.response.label
+    return (
+        f"Whether {name} is observed depends only on the propensity's terms, not on {name} itself (missing at random), "
+        "and the propensity model is right."
+    )

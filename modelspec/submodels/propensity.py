@@ -94,7 +94,7 @@ class Propensity:
 
     @property
     def neutral(self) -> Array:
-        """The γ that gives everyone the response rate."""
+        """The γ at which every unit's π is the overall response rate."""
         return self.columns.project(np.full(len(self.rows), self.predictor(self.columns.weights.sum())))
 
     def linear(self, start: int = 0) -> Linear:
@@ -102,11 +102,11 @@ class Propensity:
         return Linear(self.columns.matrix, start, self.shift)
 
     def predictor(self, chances: Array) -> Array:
-        """The link of these chances."""
+        """The linear predictor that gives these probabilities, clipped away from 0 and 1."""
         return link_summand(self.link).value(np.clip(chances, 1e-12, 1 - 1e-12))
 
     def inverse(self, point: Array) -> Array:
-        """1/π on the observed rows: (B, q) -> (B, n)."""
+        """1/π on the observed rows: (B, q) -> (B, n')."""
         return 1 + odds_summand(self.link).value(self.linear()(point))
 
     @cached_property
@@ -128,7 +128,7 @@ class Propensity:
         return self._nearest(self.first_fit.solution.point[0])
 
     def separation(self, weights: Array) -> Array:
-        """How far separation sends γ under each row of weights, (B, q)."""
+        """The part of γ that diverges under separation, for each row of weights, (B, q)."""
         solution = self.first_fit.solution
         if (weights != self.design.weights).any():
             solution = self.first_fit.refit(weights, solution.point.repeat(len(weights), 0)).main

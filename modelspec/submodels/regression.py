@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array, group_sums, standard_deviation
 from modelspec.backends.kernels.leverages import Leverages
 from modelspec.backends.kernels.objectives import Objective, Weighted
@@ -33,7 +34,6 @@ _TRAITS = Traits(
     maxima="one",
     complete_cases=True,
 )
-_TRACE = 1e-3
 _ON_BOUNDARY = (
     "under the log link some fitted chances reach 1, and Wald intervals do not hold on that boundary; for risk ratios, "
     'use the logit link and fit.effect(kind="ratio")'
@@ -259,7 +259,10 @@ class Ordinal(Glm):
         own, codes = weights[:, self.rows], self.response.astype(int)
         lost = group_sums(own, codes, len(self.spacing) + 1) == 0
         lost[:, [0, -1]] = False
-        return Weighted(self.row_sum(), own + _TRACE * lost[:, codes] * self.columns.weights if lost.any() else own)
+        return Weighted(
+            self.row_sum(),
+            own + tolerances.LOST_CATEGORY * lost[:, codes] * self.columns.weights if lost.any() else own,
+        )
 
     def means(self, point: Array, table: Table | None = None) -> Array:
         """The mean of the category's number."""

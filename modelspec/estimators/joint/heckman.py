@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array, block_diagonal, gram, standard_deviation
 from modelspec.backends.kernels.leverages import Leverages
 from modelspec.backends.kernels.objectives import Objective, OnSubspace, Ridge, Weighted
@@ -30,7 +31,6 @@ from modelspec.submodels.regression import Glm
 
 _SCAN = np.array([-3.0, -2.0, -1.25, -0.7, -0.3, 0.0, 0.3, 0.7, 1.25, 2.0, 3.0])  # of atanh ρ
 _SCAN_ROWS = 1_000  # at least this many respondents, and as many others
-_LAST_STEP = 1e-4  # it is taken unchecked, which leaves an error near its square
 _SIGMA, _LAMBDA = Coefficient("dispersion", "sigma", link=TRANSFORMS["log"]), Coefficient("dispersion", "lambda")
 _RHO = Coefficient("dispersion", "rho", link=TRANSFORMS["atanh"])
 
@@ -68,7 +68,7 @@ class Heckman(Estimator, Sensitive):
 
 @dataclass(eq=False, kw_only=True)
 class MaximumLikelihood(Heckman):
-    """The likelihood of who responds and of what they answer."""
+    """The joint likelihood of the response indicator r and the observed outcomes."""
 
     row_sum: RowSum
 
@@ -107,7 +107,7 @@ class MaximumLikelihood(Heckman):
         return likelihood if len(rows) == len(weights) else likelihood + Ridge(0.1 / len(rows), self.neutral)
 
     def _peaks(self) -> Array:
-        """A start for each maximum of the likelihood's profile in ρ, (A, P). Given ρ, it has only one maximum."""
+        """A start for each local maximum of the profile likelihood in ρ, (A, P). Given ρ, the maximum is unique."""
         least = max(_SCAN_ROWS, 20 * self.layout.size)
         pilot, free, members = self._pilot(least), np.eye(self.layout.size)[:, :-1], np.arange(len(_SCAN))
         anchors = np.outer(_SCAN, np.eye(self.layout.size)[-1])
@@ -123,10 +123,10 @@ class MaximumLikelihood(Heckman):
         return np.asarray(found.point[distinct(found, np.argsort(-found.value).tolist())])
 
     def search(self) -> Solutions:
-        """The highest maximum, with the others that lie inside the range of ρ."""
+        """The highest local maximum, with the others that lie inside the range of ρ."""
         starts = self._peaks()
         weights = np.broadcast_to(self.design.weights, (len(starts), len(self.design.weights)))
-        found = maximize(self.objective(weights), starts, _LAST_STEP)
+        found = maximize(self.objective(weights), starts, tolerances.HECKMAN_STEP)
         best, *others = distinct(found, np.argsort(np.where(found.converged, -found.value, np.inf)).tolist())
         inside = np.abs(found.point[:, -1]) < MAX_ATANH
         others, rho = [each for each in others if found.converged[each] and inside[each]], np.tanh(found.point[:, -1])

@@ -70,7 +70,7 @@ class Joint(Estimator):
         return np.flatnonzero(~self.design.observed)
 
     def _spreads(self) -> tuple[float, float]:
-        """The outcome's spread given its covariates, and given the second variable as well."""
+        """The outcome's residual standard deviation given its covariates, and given the second variable as well."""
         columns, second = self.outcome.columns, self.second.response
         roots = np.sqrt(columns.weights / columns.weights.sum())
         own, other = roots * self.outcome.residuals(), roots * (second - columns.fitted(second))
@@ -104,7 +104,7 @@ class Joint(Estimator):
 
     @property
     def _masses(self) -> Array:
-        """The grid's step, which is 1 between two levels."""
+        """The quadrature weights (K,): the grid's step, which is 1 for a binary outcome."""
         return np.full(len(self.values), self.values[1] - self.values[0])
 
     @property
@@ -135,7 +135,7 @@ class Joint(Estimator):
         return replace(self, level=level), self.outcome.density.family.support == "binary"
 
     def _after_pilot(self) -> Self:
-        """Search from scattered starts on a subsample. If one maximum stands out there, all rows climb only that."""
+        """Multistart on a subsample. If one local maximum is clearly the highest, it is the start on all rows."""
         # The rows are sorted, so an even stride is a balanced sample of them.
         kept = np.arange(len(self.design.counts)) % (len(self.design.counts) // _PILOT_ROWS) == 0
         try:

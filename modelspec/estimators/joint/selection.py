@@ -21,7 +21,7 @@ _FACTORS = "With no outcome in the propensity, the regression's coefficients are
 
 @dataclass(eq=False, kw_only=True)
 class SelectionModel(Joint, Sensitive):
-    """The likelihood of who responds and what they answer. `shift` is the sensitivity parameter, κ or δ."""
+    """The joint likelihood of r and the observed outcomes. `shift` is the sensitivity parameter, κ or δ."""
 
     registry: Registry
     shift: float = 0.0
@@ -63,7 +63,7 @@ def selection_model(design: Design, registry: Registry) -> SelectionModel:
     assert spec.propensity is not None
     second = response_regression(design, registry, spec.propensity, outcome.rows)
     level = link_summand(second.density.link).value(outcome.columns.weights.sum())
-    even = second.columns.project(np.full(len(outcome.rows), level))  # everyone has the same chance
+    even = second.columns.project(np.full(len(outcome.rows), level))  # the same π for every unit
     assumption = f"The chance that {name} is observed follows the propensity model, " + (
         f"and so does not depend on {name} itself."
         if spec.ignorable

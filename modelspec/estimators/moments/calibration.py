@@ -16,7 +16,11 @@ from modelspec.submodels.propensity import Propensity
 
 
 def _one_sided(design: Design, propensity: Propensity, optional: Array, side: Array) -> Array:
-    """The `optional` columns that, less others, are zero on one `side` of the rows, as chance may well leave them."""
+    """A mask of the `optional` columns that are collinear with others on the rows of `side`, plausibly by chance.
+
+    An example is a rare level with no row on that side. The probability of that, under the propensity's first fit,
+    must exceed `ONE_SIDED_BY_CHANCE`.
+    """
     assert design.spec.calibrate is not None
     order = np.argsort(optional, kind="stable")
     raw = design.encoder(design.spec.calibrate).matrix(design.table)[:, order]
@@ -32,7 +36,7 @@ def _one_sided(design: Design, propensity: Propensity, optional: Array, side: Ar
 
 
 class Calibration:
-    """`matrix` is orthonormal, on the design's rows in `order`, which has the observed ones first.
+    """The calibration columns d. `matrix` is orthonormal, on the design's rows in `order`: the observed ones first.
 
     A rare level can be all observed or all missing by chance, and then no weights balance it. The default calibration
     leaves such a column out, unless the propensity or a shadow needs it.

@@ -19,13 +19,11 @@ from modelspec.estimation.layout import Layout
 from modelspec.estimation.protocol import Estimator, Linearization, Refit, Traits, generic_point
 from modelspec.submodels.regression import Glm, regression_of
 
-_GAUSS_NEWTON_STEPS = 8
-
 
 def independent_moments(stack: Stack, weights: Array, neutral: Array) -> int:
-    """How many moments are no fixed combination of others.
+    """The number of linearly independent moments: the rank of their covariance, summed over two generic θ.
 
-    Two that only one row holds are in proportion at any θ. But the proportion moves with θ, so both count.
+    One θ is not enough. Two moments that are nonzero in only one row are proportional at each θ, in a varying ratio.
     """
     spread, generic, own = np.zeros((stack.size,) * 2), generic_point(neutral), stack.arranged(weights[None])
     for point in (generic, 2 * neutral - generic):
@@ -49,7 +47,7 @@ class Equations(Estimator, Overidentified):
 
     def least_squares(self, weights: Array, start: Array) -> Solution:
         """The θ that minimizes ‖R Ḡ‖."""
-        quick = 0 if self.traits.restrictions else _GAUSS_NEWTON_STEPS
+        quick = 0 if self.traits.restrictions else tolerances.GAUSS_NEWTON_STEPS
         return maximize(Quadratic(self.stack, weights, self.root, quick), start)
 
     def refit(self, weights: Array, start: Array) -> Refit:
@@ -77,14 +75,14 @@ class Equations(Estimator, Overidentified):
         return at.leverages(self._own, -(self.root @ at.jacobian(self._own)[0]).T @ self.root)
 
     def residual_moments(self, point: Array) -> Array:
-        """The whitened moments that the parameters cannot absorb."""
+        """The whitened moments, projected on the complement of the Jacobian's columns: (n, restrictions)."""
         at = self.stack(point[None])
         whitened = whitening(at.covariance(self._own)[0], tolerances.VANISHING_MOMENT)
         unabsorbed = np.linalg.svd(whitened.T @ at.jacobian(self._own)[0])[0][:, -(self.traits.restrictions or 0) :]
         return self.stack.restored(at.values[0] @ (whitened @ unabsorbed))
 
     def structure(self) -> Array:
-        """JᵀJ."""
+        """JᵀJ, for the Jacobian J of the mean moments at a generic θ."""
         jacobian = self.stack(generic_point(self.neutral)[None]).jacobian(self._own)[0]
         return np.asarray(jacobian.T @ jacobian)
 
@@ -114,7 +112,7 @@ def equations(design: Design, models: Sequence[Glm], blocks: Sequence[Block], as
     spread = stack(start[None]).covariance(stack.arranged(design.weights[None]))[0]
     if not np.isfinite(spread).all():
         raise UsageError("The equations are not finite at their start. Check that no block reads a missing outcome.")
-    # Each block has one scale, so that a column of zeros stays one.
+    # Each block has one scale, so that a column of zeros is not scaled up.
     scales = np.concatenate([np.full(span.stop - span.start, np.diag(spread)[span].max()) for span in stack.equations])
     scales = np.sqrt(np.where(scales > 0, scales, 1.0))
     root = inverse_root(spread / np.outer(scales, scales)) / scales

@@ -62,7 +62,7 @@ def _balancing(points: Array, gaps: Array) -> Array:
 def ranked(solution: Solution, design: Design, effective_sizes: Array) -> list[int]:
     """The distinct solutions that fit as well as the best, from the largest effective sample size down.
 
-    A few enormous weights can meet extra moments at no cost, so such a solution never displaces a sound one.
+    A few enormous weights can satisfy any overidentifying restrictions, so such a solution never sets the best value.
     """
     found = solution.converged & (effective_sizes >= thresholds.FEWEST_UNITS)
     sound = found & [not collapsed(design, size) for size in effective_sizes]

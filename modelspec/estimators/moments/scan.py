@@ -39,7 +39,7 @@ class Scan:
         return np.where(self.seen, np.exp(-points @ self.matrix.T), -1.0)
 
     def _balanced(self, starts: Array) -> Array:
-        """From starts (A, k + 1) whose last column is held; NaN where there is no balance."""
+        """Solve the calibration equations from starts (A, k + 1), with the last column fixed; NaN where unsolved."""
         total = RowSum(calibration_summand(), [Linear(self.matrix, 0)], [self.seen.astype(float)])
         free, held = np.eye(starts.shape[1])[:, :-1], starts * np.eye(starts.shape[1])[-1]
         objective = OnSubspace(
@@ -50,7 +50,7 @@ class Scan:
         return np.where(solution.converged[:, None], np.column_stack([solution.point, starts[:, -1]]), np.nan)
 
     def _outward(self) -> Array:
-        """Each value starts on the line through the last two, and a side ends when its weights rest on one unit."""
+        """Solve outward from 0, from extrapolated starts, until the effective size is under `FEWEST_UNITS`."""
         points, middle = np.full((len(GRID), self.matrix.shape[1]), np.nan), len(GRID) // 2
         points[middle] = self._balanced(np.zeros((1, points.shape[1])))
         for side in (-1, 1):

@@ -35,7 +35,7 @@ class Score(Protocol):
         """A β (B, p) to search from, under weights on all rows of the design."""
 
     def separation(self, weights: Array) -> Array:
-        """How far separation sends β under each row of weights, (B, p)."""
+        """The part of β that diverges under separation, for each row of `weights`, (B, p)."""
 
     def units(self, *, standardized: bool) -> Array:
         """T such that g · T are the moments on standardized columns, or else in the data's own units."""
@@ -80,7 +80,7 @@ class QuasiScore:
         return self._refit(weights).point[:, : len(self.neutral)]
 
     def separation(self, weights: Array) -> Array:
-        """The part of the weighted regression's estimate that ran off."""
+        """The weighted regression's move from its start along flat directions, where it diverges, (B, p)."""
         if self.outcome.identity:
             return np.zeros((len(weights), len(self.neutral)))
         solution = self._refit(weights)
@@ -140,9 +140,9 @@ class CustomScore:
         return np.tile(self.neutral, (len(weights), 1))
 
     def separation(self, weights: Array) -> Array:
-        """Nothing is known of separation."""
+        """Zeros, since separation cannot be detected in a user's moments."""
         return np.zeros((len(weights), self.rank))
 
     def units(self, *, standardized: bool) -> Array:
-        """They are standardized already."""
+        """The identity if `standardized`, and otherwise the diagonal matrix of the moments' scales."""
         return np.eye(self.size) if standardized else np.diag(self.vector.scales)

@@ -25,7 +25,7 @@ from modelspec.estimators.moments.tracing import Tracer
 from modelspec.grammar.mistakes import listing
 from modelspec.graphs.moments import empirical_tilt, exponential_tilt
 from modelspec.graphs.registry import Registry
-from modelspec.submodels.departures import outcome_departure, shadow_assumption, shadow_departure
+from modelspec.submodels.departures import random_assumption, shadow_assumption, weighting_departure
 from modelspec.submodels.propensity import Propensity, collapsed, effective_sizes, weighting
 from modelspec.submodels.regression import complete_case
 
@@ -55,11 +55,14 @@ class Tilting(Equations, Sensitive, Reweighting, Screened, Traced):
         return Tilted(self.criterion, self.stack, weights, self.multipliers, self.units)
 
     def _separation(self, weights: Array) -> Array:
-        """Under separation a moment has one sign until its parameter is infinite, so the search must start there."""
+        """The shift (B, P) of a start along the directions that diverge under separation.
+
+        There a moment keeps one sign at any finite θ, so zero is outside the convex hull.
+        """
         return np.concatenate([self.score.separation(weights), self.propensity.separation(weights)], axis=1)
 
     def _optimum(self, weights: Array, start: Array) -> Solution:
-        """With more moments than parameters. Least squares brings back a start that is outside the hull."""
+        """Maximize ℓ in the overidentified case. A start that fails is tried again from the least-squares solution."""
         solution = maximize(self.objective(weights), start)
         if len(failed := np.flatnonzero(~solution.converged)):
             nearer = self.least_squares(weights[failed], start[failed])
@@ -67,13 +70,13 @@ class Tilting(Equations, Sensitive, Reweighting, Screened, Traced):
         return solution
 
     def _climb(self, weights: Array, start: Array) -> Solution:
-        """With as many moments as parameters, every criterion has its maximum at a root."""
+        """Solve from `start`. In the just-identified case every criterion has its maximum at a root, so find that."""
         if self.traits.restrictions:
             return self._optimum(weights, start + self._separation(weights))
         return super().refit(weights, start).main
 
     def solve(self, start: Array) -> Solution:
-        """From each start, and from nowhere else."""
+        """The solution from each of `start` (B, P), without the full search that `refit` falls back on."""
         return self._climb(np.broadcast_to(self.design.weights, (len(start), len(self.design.weights))), start)
 
     def refit(self, weights: Array, start: Array) -> Refit:
@@ -115,7 +118,7 @@ class Tilting(Equations, Sensitive, Reweighting, Screened, Traced):
 
     @cached_property
     def trace(self) -> Trace:
-        """It passes through every root, and needs none."""
+        """The fits over a grid of φ, the outcome's coefficient in the propensity, and at each root if there are any."""
         solution, _, order = self._own_search()
         return Tracer(self, self.score, self.propensity, self.calibration).run(solution.point[order])
 
@@ -162,29 +165,22 @@ class Tilting(Equations, Sensitive, Reweighting, Screened, Traced):
         return None if registry.moments else narrow(self, present, partial(tilting, registry=registry))
 
     def screens(self) -> tuple[Estimator, ...]:
-        """The ratio statistic is near its chi-square only while the moments are few beside the root of the sample.
+        """The likelihoods to screen terms by, if m² exceeds the observed units, for m moments.
 
-        Instruments say that the complete cases' regression is not the one that is wanted, so then it screens nothing.
+        Past that the ratio statistic is far from chi-square. With instruments, only that of responding is used.
         """
         outcome = self.traits.regression
         if outcome is None or self.stack.size**2 <= self.design.counts[self.design.observed].sum():
             return ()
         return (self.propensity.first_fit, *([] if self.design.spec.instruments else [outcome]))
 
-    def _departure(self) -> tuple[Departure, Array]:
-        """The departure, and the column that it multiplies on the observed rows."""
-        if self.design.spec.ignorable:
-            return outcome_departure(self.design)
-        departure, values = shadow_departure(self.design)
-        return departure, values[self.propensity.rows]
-
     def departure(self) -> Departure:
-        """κz with a shadow, and δy without."""
-        return self._departure()[0]
+        """An offset in the propensity: δy under missing at random, and otherwise κz, for the shadow z."""
+        return weighting_departure(self.design)[0]
 
     def shifted(self, value: float) -> Self:
         """With that offset in the propensity."""
-        propensity = replace(self.propensity, shift=value * self._departure()[1])
+        propensity = replace(self.propensity, shift=value * weighting_departure(self.design)[1])
         return replace(self, propensity=propensity, stack=_stack(self.score, propensity, self.calibration))
 
 
@@ -224,10 +220,9 @@ def tilting(design: Design, registry: Registry) -> Tilting:
     score: Score = CustomScore(design, registry.moments) if registry.moments else QuasiScore(outcome)  # type: ignore[arg-type]
     propensity = Propensity.of(design, registry)
     calibration, neutral = Calibration(design, propensity), np.concatenate([score.neutral, propensity.neutral])
-    stack, name = _stack(score, propensity, calibration), spec.outcome.response.label
+    stack = _stack(score, propensity, calibration)
     traits = Traits(
-        f"Whether {name} is observed depends only on the propensity's terms, not on {name} itself "
-        "(missing at random), and the propensity model is right."
+        random_assumption(design)
         if spec.ignorable
         else f"{shadow_assumption(design)} The propensity model must be right.",
         restrictions=independent_moments(stack, design.weights, neutral)

@@ -1,13 +1,14 @@
 """The fit at each value φ of the outcome's coefficient in the propensity, with the moments that test that value.
 
-Given φ, the propensity's other terms balance themselves and the regression follows, however weak the shadow is. What
+Given φ, the moments identify the propensity's other coefficients and the regression, however weak the shadow is. What
 is left of the moments is a vector μ of means, which is estimated along with them and is zero at the true φ.
 """
 
 import numpy as np
 
+from modelspec import thresholds
 from modelspec.backends import tolerances
-from modelspec.backends.arrays import Array, block_diagonal, chunks, effective_size, gram
+from modelspec.backends.arrays import Array, block_diagonal, chunks, complement, effective_size, gram
 from modelspec.backends.kernels.leverages import Leverages
 from modelspec.backends.kernels.objectives import OnSubspace
 from modelspec.backends.kernels.stack import StackRows
@@ -23,10 +24,6 @@ from modelspec.estimators.moments.scan import GRID
 from modelspec.estimators.moments.scores import Score
 from modelspec.submodels.propensity import Propensity
 
-_GAUSS_NEWTON_STEPS = 8
-_EXCESS_ALLOWED = 0.2  # of the jackknife's variance over the sandwich's: about that of 50 effective respondents
-_FEWEST_STAND_INS = 10  # effective respondents who stand for the missing rows; with fewer, no test of φ holds its level
-
 
 def _spans(matrix: Array) -> tuple[Array, Array]:
     """Orthonormal columns that span those of a matrix, and ones that span the rest."""
@@ -36,19 +33,20 @@ def _spans(matrix: Array) -> tuple[Array, Array]:
 
 
 def _tempered(plain: Array, jackknife: Array, count: int, at_roots: Array) -> Array:
-    """The jackknife's covariances (A, d, d), whose excess in the last `count` variances is held to that at the roots.
+    """The jackknife's covariances (A, d, d), shrunk towards the sandwich's, `plain`.
 
+    Their relative excess in the last `count` variances is capped at `JACKKNIFE_EXCESS`, or that at a root if larger.
     At a φ far from the truth a few respondents get most of the weight, and a step without one of them is so long that
     nothing could be rejected there, however strong the shadow.
     """
     before, after = (np.trace(each[:, -count:, -count:], axis1=1, axis2=2) for each in (plain, jackknife))
     excess = after / before - 1
-    most = excess[at_roots].max(initial=_EXCESS_ALLOWED)
+    most = excess[at_roots].max(initial=thresholds.JACKKNIFE_EXCESS)
     return np.asarray(plain + (most / np.maximum(excess, most))[:, None, None] * (jackknife - plain))
 
 
 class Tracer:
-    """The `solved` combinations (m, m - k) of the moments set θ but for φ, and the `tested` ones (m, k) are left."""
+    """Fits θ at each fixed φ from the `solved` combinations (m, m - k) of the moments. `tested` (m, k) gives μ."""
 
     def __init__(self, estimator: Equations, score: Score, propensity: Propensity, calibration: Calibration) -> None:
         self.estimator, self.score, self.propensity, self.calibration = estimator, score, propensity, calibration
@@ -67,15 +65,15 @@ class Tracer:
         weights[:, propensity.rows] = propensity.columns.weights * propensity.inverse(propensities)
         starts = np.concatenate([self.score.start(weights), propensities], axis=1)
         own = np.broadcast_to(design.weights, weights.shape)
-        objective = Quadratic(self.estimator.stack, own, self.solved.T, _GAUSS_NEWTON_STEPS)
+        objective = Quadratic(self.estimator.stack, own, self.solved.T, tolerances.GAUSS_NEWTON_STEPS)
         found = maximize(OnSubspace(objective, self.free, starts), np.zeros((len(starts), self.free.shape[1])))
         return starts + found.point @ self.free.T, found.flat, found.converged & (found.value > -tolerances.ROOT)
 
     def _tested_at(self, point: Array, flat: Array) -> tuple[Array, Array, Array]:
         """μ, and the covariance of θ and μ by the sandwich and by the jackknife. Replicate weights set both."""
         stack, sampling = self.estimator.stack, self.estimator.design.sampling
-        at, (sizes, axes) = stack(point[None]), np.linalg.eigh(flat)
-        unknowns = np.pad(self.free @ axes[:, sizes < 0.5], ((0, 0), (0, self.tested.shape[1])))
+        at = stack(point[None])
+        unknowns = np.pad(self.free @ complement(flat), ((0, 0), (0, self.tested.shape[1])))
         means = np.eye(unknowns.shape[1])[unknowns.shape[1] - self.tested.shape[1] :]
         jacobian, total = at.jacobian(self.weights)[0] @ unknowns - self.tested @ means, at.mean(self.weights)[0]
         wanted = np.concatenate([unknowns, means])
@@ -96,7 +94,7 @@ class Tracer:
         design, values = self.estimator.design, starts[:, self.column]
         with np.errstate(all="ignore"):
             odds = (self.propensity.inverse(starts) - 1) * design.unit_weights[design.observed]
-            thin = ~(effective_size(odds, design.counts[design.observed]) >= _FEWEST_STAND_INS)
+            thin = ~(effective_size(odds, design.counts[design.observed]) >= thresholds.FEWEST_STAND_INS)
         low = values[thin & (values < 0) & (values <= roots.min(initial=0.0))].max(initial=-np.inf)
         high = values[thin & (values > 0) & (values >= roots.max(initial=0.0))].min(initial=np.inf)
         return (values >= low) & (values <= high), thin

@@ -47,7 +47,7 @@ def _blocks(count: int, size: int) -> list[slice]:
 
 @dataclass(eq=False, kw_only=True)
 class Conditional(ShadowLikelihood, Sketched):
-    """`pairs` runs over the observed `rows`, in that order."""
+    """The pairwise conditional likelihood. `pairs` sums over pairs of the observed `rows`, in that order."""
 
     rows: Array
     pairs: PairSum
@@ -63,7 +63,7 @@ class Conditional(ShadowLikelihood, Sketched):
         return float(np.sqrt(len(self.pairs.blocks)))
 
     def given(self, weights: Array, fit: NuisanceFit) -> Objective:
-        """The constant takes out each unit's pair with itself."""
+        """The objective given the fitted nuisance model. A constant removes each unit's pair with itself, -log 2."""
         observed = weights[:, self.rows] * self._inflation
         own = np.log(2) / 2 * observed**2 @ (1 / self.design.counts[self.rows])
         return Weighted(self.pairs, observed, held=fit.parameters) + Constant(own)
@@ -81,11 +81,11 @@ class Conditional(ShadowLikelihood, Sketched):
         return replace(self, pairs=replace(self.pairs, blocks=_blocks(len(self.rows), partners)[:most]))
 
     def sketch(self) -> "Conditional":
-        """With as few partners as the largest data sets give each row."""
+        """On over `_ROWS_TO_SKETCH` rows, the estimator that pairs them only within blocks of `_FEWEST_PARTNERS`."""
         return self._thinned(_FEWEST_PARTNERS) if len(self.rows) > _ROWS_TO_SKETCH else self
 
     def structure(self) -> Array:
-        """A few partners for each row show which directions are flat."""
+        """As `Estimator.structure`, on a subset of the pairs if they are many."""
         return Estimator.structure(self._thinned() if self.cost > _MANY_PAIRS else self)
 
     def search(self) -> Solutions:
@@ -109,7 +109,7 @@ class Conditional(ShadowLikelihood, Sketched):
         return shadow_departure(self.design, effect)[0]
 
     def shifted(self, value: float) -> "Conditional":
-        """The same estimator."""
+        """The estimator itself, since the offset cancels from every pair."""
         return self
 
 

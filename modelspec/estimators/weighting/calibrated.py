@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
+from modelspec import thresholds
 from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array, gram, symmetric_inverse, whitening
 from modelspec.backends.kernels.objectives import Derivatives, Ridge, Weighted
@@ -22,9 +23,6 @@ from modelspec.graphs.moments import calibration_summand, nonrespondent_summand,
 from modelspec.graphs.registry import Registry
 from modelspec.submodels.propensity import Propensity, check_overlap, effective_units, outcome_values, require_seen
 
-_STEP = 1e-3  # the last step of a search whose result the whole stack's solver finishes
-_PRIOR_SHARE = 0.25  # of the first term's prior variance; with more of it left, the prior decides and not the shadow
-_CONFLICT_LEVEL = 1e-4  # the prior is only rough, so only a gross conflict with it counts
 _STRAIGHT = "No weights balance the covariates' ranks as well, so the model of responding leaves them out."
 
 
@@ -87,7 +85,7 @@ class _Profile:
         phi = points[0]
         predictor = Linear(self.known, 0, self.tilts @ phi + self.shift)
         balance = Weighted(RowSum(calibration_summand(), [predictor], [self.observed]), self.weights[None])
-        inner = maximize(balance, (self.gamma + self.drift @ (phi - self.phi))[None], _STEP)
+        inner = maximize(balance, (self.gamma + self.drift @ (phi - self.phi))[None], tolerances.START_STEP)
         if not inner.converged[0]:
             return Derivatives(np.full(1, -np.inf), np.zeros((1, len(phi))), np.zeros((1, len(phi), len(phi))))
         residuals, slopes = calibration_summand()(((0,), (0, 0)), predictor(inner.point)[0], self.observed)
@@ -122,7 +120,7 @@ def _minimum(design: Design, logit: Link, profile: _Profile, centre: Array) -> C
     seen, shadows, terms, found = design.observed, " and ".join(design.spec.shadows), profile.terms, profile.found
     precision = terms.precision / effective_units(design)
     ridge = Ridge(precision, centre)
-    solution = maximize(lambda *at: profile(*at) + ridge(*at), profile.phi[None], _STEP)
+    solution = maximize(lambda *at: profile(*at) + ridge(*at), profile.phi[None], tolerances.START_STEP)
     if not np.isfinite(solution.value[0]):
         return None
     combination, information = profile.whitening @ profile.jacobian, profile.jacobian.T @ profile.jacobian
@@ -131,11 +129,14 @@ def _minimum(design: Design, logit: Link, profile: _Profile, centre: Array) -> C
     columns, matrix = found.matrix @ (combination @ scale), np.column_stack([profile.known[:-1], terms.tilts])
     ridged, start = precision > 0, np.concatenate([profile.gamma, profile.phi])
     # Under the prior, the minimum is a chi-square with as many degrees of freedom as there are instruments.
-    conflict = special.chdtrc(len(profile.jacobian), -2 * solution.value[0] * effective_units(design)) < _CONFLICT_LEVEL
+    conflict = (
+        special.chdtrc(len(profile.jacobian), -2 * solution.value[0] * effective_units(design))
+        < thresholds.PRIOR_CONFLICT_LEVEL
+    )
     doubts = {
         f"no plausible effect of the outcome explains how responding is linked to {shadows}": conflict,
         f"{shadows} says too little about how the outcome affects responding": ridged.any()
-        and (scale @ scale)[0, 0] * precision[0] > _PRIOR_SHARE,
+        and (scale @ scale)[0, 0] * precision[0] > thresholds.PRIOR_SHARE,
     }
     return Calibrated(
         design=design, link=logit, layout=terms.layout, matrix=matrix,

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array, chunks, gram, symmetric_inverse
 from modelspec.backends.kernels.objectives import Derivatives, Ridge, Weighted
 from modelspec.backends.solvers.newton import maximize
@@ -25,7 +26,6 @@ from modelspec.submodels.propensity import effective_units
 
 _ROWS = 12_000
 _LIGHT_RIDGE = 0.1  # the precision of a coefficient of unit variance, which keeps it finite under separation
-_ROUGH = 1e-2  # the last Newton step of a first stage
 
 
 def _outcome_model(
@@ -49,7 +49,7 @@ def _outcome_model(
     model = CumulativeLink(logit, raw @ basis, int(codes.max()) + 1)
     start = model.neutral(codes, weights)
     ridge = Ridge(_LIGHT_RIDGE / effective_units(design) * (np.arange(len(start)) < basis.shape[1]), start)
-    solution = maximize(Weighted(model.row_sum(codes), weights[None]) + ridge, start[None], _ROUGH)
+    solution = maximize(Weighted(model.row_sum(codes), weights[None]) + ridge, start[None], tolerances.FIRST_STAGE_STEP)
     slopes, cuts = np.split(solution.point[0], [basis.shape[1]])
     return cuts, np.concatenate([columns(part) @ (basis @ slopes) for part in chunks(len(known), 65_536)])
 
@@ -116,7 +116,7 @@ def instruments(design: Design, terms: ResponseTerms, bins: Bins, logistic: Link
         parts = weights @ value, -(weights * slope) @ along, -gram(along, -weights * curve, along)
         return Derivatives(*(np.asarray(each)[None] for each in parts)) + ridge(points, members)
 
-    start = maximize(likelihood, np.zeros((1, len(precision))), _ROUGH).point[0]
+    start = maximize(likelihood, np.zeros((1, len(precision))), tolerances.FIRST_STAGE_STEP).point[0]
     matrix, absent, harmonic = np.empty((len(seen), terms.mix.shape[1])), np.empty(len(seen)), np.empty(len(seen))
     for part in chunks(len(seen)):
         at = _Nonrespondent.of(terms, known[part], terms.by_row[part], _bin_chances(cuts, predictor[part]), start)

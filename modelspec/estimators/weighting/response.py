@@ -1,4 +1,4 @@
-"""The equations of the model of responding: its likelihood's score at random, and with a shadow, calibration."""
+"""The response model's equations: its likelihood score under missing at random, and with a shadow, calibration."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass

@@ -35,17 +35,14 @@ from modelspec.graphs.moments import inverse_propensity, odds_summand
 from modelspec.graphs.registry import Registry
 from modelspec.spec import Terms
 from modelspec.spec.defaults import default_calibration
-from modelspec.submodels.departures import outcome_departure, shadow_assumption, shadow_departure
+from modelspec.submodels.departures import random_assumption, shadow_assumption, weighting_departure
 from modelspec.submodels.propensity import collapsed, effective_sizes, weighting
 from modelspec.submodels.regression import Glm, complete_case, glm
-
-_SMALLEST_VARIANCE = 1e-4  # added to each moment's, so that one that vanishes under separation stays flat
-_GAUSS_NEWTON_STEPS = 8
 
 
 @built_once
 def _given() -> Summand:
-    """A weight that is data."""
+    """The summand that returns its one input, a fixed weight."""
     weight = pt.dscalar("weight")
     return Summand(weight, [], [weight])
 
@@ -108,7 +105,7 @@ class _Parts:
 
 @dataclass(eq=False, kw_only=True)
 class Weighted(Equations, Sensitive, Reweighting, Screened, Perturbed):
-    """As many equations as parameters. `centres` (B, P) are those of the ridge in a batch of bootstrap replicates."""
+    """The just-identified `ipw` estimator. `centres` (B, P) are the ridge's in a batch of bootstrap replicates."""
 
     stack: RidgedStack
     parts: _Parts
@@ -140,7 +137,7 @@ class Weighted(Equations, Sensitive, Reweighting, Screened, Perturbed):
         """With each replicate's own centre, if they are drawn."""
         if self.centres is None:
             return super().least_squares(weights, start)
-        return maximize(Recentred(self.stack, weights, self.root, _GAUSS_NEWTON_STEPS, self.centres), start)
+        return maximize(Recentred(self.stack, weights, self.root, tolerances.GAUSS_NEWTON_STEPS, self.centres), start)
 
     def refit(self, weights: Array, start: Array) -> Refit:
         """Equations that were chosen for the data may have no root in a replicate, which then chooses its own."""
@@ -151,7 +148,7 @@ class Weighted(Equations, Sensitive, Reweighting, Screened, Perturbed):
             if response := self.parts.response.reweighted(own[0], centre[0, span]):
                 parts, point[0, span] = replace(self.parts, response=response), response.start
                 again = replace(self, parts=parts, stack=parts.stack(), centres=centre)
-                solution = solution.merged(index[None], Equations.refit(again, own, point).main)
+                solution = solution.merged(np.array([index]), Equations.refit(again, own, point).main)
         return Refit(solution)
 
     def solve(self, start: Array) -> Solution:
@@ -163,7 +160,7 @@ class Weighted(Equations, Sensitive, Reweighting, Screened, Perturbed):
         return np.asarray(generator.standard_normal((count, len(self._prior))) @ self._prior)
 
     def refit_perturbed(self, weights: Array, start: Array, perturbations: Array) -> Refit:
-        """The instruments stay as they are."""
+        """Refit with the ridge centred at `perturbations` (B, P). The instruments are not estimated again."""
         return replace(self, centres=perturbations).refit(weights, start)
 
     def search(self) -> Solutions:
@@ -197,22 +194,18 @@ class Weighted(Equations, Sensitive, Reweighting, Screened, Perturbed):
         return narrow(self, present, build)
 
     def screens(self) -> tuple[Estimator, ...]:
-        """It has no more moments than parameters, however many the terms."""
+        """No screening is needed, since the equations are just identified however many the terms."""
         return ()
 
-    def _departure(self) -> tuple[Departure, Array]:
-        if self.design.spec.ignorable:
-            return outcome_departure(self.design)
-        departure, values = shadow_departure(self.design)
-        return departure, values[self.design.observed]
-
     def departure(self) -> Departure:
-        """κz with a shadow, and δy without."""
-        return self._departure()[0]
+        """An offset in the propensity: δy under missing at random, and otherwise κz, for the shadow z."""
+        return weighting_departure(self.design)[0]
 
     def shifted(self, value: float) -> Self:
         """With that offset in the propensity."""
-        parts = replace(self.parts, response=replace(self.parts.response, shift=value * self._departure()[1]))
+        parts = replace(
+            self.parts, response=replace(self.parts.response, shift=value * weighting_departure(self.design)[1])
+        )
         return replace(self, parts=parts, stack=parts.stack())
 
 
@@ -248,10 +241,7 @@ def _assumption(design: Design, augmented: bool) -> str:
             f"Whether {name} is observed depends only on the terms of the regression and the propensity, not on {name} "
             f"itself (missing at random), and either the propensity model or that of {name} on those terms is right."
         )
-    return (
-        f"Whether {name} is observed depends only on the propensity's terms, not on {name} itself (missing at random), "
-        "and the propensity model is right."
-    )
+    return random_assumption(design)
 
 
 def _weighted(registry: Registry, parts: _Parts) -> Weighted:
@@ -270,7 +260,7 @@ def _weighted(registry: Registry, parts: _Parts) -> Weighted:
     rows = pilot_rows(design)
     values = row_values(stack(point[None]), rows.step)[:, : stack.size]
     spread = np.atleast_2d(np.cov(values.T, aweights=design.weights[rows], ddof=0))
-    spread += design.counts.sum() * prior @ prior.T + _SMALLEST_VARIANCE * np.eye(stack.size)
+    spread += design.counts.sum() * prior @ prior.T + tolerances.MOMENT_FLOOR * np.eye(stack.size)
     traits = Traits(
         _assumption(design, model is not None),
         restrictions=0,
@@ -294,7 +284,7 @@ def _regression(design: Design, registry: Registry) -> Glm:
 
 
 def ipw(design: Design, registry: Registry) -> Weighted:
-    """With π by maximum likelihood at random, and with a shadow by the instruments that a likelihood finds."""
+    """Inverse-probability weighting. π is by maximum likelihood under missing at random, and else by calibration."""
     outcome = _regression(design, registry)
     return _weighted(
         registry, _Parts(outcome, (AtRandom.of if design.spec.ignorable else calibrated)(design, registry))
@@ -302,7 +292,7 @@ def ipw(design: Design, registry: Registry) -> Weighted:
 
 
 def _require_linear_score(outcome: Glm) -> None:
-    """Only then does the outcome model's mean give E[g | x]."""
+    """Refuse a family whose score g is not linear in y, since E[g | x] is computed as g at E[y | x]."""
     if outcome.width > outcome.columns.size:  # the expectation runs over the categories
         return
     total, point = outcome.row_sum(), outcome.safe_start[None]
@@ -319,7 +309,7 @@ def _require_linear_score(outcome: Glm) -> None:
 
 
 def aipw(design: Design, registry: Registry) -> Weighted:
-    """At random, with an outcome model on the terms of the regression and the propensity."""
+    """AIPW, under missing at random. Its outcome model has the regression's and the propensity's terms."""
     outcome, spec = _regression(design, registry), design.spec
     _require_linear_score(outcome)
     assert spec.propensity is not None

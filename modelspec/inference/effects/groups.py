@@ -39,7 +39,7 @@ class Groups:
 
     @staticmethod
     def of(design: Design, name: str | None) -> "Groups":
-        """By a column of the data, or one group of everyone."""
+        """By a column of the data, or one group of all rows."""
         count = len(design.counts)
         if name is None:
             return Groups(design, None, (None,), np.arange(count), np.zeros(count, dtype=int), np.ones(count))

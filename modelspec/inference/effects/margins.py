@@ -31,7 +31,7 @@ _ROWS_AT_ONCE = 65_536
 class Margins:
     """A fit's averages at θ = `point`, under `weights` (m,) on the cells of its `groups`.
 
-    They are over `everyone`, or else over the observed rows. The covariates are `random`, or else taken as fixed.
+    They are over all rows if `everyone`, else the observed. The covariates are `random`, or else taken as fixed.
     A replicate is not `linearized`: its statistics' derivatives are not to be used.
     """
 
@@ -140,7 +140,7 @@ class Margins:
         return values, gradient
 
     def _retained(self, inside: Array, inverse: Array | None = None) -> float:
-        """The share of its variance that the sandwich shows for a mean over these cells, weighted by `inverse` too."""
+        """E[sandwich] / variance for a mean over these cells, under the sampling weights times `inverse`."""
         if not self.linearized:
             return 1.0
         sampling, factors = self.groups.units(inside), np.ones(len(self.design.counts))
@@ -220,7 +220,7 @@ class Margins:
         return own + self.reweighting.error(centred)
 
     def mean(self, target: Target, code: int) -> Statistic:
-        """The mean of everyone as the average prediction, and of a subgroup as that plus its mean weighted residual.
+        """The population's mean as the average prediction, and a subgroup's as that plus its mean weighted residual.
 
         The residual makes it right whether or not the regression holds the group (the model-assisted estimator of
         Särndal, Swensson and Wretman 1992). It is left out where the regression alone answers, and the prediction is

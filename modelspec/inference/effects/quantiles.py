@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from modelspec import thresholds
+from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array, chunks
 from modelspec.errors import UsageError, require_list
 from modelspec.graphs.densities import mean_summand
@@ -22,8 +24,6 @@ from modelspec.inference.effects.tables import COLUMNS, described, summarize
 from modelspec.inference.effects.targets import Target, distribution_of, outcome_values, share_below
 
 MAX_QUANTILES = 100
-_HEAP = 5  # units with one value; fewer are tied by chance
-_ROUNDING = 1e-12  # in a sum of shares
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class _Weighted(_Distribution):
     def quantile(self, share: float) -> float:
         if not len(self._cells):
             return np.nan
-        return float(self._outcomes[self._cells[np.searchsorted(self._shares, share - _ROUNDING)]])
+        return float(self._outcomes[self._cells[np.searchsorted(self._shares, share - tolerances.SHARE_ROUNDING)]])
 
     def below(self, limit: float) -> Statistic:
         return self.margins.weighted((self._outcomes <= limit).astype(float), self.code)
@@ -81,7 +81,7 @@ class _Weighted(_Distribution):
         """F at the quantile, as in R's survey, unless ties carry that so far up that the interval would miss."""
         tied = self._cells[self._outcomes[self._cells] == self.quantile(share)]
         units = self.margins.groups.weights(self.margins.design.counts)[tied].sum()
-        return share if round(units) >= _HEAP and below - share > error else below
+        return share if round(units) >= thresholds.HEAP and below - share > error else below
 
     @property
     def freedom(self) -> float:
@@ -120,7 +120,7 @@ class _Modelled(_Distribution):
             return np.nan
         if margins.family.support == "count":
             return float(round(brentq(excess, centre - reach, centre + reach, xtol=0.25)))
-        return float(brentq(excess, centre - reach, centre + reach, xtol=_ROUNDING * spread))
+        return float(brentq(excess, centre - reach, centre + reach, xtol=tolerances.SHARE_ROUNDING * spread))
 
     def below(self, limit: float) -> Statistic:
         margins = self.margins

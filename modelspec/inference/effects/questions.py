@@ -39,7 +39,7 @@ class Question:
 
     def statistics(self, margins: Margins) -> Labelled:
         """For every group and target, labelled in that order."""
-        groups, first = margins.groups, {}
+        groups, first = margins.groups, dict[Any, Any]()
         for code, level in enumerate(groups.levels):
             for category, target in margins.targets:
                 for label, statistic in self.ask(margins, target, code):
@@ -120,7 +120,7 @@ def _adjusted(name: str, levels: Sequence[float], margins: Margins, target: Targ
 
 
 def adjusted_means(design: Design, name: str, values: Sequence[Any] | None) -> Question:
-    """The mean prediction if everyone had each value of a column (the standardized mean, or predictive margin)."""
+    """The mean prediction with a column set to each value in all rows (the standardized mean, or predictive margin)."""
     column = _column(design, name)
     if values is None and not (column.discrete or _categorical(design, name)):
         raise UsageError(f"`{name}` is continuous, so give the values to set it to, as values=[...].")

@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
+from modelspec import thresholds
 from modelspec.backends.arrays import Array
 from modelspec.errors import ModelspecError, UsageError
 from modelspec.estimation.capabilities import sensitivity_of
@@ -22,7 +23,6 @@ _STEPS = 8  # on each side of zero, out to twice a plausible departure
 _COSTLY = 2_000_000  # summands in an objective, past which the range is covered in a few strides
 _LONGEST_STRIDE = 8  # as a multiple of the step before
 _FARTHER = (3, 4, 6, 8, 12, 16, 32, 64)  # plausible departures; the last moves the odds of responding 10⁷-fold an SD
-_AT_THE_END = 0.01  # of the outcome's range, the distance of the nonrespondents' mean from its end
 _MOST_TURNS = 40
 _PLACES = {-1: "lies below", 0: "holds", 1: "lies above"}
 _COLUMNS = ["value", "estimate", "se", "lower", "upper", "nonrespondents"]
@@ -60,7 +60,7 @@ class Nonrespondents:
     def extreme(self, mean: float) -> bool:
         """Whether a mean has reached an end of the outcome's range."""
         low, high = self.ends
-        return bool(min(mean - low, high - mean) < _AT_THE_END * (high - low))
+        return bool(min(mean - low, high - mean) < thresholds.AT_THE_END * (high - low))
 
     def described(self, mean: float) -> str:
         """A clause on that mean, or nothing if there is none."""
@@ -279,5 +279,5 @@ class Tracer:
             for name, side, tip in zip(("negative", "positive"), sides, tips, strict=True)
             if any(point.value for point in side)
         ]
-        found = (below and below.value, above and above.value)
+        found = (below.value if below else None, above.value if above else None)
         return Trace(pd.DataFrame(rows, columns=_COLUMNS), found, " ".join(sentences))

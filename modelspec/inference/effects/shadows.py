@@ -69,7 +69,7 @@ class Candidate:
 
     @cached_property
     def influence(self) -> tuple[Array, float]:
-        """That mean's influence at each kept row of the input (rows, 1), and the variance that no row carries."""
+        """That mean's influence function at each kept row of the input (rows, 1), and the variance due to the prior."""
         estimate, (along, by_row) = self.estimate, self._derivatives
         rows, own = estimate.estimator.design.source_rows, estimate.sample_size * estimate.sampling.shares
         influence = row_influence(estimate, along) + (by_row * own[:, None])[rows[rows >= 0]]

@@ -12,7 +12,7 @@ from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array, whitening
 from modelspec.errors import UsageError, warn
 from modelspec.grammar.mistakes import listing
-from modelspec.inference.distributions import Test, check_level, upper_tail, wald_columns
+from modelspec.inference.distributions import check_level, wald_columns, wald_test
 from modelspec.inference.effects.margins import Margins
 from modelspec.inference.effects.questions import Labelled, Question
 from modelspec.inference.effects.statistic import Statistic
@@ -45,7 +45,7 @@ def values_of(asked: Asked, margins: Margins, count: int) -> Array:
 
 
 def _covariance(margins: Margins, statistics: Sequence[Statistic], asked: Asked) -> Array:
-    """Where the fit was repeated under replicate weights, so is what is `asked`."""
+    """The covariance (k, k) of the statistics: by the delta method, or by recomputing `asked` in each replicate."""
     estimate, groups, replicates = margins.estimate, margins.groups, margins.estimate.sampling.replicates
     along = np.array([each.gradient @ estimate.jacobian + each.reweighted for each in statistics])
     by_cell = np.column_stack([each.by_cell for each in statistics])
@@ -65,12 +65,12 @@ def _covariance(margins: Margins, statistics: Sequence[Statistic], asked: Asked)
 
 
 def shown_shares(estimate: Estimate, gradients: Array) -> Array:
-    """The share of each variance that the covariance shows, (k, p) -> (k,); NaN if that is too little to use."""
+    """E[estimated variance] / variance for each function, (k, p) -> (k,); NaN if it has no standard error."""
     return np.where(estimate.measurable(gradients), estimate.retained(gradients), np.nan)
 
 
 def scaled_errors(variances: Array, shares: Array) -> Array:
-    """These tables have no status, so a variance that would make a coefficient `weak` is scaled up instead."""
+    """Standard errors, corrected for leverage by √share where the share is below `LOW_VARIANCE`."""
     return np.asarray(np.sqrt(variances / np.where(shares >= LOW_VARIANCE, 1.0, shares)))
 
 
@@ -90,7 +90,7 @@ class Summary:
     covariance: Array | None
 
     def warn(self, measure: str) -> None:
-        """Name the weak ones."""
+        """Warn of the estimates whose standard errors were scaled up for leverage."""
         names = [", ".join(map(str, each)) or f"the {measure}" for each in self.labels]
         if weak := [name for name, flagged in zip(names, self.weak, strict=True) if flagged]:
             warn(
@@ -100,7 +100,7 @@ class Summary:
 
 
 def summarize(margins: Margins, asked: Asked, *, jointly: bool = False) -> Summary:
-    """Unless they are taken `jointly`, it keeps no statistic's array of length n."""
+    """Estimates and standard errors of what is `asked`. Unless `jointly`, they are taken one by one to save memory."""
     estimate, covariance = margins.estimate, None
     found: Iterable[tuple[tuple[Any, ...], Statistic]] = asked(margins)
     if jointly or estimate.replicates is not None:
@@ -149,9 +149,7 @@ def _equal_groups(summary: Summary, groups: int, freedom: float) -> dict[str, An
     statistic, count = float(np.sum((contrasts / scales @ turn) ** 2)), turn.shape[1]
     if not 0 < count <= freedom:
         return {"test": None}
-    denominator = freedom - count + 1
-    pvalue = upper_tail(statistic * (1.0 if np.isinf(freedom) else denominator / freedom), count, denominator)
-    test = Test(statistic, count, float(pvalue), "wald")
+    test = wald_test(statistic, count, freedom)
     return {"test": test, "contrasts": (contrasts.tolist(), covariance.tolist())}
 
 
@@ -176,14 +174,14 @@ def described(
     """With its index, its heading and its `attrs`. Under `by`, a lone contrast is named in the heading."""
     by, measure, spec = margins.groups.name, question.measure, margins.design.spec
     names = [*([by] if by else []), *question.names, *([spec.outcome.response.label] if margins.targets[1:] else [])]
-    index = pd.MultiIndex.from_tuples(labels, names=names) if names else pd.RangeIndex(1)
+    index: Any = pd.MultiIndex.from_tuples(labels, names=names) if names else pd.RangeIndex(1)
     if by and question.names == (None,) and len(contrasts := index.unique(1)) == 1:
         index, measure = index.droplevel(1), f"{measure} ({contrasts[0]})"
     frame = Headed(frame).set_axis(index if index.nlevels > 1 else index.get_level_values(0))
     population = "all rows" if margins.everyone or margins.seen.all() else "rows with an observed outcome"
     population += "" if spec.subset is None else f" in the subset {spec.subset.label}"
     population += f", by {by}" if by else ""
-    frame.attrs = {"measure": measure, "population": population, "scale": question.scale, **more}
+    frame.attrs.update({"measure": measure, "population": population, "scale": question.scale}, **more)
     test = f"equal groups: p = {more['test'].pvalue:.3g}" if more.get("test") else ""
     frame.columns.name = "; ".join(filter(None, [f"{measure}, over {population}", question.remark, test]))
     return frame

@@ -28,7 +28,7 @@ def method_weights(
 ) -> Weights:
     """The method's own at θ. `observed` (n,) is by row, and `rows` and `weights` (m,) are the cells'."""
     seen = observed[rows]
-    positions, slopes = (np.cumsum(observed) - 1)[rows[seen]], []
+    positions, slopes = (np.cumsum(observed) - 1)[rows[seen]], list[Array]()
 
     def error(values: Array) -> Statistic:
         if not slopes:

@@ -1,4 +1,4 @@
-"""The influence of each row of the input, and from it the covariance of a difference between two fits."""
+"""The influence function at each row of the input, and from it the covariance of a difference between two fits."""
 
 import numpy as np
 

@@ -5,7 +5,7 @@ import numpy as np
 from modelspec.backends.arrays import Array
 from modelspec.errors import UsageError
 from modelspec.estimation.capabilities import Overidentified, best_value
-from modelspec.inference.distributions import Test, rescaled, upper_tail
+from modelspec.inference.distributions import Test, rescaled, wald_test
 from modelspec.inference.estimate import Estimate
 from modelspec.inference.testing.ratio import ProfileRatio
 from modelspec.inference.testing.roots import ratio_of
@@ -40,14 +40,11 @@ def linear_test(estimate: Estimate, rows: Array, values: Array, kind: str = "wal
         return ratio_of(estimate, rows).test(values)
     shift = ProfileRatio(estimate, rows).standardize(values - rows @ estimate.values)
     statistic = float(shift @ shift)
-    # Hotelling's form, since a covariance from few clusters makes a joint statistic larger than an F.
-    denominator = residual - len(rows) + 1
-    pvalue = upper_tail(statistic * (1.0 if np.isinf(residual) else denominator / residual), len(rows), denominator)
-    return Test(statistic, len(rows), float(pvalue), kind)
+    return wald_test(statistic, len(rows), residual)
 
 
 def overidentification(estimate: Estimate) -> Test | None:
-    """-2Nℓ, rescaled for the sampling design; None where there are no overidentifying restrictions."""
+    """The test of the overidentifying restrictions, -2Nℓ with Rao and Scott's correction; None if there are none."""
     estimator = estimate.estimator
     if not (isinstance(estimator, Overidentified) and estimator.traits.restrictions):
         return None

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from modelspec import thresholds
+from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array, chunks
 from modelspec.backends.kernels.objectives import OnSubspace
 from modelspec.backends.solvers.newton import maximize
@@ -14,11 +15,10 @@ from modelspec.inference.distributions import critical_statistic, effective_df
 from modelspec.inference.estimate import Estimate
 
 _STRIDE = 3.0  # standard errors that one solve may move, or half as far as the walk has come
-_NO_ROOM = 1e-6  # of the statistic: a solution that the test rejects keeps only its own point
 
 
 class ProfileRatio:
-    """k linear functions `rows` (k, p) of the coefficients. A shift of them is measured in standard errors."""
+    """The profile likelihood ratio of k linear functions `rows` (k, p). Their shifts are in standard errors."""
 
     def __init__(self, estimate: Estimate, rows: Array) -> None:
         self.estimate = estimate
@@ -49,11 +49,11 @@ class ProfileRatio:
 
     @property
     def factors(self) -> Array:
-        """The ratio statistic is a sum of chi-squares with these factors, which are 1 for a true likelihood."""
+        """The c (k,) for which the statistic is distributed as Σ_j c_j χ²(1). They are 1 for a true likelihood."""
         return self._geometry[2] if self.estimate.vcov_kind != "model" else np.ones(len(self.along))
 
     def solve(self, shifts: Array, starts: Array) -> tuple[Array, Array]:
-        """The plain ratio statistics (B,) at these shifts (B, k), infinite where there is no solution, and θ (B, P)."""
+        """The unscaled statistics 2N(ℓ̂ - ℓ) (B,) at these shifts (B, k), infinite with no solution, and θ (B, P)."""
         estimate, estimator = self.estimate, self.estimate.estimator
         move, free, _ = self._geometry
         points = starts + (shifts - (starts - estimate.point) @ self.along.T) @ move.T
@@ -80,7 +80,7 @@ class ProfileRatio:
         return _Walk(self, rays, np.zeros(len(rays)), starts, rays @ self._geometry[0].T)
 
     def statistics(self, shifts: Array) -> Array:
-        """The plain ratio statistic at each shift (B, k), reached in strides so that each solve starts near."""
+        """The unscaled statistic at each shift (B, k), reached in steps so that each maximization has a good start."""
         lengths = np.linalg.norm(shifts, axis=1)
         walk, statistics = self._walk(shifts / np.where(lengths > 0, lengths, 1.0)[:, None]), np.zeros(len(shifts))
         reached, active = 0.0, np.flatnonzero(lengths > 0)
@@ -93,11 +93,11 @@ class ProfileRatio:
     def boundary(self, rays: Array, level: float, spent: float = 0.0) -> Array:
         """The shifts of the functions (B, k), along unit `rays`, at which the ratio test begins to reject.
 
-        `spent` is the plain statistic at the estimate itself, if another solution is higher.
+        `spent` is the unscaled statistic at the estimate itself, if another local maximum is higher.
         """
         df = effective_df(self.factors)
         limit = critical_statistic(level, df, self.estimate.sampling.degrees_of_freedom) * self.factors.sum() / df
-        goal, count, walk = np.sqrt(max(limit - spent, _NO_ROOM)), len(rays), self._walk(rays)
+        goal, count, walk = np.sqrt(max(limit - spent, tolerances.NO_ROOM)), len(rays), self._walk(rays)
         # The statistic's root is nearly linear in the distance, so secant steps inside a bracket find it quickly.
         low, high = np.zeros(count), np.full(count, np.inf)
         last, last_root = np.zeros(count), np.zeros(count)
@@ -135,9 +135,9 @@ class _Walk:
     tangents: Array
 
     def to(self, active: Array, distances: Array, depth: int = 4) -> Array:
-        """The plain ratio statistics of these rays at these distances.
+        """The unscaled profile likelihood ratio statistics of these rays at these distances.
 
-        One far above Wald's may have landed on a false branch. It is never a start, and is retried in half strides.
+        One far above Wald's may be at a lower local maximum. It is never a start, and is retried in half steps.
         """
         strides = (distances - self.distances[active])[:, None]
         starts = self.points[active] + strides * self.tangents[active]

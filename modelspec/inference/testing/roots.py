@@ -1,4 +1,4 @@
-"""Ratio tests that see every solution: a value is rejected only if it is rejected around each."""
+"""Profile likelihood ratio tests with several roots or local maxima: a value must be rejected around each."""
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
@@ -33,7 +33,7 @@ class Ratio(ABC):
 
     @abstractmethod
     def test(self, values: Array) -> Test:
-        """That the functions have these values (k,)."""
+        """The test that the functions have these values (k,)."""
 
     @abstractmethod
     def statistics(self, values: Array) -> Array:
@@ -112,9 +112,9 @@ class _Profiled(Ratio):
 
 
 def ratio_of(estimate: Estimate, rows: Array) -> Ratio:
-    """With one shadow moment, the test is the one that the confidence set inverts.
+    """The ratio test of these functions. For a just-identified `Traced` fit the confidence set inverts this test.
 
-    That has the default covariance, so with one root a fit that asked for another kind climbs its own objective.
+    That uses the default covariance, so a fit with one root and another kind profiles its own objective instead.
     """
     estimator = estimate.estimator
     profiled = estimate.rivals or estimate.vcov_kind == default_kind(estimator)
