@@ -32,6 +32,7 @@ from modelspec.report import tables
 from modelspec.report.publication import Publication
 from modelspec.results.comparison import ModelResult, TableOptions
 from modelspec.results.provenance import Provenance, describe
+from modelspec.results.summary import visit_of
 
 _DIFFERENCE_COLUMNS = ["model", "reference", "term", "estimate", "se", "statistic", "pvalue"]
 
@@ -58,8 +59,8 @@ def _same_rows(first: Fit, second: Fit) -> bool:
 def _reference(name: str, fits: Mapping[str, Fit], chosen: str | None) -> str:
     """The model to measure `name` against: the chosen one, or else the first with the same regression or scale."""
     fit = fits[name]
-    scale = (fit.response, fit.link, fit.event)
-    alike = [n for n, f in fits.items() if (f.response, f.link, f.event) == scale and _same_rows(fit, f)]
+    scales = {n: (f.response, f.link, f.event, visit_of(f)) for n, f in fits.items()}
+    alike = [n for n, f in fits.items() if scales[n] == scales[name] and _same_rows(fit, f)]
     if chosen in alike:
         return chosen
     same = [other for other in alike if set(fits[other].coef.index) == set(fit.coef.index)]

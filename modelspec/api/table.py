@@ -113,7 +113,9 @@ def table_of_result(result: ModelResult, bootstrap: BootstrapResults | None = No
     assert result.record is not None
     runs = {} if bootstrap is None else {result.name: bootstrap}
     chosen = table_options(TableOptions(intervals="bootstrap" if runs else "wald"), **options)
-    alone = ComparisonResults("", result.record.level, (result,), pd.DataFrame(), (), Provenance("", "", 0, {}, ""), runs)
+    alone = ComparisonResults(
+        "", result.record.level, (result,), pd.DataFrame(), (), Provenance("", "", 0, {}, ""), runs
+    )
     return Table(alone, chosen)
 
 

@@ -82,6 +82,7 @@ def _by_unit(designs: Sequence[Design]) -> Design:
     source_rows = np.full(len(origin), -1, dtype=np.intp)
     source_rows[inside[order]] = np.arange(len(inside))
     source, replicates = first.source, first.source_replicates
+    source.kept.update(*(design.spec.columns for design in designs))  # a pickle then gives completed frames too
     return replace(
         first.taken(cells[0][order], np.ones(len(inside))),
         table=table,
@@ -204,10 +205,8 @@ class Imputed(Completed):
         """The data as given, with the imputed values. Under counts(), each row that was fitted is one unit."""
         imputations, units, spec = self.imputations, self.imputations.units, self.first.spec
         given = units.source.frame
-        whole = all(map(units.source.holds, spec.columns | set(imputations.names)))  # a pickle keeps few columns
-        if given is None or units.source.rows is None or not whole:
-            design = self.design(index)
-            return design.frame.set_axis(design.kept_index)
+        assert given is not None
+        assert units.source.rows is not None
         own = dict(zip(header_of(given, spec.columns | set(imputations.names)), given.columns, strict=True))
         if spec.visits and spec.visits.id:  # each row of the long form takes its subject's values
             frame, each = _by_visit(given, own[spec.visits.id], units.source.rows)

@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -196,20 +196,20 @@ class Publication:
     def _remarks(self, names: Sequence[str], rows: Sequence[Row]) -> Iterator[str]:
         """The notes that need no mark."""
         records = [self.records[name] for name in names if name in self.records]
-        outcomes = dict.fromkeys(
-            self._variable(Piece(r.response)) + ("" if r.event is None else f" = {r.event}") for r in records
-        )
-        kinds: dict[str, list[str]] = {}
-        for name in (name for name in names if name in self.records):
-            kinds.setdefault(errors_in_words(self.records[name]), []).append(self.headings[name])
-        errors = "; ".join(f"for {', '.join(who)}, " * (len(kinds) > 1) + kind for kind, who in kinds.items())
+
+        def by_model(words: Callable[[Summary], str]) -> str:
+            kinds: dict[str, list[str]] = {}
+            for name in (name for name in names if name in self.records):
+                kinds.setdefault(words(self.records[name]), []).append(self.headings[name])
+            return "; ".join(f"for {', '.join(who)}, " * (len(kinds) > 1) + kind for kind, who in kinds.items())
+
         wald = "Wald p-values" if self.options.intervals == "bootstrap" else "Wald intervals"
-        words = [f"Outcome: {'; '.join(outcomes)}.", "CI: confidence interval."]
+        words = [f"Outcome: {by_model(self._outcome)}.", "CI: confidence interval."]
         if self.options.intervals == "bootstrap":
             replicates = max(len(run.replicates.draws) for run in self.comparison.bootstraps.values())
             words.append(f"Percentile intervals from {replicates:,} bootstrap replicates.")
         if self.options.intervals == "wald" or self.options.pvalues:
-            words.append(f"{wald}. Standard errors: {errors}.")
+            words.append(f"{wald}. Standard errors: {by_model(errors_in_words)}.")
         if self.options.exponentiate:
             words += self._ratio_remarks(records, rows)
         if records:
@@ -218,6 +218,10 @@ class Publication:
             yield from (record.assumption for record in records)
         yield from scales(self.records.values())
         yield from (note for note in self.comparison.notes if not note.startswith("No difference"))
+
+    def _outcome(self, record: Summary) -> str:
+        event, visit = "" if record.event is None else f" = {record.event}", f" at {record.visit}" * bool(record.visit)
+        return self._variable(Piece(record.response)) + event + visit
 
     def _ratio_remarks(self, records: Sequence[Summary], rows: Sequence[Row]) -> Iterator[str]:
         """Where the exponential is not the ratio that heads its column."""
@@ -264,7 +268,7 @@ class Publication:
         footer = tuple(
             line(label, [(f"{getattr(self.records[n].rows, key):,}" if n in self.records else "", "") for n in names])
             for label, key in (
-                (" or ".join(dict.fromkeys(r.units for r in self.records.values())), "total"),
+                (" or ".join(dict.fromkeys(r.units for r in self.records.values())).capitalize(), "total"),
                 ("With the outcome", "observed"),
             )
         )

@@ -116,6 +116,7 @@ class Summary:
     coding: Coding
     supplements: tuple[Supplement, ...] = ()
     units: str = "Rows"  # what `rows` counts
+    visit: str | None = None  # the one that the regression analyses, in long data
 
     @property
     def regression(self) -> pd.DataFrame:
@@ -135,7 +136,7 @@ class Summary:
     @property
     def scale(self) -> tuple[str | None, ...]:
         """Coefficients of two fits are in the same units only if these are equal."""
-        return (self.response, self.link, self.event)
+        return (self.response, self.link, self.event, self.visit)
 
 
 def regression(params: pd.DataFrame) -> pd.DataFrame:
@@ -153,6 +154,12 @@ def _roots(fit: Estimates) -> pd.DataFrame | None:
         return None
     names = [f"{'maximum' if 'loglik' in roots else 'root'} {count}" for count in range(1, len(roots) + 1)]
     return roots.T.set_axis(names, axis="columns").rename_axis("term").reset_index()
+
+
+def visit_of(fit: Estimates) -> str | None:
+    """In long data, the visit that the regression analyses, such as "week 8"."""
+    visits, schedule = fit.model.design.spec.visits, fit.model.design.schedule
+    return f"{visits.time} {schedule.labels[schedule.at]}" if visits and visits.time and schedule else None
 
 
 def summarize(fit: Uncertainty, level: float = 0.95) -> Summary:
@@ -178,6 +185,7 @@ def summarize(fit: Uncertainty, level: float = 0.95) -> Summary:
         weighting=WeightHistograms.of(fit),
         roots=_roots(fit),
         units="Rows" if fit.model.design.spec.visits is None else "Subjects",
+        visit=visit_of(fit),
         coding=Coding.of(fit.model.design),
         supplements=tuple(fit._supplements(level)) if isinstance(fit, Supplemented) else (),
     )

@@ -1,5 +1,7 @@
 """Imputation together with subgroups, visits, counts, clusters and ordered categories."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -107,3 +109,8 @@ def test_the_data_before_imputing_are_no_imputation(wide):
     frames = ms.fit("y2 ~ x" + IMPUTE, wide).imputations
     with pytest.raises(DataError, match="`x` has missing values in only one"):
         ms.fit("y2 ~ x", [*frames, wide])
+
+
+def test_a_fit_from_a_worker_has_completed_frames_in_the_form_given(wide):
+    fit = ms.fit(LONG + IMPUTE, long_of(wide))
+    pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(fit)).imputations[0], fit.imputations[0].drop(columns="k"))

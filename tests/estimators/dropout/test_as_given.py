@@ -79,3 +79,9 @@ def test_an_outcome_that_standardizes_itself_is_refused(trial, wide):
 def test_an_arm_inside_a_comparison_is_still_the_arm(trial):
     fit, plain = (ms.fit(f"score ~ {term}" + VISITS, trial) for term in ('I(arm == "placebo")', "arm"))
     assert_allclose(fit.tipping(fit.coef.index[1]).points, plain.tipping("arm").points, rtol=1e-6)
+
+
+def test_a_table_names_the_visit_of_each_model(trial):
+    models = {"early": "score ~ arm | visits(time=week, id=patient, at=4)", "late": "score ~ arm" + VISITS}
+    text = ms.compare(models, trial, workers=1).table().to_markdown()
+    assert "Outcome: for early, score at week 4; for late, score at week 8." in text
