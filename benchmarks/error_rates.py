@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from goals import SEED, Part, main, report
+from harness.goals import SEED, Part, main, report
 from scipy.special import chdtrc, expit
 
 import modelspec as ms

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from goals import Part, main, report
+from harness.goals import Part, main, report
 from scipy.special import expit
 
 import modelspec as ms

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
-from goals import Part, main, report
+from harness.goals import Part, main, report
 from scipy.special import expit
 
 import modelspec as ms

@@ -137,7 +137,7 @@ def speed() -> None:
 def brandsma() -> None:
     """Our imputation of a real school study beside mice's. It needs R, with mice."""
     with tempfile.TemporaryDirectory() as folder:
-        path, script = Path(folder, "brandsma.csv"), Path(__file__).with_name("brandsma.R")
+        path, script = Path(folder, "brandsma.csv"), Path(__file__).parent / "harness/brandsma.R"
         printed = subprocess.run(["Rscript", script, path], capture_output=True, text=True, check=True).stdout
         fit = ms.fit("lpo ~ lpr + iqv + iqp + sex + ses + min + rpg + ssi + C(den) | incomplete(impute)", path)
     table = pd.read_csv(io.StringIO(printed)).assign(ours=fit.coef.to_numpy(), our_se=fit.se.to_numpy())

@@ -18,10 +18,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import peers
-import refits
-from goals import best_time, matching, report, report_gap, report_race
-from workloads import CHAIN, METHODS, MODELSPEC, Input, timed
+from harness import peers, refits
+from harness.goals import best_time, matching, report, report_gap, report_race
+from harness.workloads import CHAIN, METHODS, MODELSPEC, Input, timed
 
 import modelspec as ms
 from modelspec.study.designs import ContinuousShadow, TiltingExperiment

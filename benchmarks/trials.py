@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from goals import Part, main, report
+from harness.goals import Part, main, report
 
 import modelspec as ms
 from modelspec.study.designs import Trial

@@ -5,8 +5,8 @@ from itertools import product
 from pathlib import Path
 
 import pandas as pd
-from goals import matching
-from workloads import WORKLOADS, Input, timed
+from harness.goals import matching
+from harness.workloads import WORKLOADS, Input, timed
 
 KEYS = ["workload", "rows", "columns"]
 

@@ -178,4 +178,4 @@ def test_the_shadow_papers_tables(checkout, shared, study):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the caps need Linux")
 def test_a_short_fuzz_finds_nothing(checkout):
-    subprocess.run([sys.executable, checkout / "benchmarks/fuzz_model_file.py", "1"], check=True)
+    subprocess.run([sys.executable, checkout / "benchmarks/fuzz/model_file.py", "1"], check=True)

@@ -1,6 +1,6 @@
 """Fuzz the model-file reader: every text must give a model file or a ModelspecError, within a time and memory cap.
 
-Usage: python benchmarks/fuzz_model_file.py [SECONDS] [SEED]. Needs Linux, for the caps.
+Usage: python benchmarks/fuzz/model_file.py [SECONDS] [SEED]. Needs Linux, for the caps.
 """
 
 import random
@@ -56,7 +56,7 @@ def _too_slow(*_: object) -> None:
 def main(seconds: float = 30, seed: float = 0) -> int:
     """Print the tally and each kind of fault once. Returns the exit code."""
     rng = random.Random(seed)  # noqa: S311
-    samples = [path.read_text("utf-8") for path in sorted((Path(__file__).parent.parent / "examples").glob("*.toml"))]
+    samples = [path.read_text("utf-8") for path in sorted((Path(__file__).parents[2] / "examples").glob("*.toml"))]
     parse_model_file("fuzz.toml", samples[0])  # the cap is on what parsing takes, not on the imports
     cap = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize() + EXTRA_MEMORY
     resource.setrlimit(resource.RLIMIT_AS, (cap, cap))

@@ -1,6 +1,6 @@
 """Fuzz the formula and hypothesis parsers, and the design stage behind them, under a time and a memory cap.
 
-    python benchmarks/fuzz_formula.py --seconds 60 --seed 1
+    python benchmarks/fuzz/formula.py --seconds 60 --seed 1
 
 Every text must give a ModelspecError, or a model that prints, parses back and encodes to finite numbers.
 Prints one example of each kind of fault, and exits with 1 if there is any. Needs POSIX signals and limits.

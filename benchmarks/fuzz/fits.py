@@ -7,7 +7,7 @@ import traceback
 from itertools import count
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "tests"))
 
 from properties.random_models import awkward_model, check_awkward, check_well_posed
 

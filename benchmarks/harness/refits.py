@@ -4,11 +4,11 @@ import timeit
 
 import numpy as np
 import pandas as pd
-import peers
-from goals import best_time, report, report_gap, report_race
-from workloads import Input, timed
 
 import modelspec as ms
+from harness import peers
+from harness.goals import best_time, report, report_gap, report_race
+from harness.workloads import Input, timed
 
 
 def _complete_cases(data):

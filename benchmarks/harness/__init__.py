@@ -1,0 +1,1 @@
+"""What the benchmarks share: reporting against goals, the peers, and the timed workloads."""
