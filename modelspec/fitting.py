@@ -70,7 +70,7 @@ def _from_scratch(registry: Registry, design: Design) -> Estimate:
 
 
 def warn_of_statuses(table: pd.DataFrame) -> None:
-    """One warning for each reason that a coefficient in a table of parameters is not plainly reported."""
+    """Warn once for each status and reason, except for "ok", "zeroed", and "weak" outside the outcome's block."""
     reasons: dict[tuple[str, str], list[str]] = {}
     for (block, term), status, reason in zip(table.index, table["status"], table["reason"], strict=True):
         if status not in ("ok", "zeroed") and (block == "outcome" or status != "weak"):
@@ -95,7 +95,7 @@ def _bound(spec: Spec, data: object, imputation: str | None, names: Vocabulary) 
     refuse_stacked(design)
     if lacks_covariates(design):
         return Imputed(design, Imputations([design], names), names)
-    if design.observed.all() and (design.spec.propensity or design.spec.shadows):  # before the outcome is blamed
+    if design.observed.all() and (design.spec.propensity or design.spec.shadows):  # else `resolve` sees no missing y
         require_harmless_dropping(design)
     return resolve(design, names)
 
@@ -103,7 +103,7 @@ def _bound(spec: Spec, data: object, imputation: str | None, names: Vocabulary) 
 class BoundModel:
     """A formula that is parsed, checked and bound to data.
 
-    For imputed data, `completed` gives the data sets and `design` is the first's. Only the models `on` them are solved.
+    For imputed data, `completed` gives the data sets and `design` is the first one. `on` makes a model to fit to each.
     """
 
     def __init__(

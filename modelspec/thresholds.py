@@ -81,3 +81,17 @@ FEWEST_STAND_INS = 10  # effective respondents who stand for the missing rows; w
 
 HEAP = 5  # units with one value; fewer are tied by chance
 AT_THE_END = 0.01  # of the outcome's range, the distance of the nonrespondents' mean from its end
+SHADOW_DEPARTURE = 0.1  # in log odds of responding, for each SD of the shadow: an effect that few could rule out
+FRAGILE = 0.1  # in SDs of the outcome: the usual limit of a negligible standardized difference
+DISAGREEMENT_LEVEL = 0.05  # of the test that candidate shadows agree, for all pairs together
+
+# Incomplete covariates and visits
+
+LOST_SHARE = 0.2  # of the missing outcomes; past it, the correction leaves out much of what it is to correct
+LOST_RATIO = 2.0  # of the odds of being dropped without the outcome to those with it
+LOST_Z = 3.0  # so that rows which lack a covariate completely at random are refused once in 700 samples at most
+FEWEST_OBSERVED = 10  # values of a column; from fewer, not even its spread is known
+DRIFT = 0.5  # standard deviations between chains, over the second half of the sweeps, past which they go on
+DRIFT_PVALUE = 0.01  # of the test that the chains still drift, for all the traces together
+MONTE_CARLO_SHARE = 0.1  # of a standard error, past which another seed could change what is reported (White 2011)
+CONSTANT_BY_CHANCE = 1e-6  # the chance that all of an arm share a covariate's value, below which the arm decides it

@@ -25,7 +25,7 @@ from modelspec.spec import parse
 
 @dataclass(frozen=True)
 class Bound:
-    """Each name of `formulas` is in `models` or else in `errors`."""
+    """The formulas of a comparison, bound to the data. Each name is in `models` or else in `errors`."""
 
     formulas: Mapping[str, str]
     models: Mapping[str, Model]
@@ -48,7 +48,7 @@ def columns_named(formulas: Iterable[str]) -> tuple[list[str], list[str]]:
 def _shared_imputations(
     formulas: Mapping[str, str], frame: pd.DataFrame, extensions: Sequence[Any], warned: dict[str, list[str]]
 ) -> dict[str, Completed]:
-    """The completed data of the imputing models that can share them. A model with a fault is left to meet it alone."""
+    """The imputations that several models can share, by model. An error is ignored here, and raised in binding."""
     names, groups = vocabulary(Registry.extended([*METHODS, *extensions])), list[dict[str, Design]]()
     for name, formula in formulas.items():
         with contextlib.suppress(ModelspecError), collected_warnings() as warned[name]:
@@ -86,7 +86,7 @@ def _keeps_its_rows(design: Design) -> bool:
 
 
 def _defeated(design: Design, shared: Mask) -> bool:
-    """Whether the common rows lack most of what this model of responding corrects for."""
+    """Whether a model with a propensity would lose a disproportionate share of its nonrespondents on common rows."""
     lost = np.flatnonzero((design.source_rows >= 0) & ~shared)
     counts, observed = design.source_counts[lost], design.observed[design.source_rows[lost]]
     return models_responding(design) and defeats(design, float(counts @ ~observed), float(counts @ observed))

@@ -216,7 +216,7 @@ class PooledFit(Fit):
         size, (rows, values) = self._first.test(hypothesis, kind).df, self._first._hypothesis(hypothesis)
         rows = rows[:, : len(self._terms)]
         if self._imputed:
-            named = [term for term, used in zip(self._terms, rows.any(axis=0), strict=True) if used]
+            named = [term for term, column in zip(self._terms, rows.T, strict=True) if column.any()]
             self._require_estimates([term for term in named if term in self._imputed.undetermined])
         if kind != "wald":
             return rules.combined_test(self._ask(lambda fit: fit.test(hypothesis, kind)))

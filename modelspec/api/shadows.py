@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from modelspec import thresholds
 from modelspec.api.common_rows import bind_all, columns_named
 from modelspec.api.model import listed_extensions
 from modelspec.backends.runtime.busy import busy
@@ -16,7 +17,7 @@ from modelspec.grammar.printer import show_name
 from modelspec.graphs.registry import Extension, Registry
 from modelspec.inference.distributions import check_level
 from modelspec.inference.effects.scales import mean_measure
-from modelspec.inference.effects.shadows import DISAGREEMENT_LEVEL, Candidate, disagreement
+from modelspec.inference.effects.shadows import Candidate, disagreement
 from modelspec.inference.search import infer
 from modelspec.report.shadows import describe_shadows
 from modelspec.spec import parse
@@ -102,7 +103,9 @@ def shadows(
         raise FitError(f"No candidate has a fit. {rows[name]['reason']}")
     pvalues = disagreement(fitted).reindex(list(rows))
     table = pd.DataFrame.from_dict(rows, orient="index").reindex(list(rows))
-    table["contradicts"] = [", ".join(each.index[each < DISAGREEMENT_LEVEL]) for _, each in pvalues.iterrows()]
+    table["contradicts"] = [
+        ", ".join(each.index[each < thresholds.DISAGREEMENT_LEVEL]) for _, each in pvalues.iterrows()
+    ]
     result = Shadows(table.assign(pvalue=pvalues.min(axis=1))[_COLUMNS].rename_axis("candidate"))
     respondents = next(iter(fitted.values())).respondents
     result.attrs = {"measure": mean_measure(model.design), "respondents": respondents, "level": level}

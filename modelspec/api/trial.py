@@ -1,4 +1,4 @@
-"""The public tipping-point analysis."""
+"""`Fit.tipping` and its result: the tipping-point analysis of a trial."""
 
 import textwrap
 from collections.abc import Mapping, Sequence

@@ -17,13 +17,13 @@ from modelspec.design.replicates import Replicates
 from modelspec.design.resolving import resolve
 from modelspec.design.source import Source
 from modelspec.design.survey import replicate_weights, sizes_of, stratum_sizes
-from modelspec.design.visits.schedule import Schedule
 from modelspec.design.visits.subjects import by_subject
 from modelspec.errors import DataError, warn
 from modelspec.grammar.mistakes import listing
 from modelspec.readers.header import header_of
 from modelspec.readers.reading import read_table
 from modelspec.spec import Spec, Vocabulary, expand
+from modelspec.spec.schedule import Schedule
 
 
 @dataclass(frozen=True, eq=False)

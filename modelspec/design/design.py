@@ -17,7 +17,6 @@ from modelspec.design.replicates import Replicates
 from modelspec.design.responses import Response, code_response
 from modelspec.design.sampling import Sampling
 from modelspec.design.source import Source
-from modelspec.design.visits.schedule import Schedule
 from modelspec.errors import DataError
 from modelspec.grammar.mistakes import suggest
 from modelspec.grammar.printer import show_name
@@ -25,6 +24,7 @@ from modelspec.readers.header import header_of
 from modelspec.readers.reading import read_table
 from modelspec.readers.values import NUMERAL
 from modelspec.spec import Factor, Regression, Spec, Terms
+from modelspec.spec.schedule import Schedule
 
 
 @dataclass(frozen=True, eq=False)

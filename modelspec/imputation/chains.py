@@ -7,17 +7,16 @@ import numpy as np
 from numpy.random import Generator
 from scipy import special
 
+from modelspec import thresholds
 from modelspec.backends.arrays import Array, group_sums
 from modelspec.backends.runtime.busy import busy
 from modelspec.design import Design
 from modelspec.imputation import draws
 from modelspec.imputation.compatible import OutcomeModel
-from modelspec.imputation.predictors import FEWEST_OBSERVED, Predictors, Step, Variable, require_observed
+from modelspec.imputation.predictors import Predictors, Step, Variable, require_observed
 
 SWEEPS = 5  # as in mice; twice as many where the outcome's model weighs the candidates, since those chains move slower
 MOST_SWEEPS = 80
-DRIFT = 0.5  # standard deviations between chains, over the second half of the sweeps, past which they go on
-DRIFT_PVALUE = 0.01  # for all the traces together
 # Matching needs donors near every predicted mean. With fewer, it flattens slopes, so residuals are drawn instead.
 FEWEST_DONORS, DONORS_PER_VALUE = 50, 0.5
 CANDIDATES = 16
@@ -30,7 +29,7 @@ def random_start(units: Design, names: Sequence[str], rng: Generator) -> list[Ar
     for name in names:
         missing = units.missingness.missing[name]
         observed = units.table[name].values[~missing]
-        require_observed(name, len(observed), FEWEST_OBSERVED, "rows")
+        require_observed(name, len(observed), thresholds.FEWEST_OBSERVED, "rows")
         starts.append(observed[rng.integers(len(observed), size=len(missing) - len(observed))])
     return starts
 
@@ -192,9 +191,9 @@ def drifting(traces: Array) -> Array:
     """Which traces (chains, sweeps, ...) still move one way in their second half, by a paired t test."""
     moves, count = traces[:, -1] - traces[:, (traces.shape[1] - 1) // 2], len(traces)
     drift = np.abs(moves.mean(axis=0))
-    critical = -special.stdtrit(count - 1, DRIFT_PVALUE / 2 / max(drift.size, 1))
+    critical = -special.stdtrit(count - 1, thresholds.DRIFT_PVALUE / 2 / max(drift.size, 1))
     clear = drift > critical * moves.std(axis=0, ddof=1) / np.sqrt(count)
-    return np.asarray(clear & (drift > DRIFT * traces[:, -1].std(axis=0, ddof=1) + 1e-9))
+    return np.asarray(clear & (drift > thresholds.DRIFT * traces[:, -1].std(axis=0, ddof=1) + 1e-9))
 
 
 def run_chains(predictors: Predictors, streams: list[Generator], sweeps: int | None) -> tuple[list[list[Array]], Array]:

@@ -10,13 +10,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
+from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array, group_sums
 from modelspec.design import Table
 from modelspec.imputation import draws
 from modelspec.imputation.predictors import Predictors, Variable
-
-_COLLINEAR = 1e-13  # an eigenvalue of the columns' correlations, over the largest
-_LEAST_VARIANCE = 1e-6  # of a standardized auxiliary column's residuals
 
 
 def _whitened(columns: Array) -> tuple[Array, Array]:
@@ -29,7 +27,7 @@ def _whitened(columns: Array) -> tuple[Array, Array]:
     scales = np.sqrt(np.diag(gram))
     scales = np.where(scales > 1e-12 * np.minimum(scales.max(), 1.0), scales, np.inf)
     sizes, axes = np.linalg.eigh(gram / scales / scales[:, None])
-    live = sizes > _COLLINEAR * sizes[-1]
+    live = sizes > tolerances.COLLINEAR_PREDICTORS * sizes[-1]
     whitener = axes[:, live] / np.sqrt(sizes[live]) / scales[:, None]
     return np.concatenate([np.ones((1, columns.shape[1])), whitener.T @ columns]), whitener
 
@@ -86,7 +84,9 @@ class OutcomeModel:
         coefficients = np.linalg.solve(draws.with_prior(given * weights @ given.T), given * weights @ responses.T).T
         residuals = responses - coefficients @ given
         covariance = residuals @ residuals.T / max(given.shape[1] - len(given), 3)
-        scaling = np.linalg.inv(np.linalg.cholesky(covariance + _LEAST_VARIANCE * np.eye(len(responses))))
+        scaling = np.linalg.inv(
+            np.linalg.cholesky(covariance + tolerances.LEAST_RESIDUAL_VARIANCE * np.eye(len(responses)))
+        )
         self.residuals = scaling @ residuals
         return np.asarray(scaling @ coefficients)
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from modelspec import thresholds
 from modelspec.backends.arrays import Array
 from modelspec.design import Column, Design, cell_codes, resolve
 from modelspec.design.cells import representatives
@@ -17,7 +18,7 @@ from modelspec.errors import DataError
 from modelspec.imputation.chains import random_start, run_chains
 from modelspec.imputation.dependence import only_imputed
 from modelspec.imputation.dropping import models_responding
-from modelspec.imputation.predictors import FEWEST_OBSERVED, Predictors, require_observed
+from modelspec.imputation.predictors import Predictors, require_observed
 from modelspec.readers.header import header_of
 from modelspec.readers.values import value_name
 from modelspec.spec import Vocabulary
@@ -160,7 +161,9 @@ def _require_overlap(units: Design, resolved: Design) -> None:
     for name in sorted(spec.imputed & units.missingness.missing.keys()):
         known = ~units.missingness.missing[name]
         if name in spec.outcome.terms.columns.union(spec.shadows):
-            require_observed(name, np.count_nonzero(known & observed), FEWEST_OBSERVED, "rows that have the outcome")
+            require_observed(
+                name, np.count_nonzero(known & observed), thresholds.FEWEST_OBSERVED, "rows that have the outcome"
+            )
         if models_responding(resolved) and not known[~observed].any():
             raise DataError(
                 f"`{name}` is missing wherever the outcome is, so nothing shows how it differs among those who did not "

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import linalg
 
+from modelspec import thresholds
 from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array
 from modelspec.design import Design, Table
 from modelspec.errors import DataError
 from modelspec.grammar.mistakes import listing
-from modelspec.imputation.predictors import FEWEST_OBSERVED
 
 
 def _relations(rows: Array) -> Iterator[Array]:
@@ -38,7 +38,10 @@ def only_imputed(completed: Design, given: Table) -> list[str]:
     for relation in _relations(matrix[complete]):
         used = np.flatnonzero(relation)
         values, seen = matrix[:, used] @ relation[used], known[:, used].all(axis=1)
-        if seen.sum() < len(used) + FEWEST_OBSERVED or not values[seen].std() <= tolerances.COLLINEAR < values.std():
+        if (
+            seen.sum() < len(used) + thresholds.FEWEST_OBSERVED
+            or not values[seen].std() <= tolerances.COLLINEAR < values.std()
+        ):
             continue
         names, terms = [encoder.labels[at] for at in used], [encoder.terms[at] for at in used]
         plain = len(set(terms)) > 1 and all(term and len(term.factors) == 1 for term in terms)

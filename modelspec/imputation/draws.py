@@ -7,13 +7,13 @@ from numpy.random import Generator
 from scipy import special
 from scipy.linalg import lapack
 
+from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array
 
 DONORS = 5  # of predictive mean matching, as in mice
 PRIOR_PRECISION = 0.25  # of a standardized slope: collinear columns and separation then leave every draw finite
 _LEAST_WITHIN = 0.01  # share of the residual variance that is left within clusters
 _NEWTON_STEPS = 50
-_SETTLED = 0.01  # a Newton decrement: the fit is within a tenth of a standard error
 
 
 def with_prior(gram: Array) -> Array:
@@ -70,7 +70,7 @@ class Canonical:
             gradient = matrix @ (weights * (response - mean)) - PRIOR_PRECISION * np.append(0.0, point[1:])
             scaled = matrix * np.sqrt(weights * variance + 1e-12)
             step = lapack.dposv(with_prior(scaled @ scaled.T), gradient)[1]
-            if step @ gradient < _SETTLED:
+            if step @ gradient < tolerances.IMPUTATION_DECREMENT:
                 return np.asarray(point + step)
             for length in 0.5 ** np.arange(_NEWTON_STEPS):
                 if (found := evaluate(point + length * step))[0] > value:

@@ -1,14 +1,11 @@
-"""The refusal to drop incomplete rows where they are the rows that a model of responding exists to stand in for."""
+"""Refuses to drop rows with missing covariates where that would remove a disproportionate share of nonrespondents."""
 
 import math
 
+from modelspec import thresholds
 from modelspec.design import Design
 from modelspec.errors import DataError
 from modelspec.grammar.mistakes import listing
-
-LOST_SHARE = 0.2  # of the missing outcomes; past it, the correction leaves out much of what it is to correct
-LOST_RATIO = 2.0  # of the odds of being dropped without the outcome to those with it
-LOST_Z = 3.0  # so that rows which lack a covariate completely at random are refused once in 700 samples at most
 
 
 def models_responding(design: Design) -> bool:
@@ -17,23 +14,23 @@ def models_responding(design: Design) -> bool:
 
 
 def defeats(design: Design, lost_missing: float, lost_observed: float) -> bool:
-    """Whether losing these of a design's units would take far more than their share of those with no outcome."""
+    """Whether dropping so many units without and with an outcome removes a disproportionate share of the former."""
     observed = float(design.counts @ design.observed)
     missing = float(design.counts.sum()) - observed
     return _disproportionate(lost_missing, missing - lost_missing, lost_observed, observed - lost_observed)
 
 
 def _disproportionate(lost_missing: float, missing: float, lost_observed: float, observed: float) -> bool:
-    if lost_missing <= LOST_SHARE * (lost_missing + missing):
+    if lost_missing <= thresholds.LOST_SHARE * (lost_missing + missing):
         return False
     cross, other = lost_missing * observed, lost_observed * missing
     lost, kept = lost_missing + lost_observed, missing + observed
     variance = (lost_missing + missing) * (lost_observed + observed) * lost * kept / (lost + kept)
-    return cross > LOST_RATIO * other and cross - other > LOST_Z * math.sqrt(variance)
+    return cross > thresholds.LOST_RATIO * other and cross - other > thresholds.LOST_Z * math.sqrt(variance)
 
 
 def require_harmless_dropping(design: Design) -> None:
-    """For a model of responding whose formula does not say what to do with incomplete rows."""
+    """Refuse a design that lost a disproportionate share of its nonrespondents, unless it has incomplete(...)."""
     lost, observed = design.dropped_missing, float(design.counts @ design.observed)
     missing, others = float(design.counts.sum()) - observed, design.dropped_total - lost
     if design.spec.incomplete is None and _disproportionate(lost, missing, others, observed):

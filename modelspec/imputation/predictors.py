@@ -6,6 +6,7 @@ from functools import cached_property, reduce
 
 import numpy as np
 
+from modelspec import thresholds
 from modelspec.backends.arrays import Array, group_sums
 from modelspec.design import Column, Design, Encoder
 from modelspec.design.encoding.bases import check_levels
@@ -15,7 +16,6 @@ from modelspec.grammar.tree import Call, Chain
 from modelspec.imputation.draws import BINOMIAL, GAUSSIAN, POISSON, Canonical
 from modelspec.spec import Factor, Spec, Term, Terms
 
-FEWEST_OBSERVED = 10  # values of a column; from fewer, not even its spread is known
 ROWS_PER_PREDICTOR = 5  # that respondents or nonrespondents need for a model of their own
 ROWS_PER_STRATUM = 50  # on average, for an indicator of each; smaller strata get random intercepts
 EQUAL_PAIRS = 10  # of rows that share a cluster and a value, with none that differ: the column describes clusters
@@ -107,7 +107,7 @@ def require_observed(name: str, count: int | np.integer, needed: int, what: str)
     if count < needed:
         raise DataError(
             f"`{name}` is observed in only {count:,} {what}, and its imputation model needs {needed:,}. Remove it from "
-            f"the formula{'' if count < FEWEST_OBSERVED else ', or use fewer other columns'}."
+            f"the formula{'' if count < thresholds.FEWEST_OBSERVED else ', or use fewer other columns'}."
         )
 
 
@@ -176,7 +176,9 @@ class Predictors:
         names = sorted({name for spec in specs for name in spec.imputed | spec.variables} - outcomes)
         incomplete = [name for name in names if name in units.missingness.missing]
         for name in incomplete:
-            require_observed(name, np.count_nonzero(~units.missingness.missing[name]), FEWEST_OBSERVED, "rows")
+            require_observed(
+                name, np.count_nonzero(~units.missingness.missing[name]), thresholds.FEWEST_OBSERVED, "rows"
+            )
         categorized = {factor.categorized for terms in lists for factor in terms.factors}
         factors = [factor for terms in lists for factor in terms.factors]
         self._bounded = {name for factor in factors if not _defined_everywhere(factor) for name in factor.columns}

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
+from modelspec import thresholds
 from modelspec.backends.arrays import Array
 from modelspec.checks.verdicts import Check
 from modelspec.design import Column, cell_codes
@@ -14,7 +15,6 @@ from modelspec.grammar.mistakes import listing
 from modelspec.imputation.chains import STATISTICS, drifting
 from modelspec.imputation.completed import Imputations
 
-MONTE_CARLO_SHARE = 0.1  # of a standard error, past which another seed could change what is reported (White 2011)
 MOST_PATTERNS = 10
 _BINS = 20
 
@@ -115,11 +115,14 @@ def monte_carlo(regression: pd.DataFrame, count: int) -> Iterator[Check]:
     shares = (regression["mc_error"] / regression["se"]).dropna()
     if len(shares):
         message = f"It is at most {shares.max():.0%} of a standard error, for {shares.idxmax()}."
-        if shares.max() <= MONTE_CARLO_SHARE:
+        if shares.max() <= thresholds.MONTE_CARLO_SHARE:
             yield Check("Monte Carlo error", "ok", message)
         else:
-            needed = 10 * math.ceil(count * (shares.max() / MONTE_CARLO_SHARE) ** 2 / 10)
-            advice = f"Intervals allow for it. About {needed} imputations would bring it to {MONTE_CARLO_SHARE:.0%}."
+            needed = 10 * math.ceil(count * (shares.max() / thresholds.MONTE_CARLO_SHARE) ** 2 / 10)
+            advice = (
+                f"Intervals allow for it. About {needed} imputations would bring it to "
+                f"{thresholds.MONTE_CARLO_SHARE:.0%}."
+            )
             yield Check("Monte Carlo error", "note", message, advice)
 
 

@@ -17,7 +17,7 @@ from modelspec.pooling.selection import stacked
 
 
 class Members:
-    """Those of a model whose data are imputed. Under a penalty, all of them refit one `selection` of terms."""
+    """One model for each completed data set. Under a penalty, all of them refit one `selection` of terms."""
 
     def __init__(self, model: BoundModel) -> None:
         assert model.completed is not None

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array
 from modelspec.checks.verdicts import Check
 from modelspec.errors import UsageError
@@ -22,7 +23,6 @@ _SCALES: dict[str, tuple[Callable[[Array], Array], ...]] = {
     "log": (np.log, np.reciprocal, np.exp),
     "logit": (special.logit, lambda mean: 1 / (mean * (1 - mean)), special.expit),
 }
-_ROUNDING = 1e-6  # by which the width of an interval may differ from what its standard error implies
 _STATUSES = ("ok", "zeroed", "weak")  # from the best; any other has no estimate
 _EQUAL_GROUPS = "; equal groups: p = "  # ends the heading of an answer by subgroup
 _VERDICTS = ("ok", "note", "not run", "objection")
@@ -106,7 +106,7 @@ def on_scale(scale: str, found: Array, level: float, residual: float) -> dict[st
     values, _, lower, upper = np.where(inside, function(found), found)
     errors, implied = found[1] * np.where(inside, slope(found[0]), 1.0), (upper - lower) / 2
     implied /= critical_value(level, residual)
-    widened = np.where(np.isfinite(implied) & (implied > (1 + _ROUNDING) * errors), implied, errors)
+    widened = np.where(np.isfinite(implied) & (implied > (1 + tolerances.INTERVAL_ROUNDING) * errors), implied, errors)
     columns = Pooled.of(values, widened, residual).columns(level)
     for name in ("estimate", "lower", "upper"):
         columns[name] = np.where(inside, inverse(columns[name]), columns[name])

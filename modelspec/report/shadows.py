@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from modelspec.inference.effects.shadows import DEPARTURE, FRAGILE
+from modelspec import thresholds
 from modelspec.report.document import Table, number
 from modelspec.report.render import render
 from modelspec.report.serializing import to_csv, to_json
@@ -10,8 +10,9 @@ from modelspec.report.serializing import to_csv, to_json
 
 def _notes(frame: pd.DataFrame) -> list[str]:
     shift = (
-        f"shift: how far the estimate moves if the candidate itself changes the log odds of responding by {DEPARTURE} "
-        f"for each SD. It is fragile if that is over {FRAGILE} SD of the outcome, or if the fit is weak."
+        f"shift: how far the estimate moves if the candidate itself changes the log odds of responding by "
+        f"{thresholds.SHADOW_DEPARTURE} "
+        f"for each SD. It is fragile if that is over {thresholds.FRAGILE} SD of the outcome, or if the fit is weak."
     )
     notes = [shift]
     notes += [

@@ -48,7 +48,7 @@ def listed(values: Sequence[Any] | None) -> list[Any] | None:
 
 
 def single(table: pd.DataFrame, margins: Margins) -> "pd.Series[float] | pd.DataFrame":
-    """The one mean of everyone as a Series, named by its heading. Any other table of means stays as it is."""
+    """The population's one mean as a Series, named by its heading. Any other table of means stays as it is."""
     if margins.groups.name is not None or margins.targets[1:]:
         return table
     row: pd.Series[float] = table.iloc[0].rename(str(table.columns.name)).rename_axis(None)
@@ -151,7 +151,7 @@ class Answers(Estimates):
         *,
         by: str | None = None,
     ) -> pd.DataFrame:
-        """The mean if everyone had each level of a column, or each of `values`. The other options are as in `mean`."""
+        """The mean if all units had each level of a column, or each of `values`. Other options are as in `mean`."""
         with busy("Averaging"):
             margins = self._margins(over, covariates, by)
             return answer(margins, questions.adjusted_means(margins.design, column, listed(values)), level)

@@ -1,4 +1,4 @@
-"""The fitted chance of responding against the outcome."""
+"""The table of the fitted response probability by value or tenth of the outcome."""
 
 from collections.abc import Iterator
 

@@ -322,9 +322,9 @@ class FactorExperiment(Study):
 
 @dataclass(frozen=True, kw_only=True)
 class HealthSurvey(Study):
-    """A survey in which heavier people more often decline to give their `weight_kg`.
+    """A survey in which heavier subjects more often decline to give their `weight_kg`.
 
-    Everyone has `waist_cm` measured. It predicts weight, and given weight has no part in declining, so it is a shadow.
+    `waist_cm` is always measured. It predicts weight, and given weight has no part in declining, so it is a shadow.
     `age` is in years, and `smoker` is 0 or 1.
     """
 

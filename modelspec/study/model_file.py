@@ -148,9 +148,15 @@ def _mistakes(content: Content, formulas: Mapping[str, str]) -> Iterator[Mistake
     for name, formula in formulas.items():
         if not name.strip():
             yield Mistake(("models", name), "A model needs a name.")
-        elif name in ("base", "title", "reference", "effects", "sensitivity", "by", "imputation") and not _has_regression(
-            content.models[name]
-        ):
+        elif name in (
+            "base",
+            "title",
+            "reference",
+            "effects",
+            "sensitivity",
+            "by",
+            "imputation",
+        ) and not _has_regression(content.models[name]):
             yield Mistake(("models", name), _unknown_key("models", name))
         elif not _has_regression(formula):
             hint = " The base must be at the top of the file, above every [section]." if "base" in formulas else ""

@@ -5,14 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
+from modelspec import thresholds
 from modelspec.design.columns import Column, Floats, Indices, Mask
 from modelspec.design.design import Design
 from modelspec.design.responses import other_and_event
-from modelspec.design.visits.schedule import Schedule, numbered_order
 from modelspec.errors import DataError, UsageError
 from modelspec.grammar.mistakes import listing, suggest
-
-CONSTANT_BY_CHANCE = 1e-6  # the chance that all of an arm share a covariate's value, below which the arm decides it
+from modelspec.spec.schedule import Schedule, numbered_order
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +127,7 @@ def _require_baseline_covariates(record: Record) -> None:
         column = design.table[name]
         alike = column.values == (value := column.values[inside][0])
         share = design.counts @ alike / design.counts.sum()
-        if alike[inside].all() and share ** (design.counts @ inside) < CONSTANT_BY_CHANCE:
+        if alike[inside].all() and share ** (design.counts @ inside) < thresholds.CONSTANT_BY_CHANCE:
             raise DataError(
                 f"`{name}` is {column.name_of(value)} throughout the reference arm and not in the others, so that arm "
                 f"has no means for their subjects. If it describes the treatment, make it part of `{record.arm}`, or "

@@ -9,13 +9,13 @@ from modelspec.design.codes import ValueLabels, by_codes
 from modelspec.design.columns import Column, Floats, Indices, Table
 from modelspec.design.conversion import first_row
 from modelspec.design.encoding.arithmetic import Expression
-from modelspec.design.visits.schedule import MAX_VISITS, Schedule, numbered_order
 from modelspec.errors import DataError
 from modelspec.grammar.mistakes import listing, suggest
 from modelspec.grammar.printer import show_name
 from modelspec.readers.header import header_of
 from modelspec.readers.values import NUMERAL
 from modelspec.spec import Factor, Spec
+from modelspec.spec.schedule import MAX_VISITS, Schedule, numbered_order
 
 
 @dataclass(frozen=True, eq=False)

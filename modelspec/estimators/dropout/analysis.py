@@ -68,12 +68,12 @@ class FirstStage(ABC):
 
     @property
     def influence(self) -> Array:
-        """The derivative of γ in each row's weight, where γ is not flat, (n, Q)."""
+        """The influence function of γ, (n, Q). It is zero along the directions in which γ is not identified."""
         return self._linearized[0]
 
     @cached_property
     def left_out(self) -> Array:
-        """The same by the jackknife."""
+        """The influence function of γ with the jackknife's leverage correction, (n, Q)."""
         moves, chosen = self.influence.copy(), influential(self.influence, self.design.sampling)
         moves[chosen] += leverage_correction(self._linearized[1], self.design.sampling, len(self.start), chosen)
         return moves
@@ -142,12 +142,12 @@ class Analysis(Estimator, Jackknifed, Longitudinal):
     shifts: Array | float = 0.0
 
     def at_visit(self, visit: int) -> Estimator:
-        """With the same layout."""
+        """The same analysis at the visit in this position. It has the same layout."""
         return self.rebuild(visit)
 
     @property
     def cost(self) -> int:
-        """Counting the first stage."""
+        """The number of rows, plus the first stage's `work`."""
         return len(self.inside) + self.work
 
     def search(self) -> Solutions:
@@ -191,7 +191,7 @@ class Analysis(Estimator, Jackknifed, Longitudinal):
         return _span(symmetric_inverse(hessian, tolerances.NEWTON_STEP) @ slopes @ first.flat[0])
 
     def refit(self, weights: Array, start: Array) -> Refit:
-        """What the first stage leaves undetermined counts as flat."""
+        """Refit both stages. Directions of θ that depend on an unidentified part of γ are marked as flat."""
         objective, first = self._prepared(weights)
         solution = maximize(objective, start)
         found = solution.converged & first.converged
@@ -212,14 +212,17 @@ class Analysis(Estimator, Jackknifed, Longitudinal):
         return gram(matrix, self.design.weights * self.inside, matrix)
 
     def _scores(self, point: Array, influence: Array, moves: Array | float = 0.0) -> tuple[Array, Array, Array]:
-        """The Hessian, the scores under this influence on γ and these falls in u, and each row's curvature."""
+        """The Hessian (P, P), the scores ψ_i + C·influence_i (n, P), and each row's second derivative in η (n,).
+
+        Each ψ_i is taken to first order at u_i - moves_i.
+        """
         slopes, curves, cross = self._derivatives(self._own, point)
         hessian, through = self._jacobians(curves, cross, self.design.weights, self.handover.gradient)
         slopes[self.handover.rows] -= cross[self.handover.rows] * moves
         return hessian, slopes[:, None] * self.linear.columns(slice(None)) + influence @ through.T, curves
 
     def linearize(self, point: Array) -> Linearization:
-        """The scores count the first stage."""
+        """The Hessian, and the scores with the two-step correction for the estimation of γ."""
         hessian, scores, _ = self._scores(point, self.handover.first.influence)
         if self.handover.first.solution.flat.any():
             scores = scores @ symmetric_inverse(hessian) @ self._determined @ hessian
@@ -243,7 +246,7 @@ class Imputed(Analysis, Imputing):
     """The analysis in which u is the prediction of a missing outcome, on the link's scale."""
 
     def tipped(self, shifts: Array) -> Estimator:
-        """The first stage stays as it is."""
+        """The analysis with `shifts` (n,) added to u. The first stage is not changed."""
         return replace(self, shifts=shifts, start=self.solution.point[0])
 
 

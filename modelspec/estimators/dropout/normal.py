@@ -20,7 +20,10 @@ from modelspec.estimators.dropout.outcome import Outcome, imputed_density
 
 
 def carried(strategy: str, stay: Array, count: int) -> Array:
-    """S (K, T, T), such that those who left after `stay` (K,) visits have the means μ + S(ρ - μ)."""
+    """S (K, T, T), such that subjects who left after `stay` (K,) visits have the means μ + S(ρ - μ).
+
+    μ and ρ are a subject's means by visit in their own arm and in the reference arm.
+    """
     visits, stay = np.arange(count), stay[:, None, None]
     after, identity = visits[:, None] >= stay, np.eye(count)
     matrices = {
@@ -112,7 +115,7 @@ def conditional_means(outcome: Outcome, record: Record, model: NormalModel, visi
     strategy, rows = dropout.strategy if dropout else "at_random", np.flatnonzero(~record.seen[:, visit])
     stay = np.zeros(len(kernel.missing), dtype=int)
     stay[kernel.pattern] = record.stay
-    # A gap before a later visit is at random.
+    # An intermittent missing visit is imputed under missing at random, whatever the strategy.
     carry = carried(strategy, stay, len(scales)) * (stay <= visit)[:, None, None] * scales / scales[:, None]
     contrasts, offset = _to_reference(outcome, record, rows)
     mean = ConditionalMean(kernel, visit, rows, carry, contrasts, (contrasts @ model.slopes.T + offset) / scales)

@@ -89,7 +89,7 @@ class Outcome:
         return [values, seen.astype(float), *(np.full(len(seen), each) for each in self.others)]
 
     def fields(self, response: Array, assumption: str) -> dict[str, Any]:
-        """What every analysis of this response takes from here."""
+        """The keyword arguments of `Analysis` that imputation and weighting share."""
         neutral = self.columns.project(np.full(len(response), self.level))
         return {
             "design": self.design,

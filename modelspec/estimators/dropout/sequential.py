@@ -1,6 +1,6 @@
 """Sequential regression and sequential weighting, for monotone dropout and any family.
 
-Each is a chain of regressions on the covariates and the first s visits, one for each s after which someone left.
+Each is a chain of regressions on the covariates and the first s visits, one for each s after which a subject left.
 """
 
 from collections.abc import Callable, Sequence

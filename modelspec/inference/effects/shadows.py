@@ -8,6 +8,8 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from modelspec import thresholds
+from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array, standard_deviation
 from modelspec.errors import UsageError
 from modelspec.estimation.capabilities import Reweighting, sensitivity_of
@@ -17,11 +19,6 @@ from modelspec.inference.distributions import wald_columns
 from modelspec.inference.estimate import Estimate
 from modelspec.inference.testing.difference import row_influence
 from modelspec.spec import Terms
-
-DEPARTURE = 0.1  # in log odds of responding, for each SD of the shadow: an effect that few could rule out
-FRAGILE = 0.1  # in SDs of the outcome: the usual limit of a negligible standardized difference
-DISAGREEMENT_LEVEL = 0.05  # for all pairs together
-_STEP = 1e-5  # of a central difference in the standardized θ
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,10 +59,13 @@ class Candidate:
     def _derivatives(self) -> tuple[Array, Array]:
         """That mean's, in θ (1, P) and in each row's weight (n, 1)."""
         estimator, point = self.estimate.estimator, self.estimate.point
-        up, down = (self._means(estimator, point + step * np.eye(len(point))) for step in (_STEP, -_STEP))
+        up, down = (
+            self._means(estimator, point + step * np.eye(len(point)))
+            for step in (tolerances.DIFFERENCE_STEP, -tolerances.DIFFERENCE_STEP)
+        )
         by_row = np.zeros((len(estimator.design.weights), 1))
         by_row[estimator.design.observed, 0] = self._odds(estimator, point[None])[0] * (self._outcome[0] - self.mean)
-        return (up - down)[None] / (2 * _STEP), by_row
+        return (up - down)[None] / (2 * tolerances.DIFFERENCE_STEP), by_row
 
     @cached_property
     def influence(self) -> tuple[Array, float]:
@@ -86,7 +86,7 @@ class Candidate:
         return float(1 - squares[1] / squares[0])
 
     def shift(self) -> float:
-        """How far the mean moves, the farther way, if the shadow itself acts on responding by ± `DEPARTURE`.
+        """How far the mean moves, the farther way, if the shadow acts on responding by ± `SHADOW_DEPARTURE`.
 
         It is infinite where that leaves no solution, and NaN for a shadow with over two levels, which has no SD.
         """
@@ -96,7 +96,7 @@ class Candidate:
             return np.nan
         for sign in (-1, 1):
             shifted = sensitivity_of(estimator).shifted(
-                sign * DEPARTURE / standard_deviation(column.values, design.weights)
+                sign * thresholds.SHADOW_DEPARTURE / standard_deviation(column.values, design.weights)
             )
             solution = shifted.solve(self.estimate.point[None])
             moves.append(abs(self._means(shifted, solution.point)[0] - self.mean) if solution.converged[0] else np.inf)
@@ -107,9 +107,9 @@ class Candidate:
         estimate, r2, shift = self.estimate, self.partial_r2(), self.shift()
         se = np.sqrt(estimate.covariance_of(*self._derivatives)[0])
         ends = wald_columns(np.array([self.mean]), se, level, estimate.sampling.degrees_of_freedom)
-        fragile = DEPARTURE * (1 - r2) > FRAGILE * np.sqrt(max(r2, 0.0))
+        fragile = thresholds.SHADOW_DEPARTURE * (1 - r2) > thresholds.FRAGILE * np.sqrt(max(r2, 0.0))
         if not np.isnan(shift):
-            fragile = shift > FRAGILE * standard_deviation(*self._outcome)
+            fragile = shift > thresholds.FRAGILE * standard_deviation(*self._outcome)
         return {
             "partial_r2": r2, **{name: ends[name][0] for name in ("estimate", "se", "lower", "upper")}, "shift": shift,
             "fragile": bool(fragile or estimate.doubt), "status": "weak" if estimate.doubt else "ok",

@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 from pytensor.gradient import grad
 from scipy import special
 
+from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array
 from modelspec.backends.lowering.summand import Summand, built_once
 from modelspec.design import Design
@@ -17,8 +18,6 @@ from modelspec.graphs.densities import mean_summand
 from modelspec.graphs.families import FAMILIES, Family
 from modelspec.graphs.links import Link
 from modelspec.inference.effects.statistic import with_gradient
-
-DIFFERENCE_STEP = 1e-5  # of a central difference, whose error is near its square
 
 # P(y <= t) from the mean and the dispersion, since pytensor cannot differentiate most of these in a shape.
 _DISTRIBUTIONS: dict[str, Callable[..., Array]] = {
@@ -96,10 +95,12 @@ def share_below(limit: float, values: Array, link: Link, family: Family, others:
         return _DISTRIBUTIONS[family.name](limit, mean_summand(link).value(predictor), *dispersion)
 
     def expected(predictor: Array, *dispersion: Array) -> tuple[Array, ...]:
-        step = DIFFERENCE_STEP * (float(dispersion[0]) if family.location and link.name == "identity" else 1.0)
+        step = tolerances.DIFFERENCE_STEP * (
+            float(dispersion[0]) if family.location and link.name == "identity" else 1.0
+        )
         slopes = [(at(predictor + step, *dispersion) - at(predictor - step, *dispersion)) / (2 * step)]
         for each in dispersion:
-            step = DIFFERENCE_STEP * float(each)
+            step = tolerances.DIFFERENCE_STEP * float(each)
             slopes.append((at(predictor, each + step) - at(predictor, each - step)) / (2 * step))
         return at(predictor, *dispersion), *slopes
 

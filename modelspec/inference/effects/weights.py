@@ -12,7 +12,6 @@ from modelspec.backends.solvers.newton import maximize
 from modelspec.errors import UsageError
 from modelspec.estimation.capabilities import Reweighting
 from modelspec.inference.effects.statistic import Statistic
-from modelspec.inference.effects.targets import DIFFERENCE_STEP
 
 
 @dataclass(frozen=True)
@@ -32,9 +31,9 @@ def method_weights(
 
     def error(values: Array) -> Statistic:
         if not slopes:
-            for step in DIFFERENCE_STEP * np.eye(len(point)):
+            for step in tolerances.DIFFERENCE_STEP * np.eye(len(point)):
                 above, below = estimator.inverse_propensities(np.array([point + step, point - step]))
-                slopes.append((above - below) / (2 * DIFFERENCE_STEP))
+                slopes.append((above - below) / (2 * tolerances.DIFFERENCE_STEP))
         totals = np.bincount(positions, (weights * values)[seen], observed.sum())
         return Statistic(0.0, zero.gradient, np.array([each @ totals for each in slopes]), zero.by_cell)
 

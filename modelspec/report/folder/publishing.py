@@ -1,4 +1,4 @@
-"""The files that people read: tables in every format, plots, and the report that holds them all."""
+"""The readable files of a saved comparison: tables in every format, plots, and the report that holds them all."""
 
 import io
 import re

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from modelspec.inference.effects.shadows import DEPARTURE
+from modelspec import thresholds
 from modelspec.report.plots.canvas import ALERT, MAIN, MUTED, caption, label, panels
 
 
@@ -30,6 +30,7 @@ def plot_shadows(frame: pd.DataFrame) -> Figure:
     caption(
         figure,
         f"Lines are {100 * frame.attrs['level']:g}% intervals, and the dashed line is the respondents' value. A band "
-        f"shows the move if the candidate itself changes the log odds of responding by {DEPARTURE} for each SD.{clash}",
+        f"shows the move if the candidate itself changes the log odds of responding by "
+        f"{thresholds.SHADOW_DEPARTURE} for each SD.{clash}",
     )
     return figure

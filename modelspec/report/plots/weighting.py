@@ -1,4 +1,4 @@
-"""The fitted chance of responding against the outcome."""
+"""The plot of the fitted response probability against the outcome."""
 
 from matplotlib.figure import Figure
 from pandas.api.types import is_numeric_dtype
@@ -8,7 +8,7 @@ from modelspec.results.supplements import Supplement
 
 
 def plot_responding(supplement: Supplement) -> Figure:
-    """One point for each value or tenth of the outcome, beside the response rate of everyone."""
+    """One point for each value or tenth of the outcome, beside the overall response rate."""
     frame = supplement.frame
     figure, (axes,) = panels(1, 5.0, 3.2)
     numeric = is_numeric_dtype(frame["outcome"])
