@@ -154,7 +154,8 @@ def test_refused_is_a_level_of_a_scale_but_not_one_of_its_numbers(tmp_path):
     assert_same(("y ~ I(k)", labelled(tmp_path, [1.0, 2, 5], SCALE | {2: "Don't know"})), ("y ~ k", table([1, 2, 5])))
 
 
-def test_na_as_a_real_level(tmp_path):
+def test_na_as_a_real_level(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     data = table(["EU", "NA", "AS"]).assign(y=np.where(X > 1, np.nan, Y))
     data.to_csv(tmp_path / "a.csv", na_rep="NA")
     data.to_excel(tmp_path / "a.xlsx", na_rep="NA")
