@@ -1,12 +1,12 @@
 """Array types and the small linear algebra that every solver shares. Leading axes are replicates."""
 
 import math
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 # Rows handled at a time, so that temporaries stay in the processor's cache whatever the size of the data.
 CHUNK = 4096
@@ -53,9 +53,9 @@ def well_conditioned(matrix: Array, floor: float) -> Array | None:
     """
     try:
         np.linalg.cholesky(matrix)
+        inverse = np.linalg.inv(matrix)  # rounding can let a singular matrix through the first
     except np.linalg.LinAlgError:
         return None
-    inverse = np.linalg.inv(matrix)
     return inverse if 0 < floor * np.trace(matrix) * np.trace(inverse) < 1 else None
 
 

@@ -13,11 +13,11 @@ class Node:
     depth: int = field(default=0, compare=False, repr=False)
 
     @property
-    def children(self) -> tuple["Node", ...]:
+    def children(self) -> tuple[Node, ...]:
         """The nodes directly below."""
         return ()
 
-    def walk(self) -> Iterator["Node"]:
+    def walk(self) -> Iterator[Node]:
         """This node and all below it, in the order written."""
         yield self
         for child in self.children:

@@ -127,7 +127,7 @@ class BoundModel:
         self.refit = partial(_from_scratch, self.registry)
         self._selection: Selection | None = None
 
-    def on(self, design: Design, selection: Selection | None = None) -> "BoundModel":
+    def on(self, design: Design, selection: Selection | None = None) -> BoundModel:
         """The same model on one data set. Given a penalty's `selection`, it refits those terms and selects none."""
         model = BoundModel.__new__(BoundModel)
         vars(model).update(

@@ -31,7 +31,7 @@ class Leverages:
     equations: Array
     unknowns: Array
 
-    def along(self, directions: Array) -> "Leverages":
+    def along(self, directions: Array) -> Leverages:
         """The system with θ restricted to the span of `directions` (P, P'), and the other unknowns free."""
         basis = block_diagonal([directions, np.eye(len(self.jacobian) - len(directions))])
         return replace(
@@ -41,7 +41,7 @@ class Leverages:
             unknowns=self.unknowns @ basis,
         )
 
-    def bent(self, hessian: Array) -> "Leverages":
+    def bent(self, hessian: Array) -> Leverages:
         """The system after adding to the objective a function of θ, such as a penalty, with this Hessian (P, P)."""
         return replace(self, jacobian=self.jacobian + np.pad(hessian, (0, len(self.jacobian) - len(hessian))))
 

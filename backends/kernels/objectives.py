@@ -23,14 +23,14 @@ class Derivatives:
     gradient: Array
     hessian: Array
 
-    def __add__(self, other: "Derivatives") -> "Derivatives":
+    def __add__(self, other: Derivatives) -> Derivatives:
         return Derivatives(self.value + other.value, self.gradient + other.gradient, self.hessian + other.hessian)
 
-    def __neg__(self) -> "Derivatives":
+    def __neg__(self) -> Derivatives:
         return Derivatives(-self.value, -self.gradient, -self.hessian)
 
     @staticmethod
-    def zeros(count: int, size: int) -> "Derivatives":
+    def zeros(count: int, size: int) -> Derivatives:
         """Zeros for `count` replicates and `size` parameters, to accumulate into."""
         return Derivatives(np.zeros(count), np.zeros((count, size)), np.zeros((count, size, size)))
 
@@ -52,10 +52,10 @@ class Objective(ABC):
     def graph(self, point: Tensor) -> Any:
         """The same function as a pytensor scalar."""
 
-    def __add__(self, other: "Objective") -> "Objective":
+    def __add__(self, other: Objective) -> Objective:
         return Sum(self, other)
 
-    def __sub__(self, other: "Objective") -> "Objective":
+    def __sub__(self, other: Objective) -> Objective:
         return Sum(self, other, subtract=True)
 
 

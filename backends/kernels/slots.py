@@ -49,13 +49,13 @@ class Slot:
     constant: Array | float = 0.0
 
     @staticmethod
-    def product(left: Array | Indicators | None, right: Array | Indicators | None, start: int) -> "Slot":
+    def product(left: Array | Indicators | None, right: Array | Indicators | None, start: int) -> Slot:
         """Every column of `left` times every column of `right`, each with its own parameter."""
         left_index, right_index = np.indices((_width(left), _width(right))).reshape(2, -1)
         return Slot(left, right, left_index, right_index, start)
 
     @staticmethod
-    def of(linear: Linear) -> "Slot":
+    def of(linear: Linear) -> Slot:
         """A predictor that is the same in every column."""
         if linear.matrix is None or linear.offset is None:
             return Slot.product(linear.matrix, None, linear.start)
@@ -80,11 +80,11 @@ class Slot:
         return [(index, np.flatnonzero(self.right_index == index)) for index in sorted(set(self.right_index.tolist()))]
 
     @cached_property
-    def mirrored(self) -> "Slot":
+    def mirrored(self) -> Slot:
         """η_ji."""
         return replace(self, left=self.right, right=self.left, left_index=self.right_index, right_index=self.left_index)
 
-    def apart(self) -> tuple["Slot", "Slot", "Slot"]:
+    def apart(self) -> tuple[Slot, Slot, Slot]:
         """The terms that vary by row alone, the other terms, and those on the diagonal of a square grid.
 
         The slot must have both sides and an embedding, and the first column of `right` must be ones.
@@ -102,7 +102,7 @@ class Slot:
         left = self.left[:, : rest.left_index.max() + 1]
         return by_row, replace(rest, left=left, right=self.right[:, 1:], right_index=rest.right_index - 1), diagonal
 
-    def on(self, rows: slice, columns: slice) -> "Patch":
+    def on(self, rows: slice, columns: slice) -> Patch:
         """The slot on a part of the grid."""
         return Patch(self, _part(self.left, rows), _part(self.right, columns))
 
@@ -143,7 +143,7 @@ class Patch:
         """Each row's gradient, (B, I, p), from the row sums (B, b, I) of a first derivative times `right`."""
         return self.slot.pull((sums[:, self.slot.right_index] * self.left[self.slot.left_index]).mT)
 
-    def cross(self, other: "Patch", sums: Array, multiplier: Array | None) -> Array:
+    def cross(self, other: Patch, sums: Array, multiplier: Array | None) -> Array:
         """A block of the Hessian, (B, p, p'), from the row sums (B, b·b', I) of a second derivative."""
         slot = self.slot
         sums = sums.reshape(len(sums), slot.shape[1], other.slot.shape[1], -1)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.tensor.special import logsumexp
 
 from modelspec.backends.arrays import Array, chunks
 from modelspec.backends.kernels.objectives import Derivatives
@@ -87,7 +88,7 @@ class Softmax:
         """The same sum in pytensor."""
         core = point[: self.slopes].reshape((self.classes.shape[1], self.rows.shape[1]))
         logits = pt.dot(self.rows, pt.dot(self.classes, core).T) + pt.concatenate([[0.0], point[self.slopes :]])
-        return pt.dot(weights, logits[np.arange(len(self.codes)), self.codes] - pt.logsumexp(logits, axis=1))
+        return pt.dot(weights, logits[np.arange(len(self.codes)), self.codes] - logsumexp(logits, axis=1))
 
     def scores(self, point: Array, onto: Array) -> Array:
         """Each row's gradient (n, P) times `onto` (P, q), without ever holding the gradients."""

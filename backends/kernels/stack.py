@@ -64,7 +64,7 @@ class Stack:
         """Values (n, ...) of the stack's rows, in the data's order."""
         return np.asarray(values[self.positions])
 
-    def __call__(self, point: Array) -> "StackAt":
+    def __call__(self, point: Array) -> StackAt:
         """At (B, P)."""
         return StackAt(self, point)
 

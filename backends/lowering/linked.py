@@ -69,7 +69,7 @@ class Subgraph:
         self.inputs, self.output = inputs, output
         self._partials: dict[int, Subgraph] = {}
 
-    def partial(self, position: int) -> "Subgraph":
+    def partial(self, position: int) -> Subgraph:
         """Its derivative in one input."""
         if position not in self._partials:
             self._partials[position] = Subgraph(self.inputs, derivative(self.output, self.inputs[position]))

@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +21,7 @@ INFIX = {
 }  # fmt: skip
 
 # The name of a NumPy or SciPy function, `as_<dtype>` for a cast, or an elementwise function itself.
-Operation: TypeAlias = str | Callable[..., Any]
+type Operation = str | Callable[..., Any]
 
 
 @dataclass(frozen=True)

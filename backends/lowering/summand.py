@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache, wraps
-from typing import Any, TypeAlias
+from typing import Any
 
 import pytensor.tensor as pt
 from pytensor.graph.replace import vectorize_graph
@@ -14,7 +14,7 @@ from modelspec.backends.lowering.program import Program, numpy_function
 from modelspec.backends.lowering.tracing import Order, lower
 from modelspec.errors import UsageError
 
-Tensor: TypeAlias = TensorVariable[Any, Any]
+type Tensor = TensorVariable[Any, Any]
 
 
 class Summand:

@@ -11,7 +11,7 @@ elementwise NumPy or SciPy function becomes one step that pytensor runs and diff
 
 from collections.abc import Sequence
 from functools import cache, reduce
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -25,10 +25,10 @@ from modelspec.backends.lowering.linked import Subgraph, derivative, double_prec
 from modelspec.backends.lowering.program import Operation, Program, Step, implementation, is_number, prune
 from modelspec.errors import UsageError
 
-Scalar: TypeAlias = Variable[Any, Any]
+type Scalar = Variable[Any, Any]
 
 # A derivative, as the positions of the inputs it is taken in: () is the value, (0, 1) a second derivative.
-Order: TypeAlias = tuple[int, ...]
+type Order = tuple[int, ...]
 
 _PASSED_ON = {"Second", "Identity", "Cast"}
 _SPELLED_OUT = {*_PASSED_ON, "Softplus", "Sigmoid", "Clip", "TriGamma"}

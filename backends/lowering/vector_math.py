@@ -4,7 +4,7 @@ The functions are branch-free polynomials, good to a few units in the last place
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, cast
 
 import numpy as np
 from llvmlite import ir
@@ -15,14 +15,17 @@ from scipy import special
 
 from modelspec.backends.lowering.compiled import TILE
 
-_Function = TypeVar("_Function")
-
 _TILE_TYPE = ir.VectorType(ir.DoubleType(), TILE)
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 _LOG2_E = 1.4426950408889634
 _LOG_2_HIGH, _LOG_2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _ROOT_HALF = 0x3FE6A09E667F3BCD  # the bits of √½
-_inlined: Callable[[_Function], _Function] = njit(fastmath={"contract"}, error_model="numpy", forceinline=True)
+
+
+def _inlined[Function: Callable[..., Any]](function: Function) -> Function:
+    return cast(Function, njit(fastmath={"contract"}, error_model="numpy", forceinline=True)(function))
+
+
 _intrinsic: Callable[[Any], Any] = intrinsic
 
 

@@ -8,15 +8,11 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any
 
 from modelspec.backends.runtime.progress import working
 from modelspec.backends.runtime.threads import SharedContext, single_thread, thread_count
 from modelspec.errors import FitError, UsageError, collected_warnings, warn
-
-Shared = TypeVar("Shared")
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 _WORTH_WORKERS = 5.0  # seconds of work left; a worker takes over one to start
 _WORKER_ENVIRONMENT = {
@@ -151,7 +147,7 @@ def _outcomes(job: Any, tasks: dict[int, Any], workers: Any) -> Iterator[tuple[i
         yield index, outcome
 
 
-def run_tasks(
+def run_tasks[Shared, Task, Result](
     function: Callable[[Shared, Task], Result],
     shared: Shared,
     tasks: Sequence[Task],

@@ -7,14 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 from modelspec.errors import UsageError
-
-Part = TypeVar("Part")
-Result = TypeVar("Result")
 
 _single: ContextVar[bool] = ContextVar("single_thread", default=False)
 
@@ -38,7 +35,7 @@ def thread_count() -> int:
     return _usable_cores()
 
 
-def on_threads(function: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
+def on_threads[Part, Result](function: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
     """`[function(part) for part in parts]`, for work that releases the GIL."""
     if len(parts) <= 1 or thread_count() == 1:
         return [function(part) for part in parts]

@@ -7,7 +7,6 @@ direction is a ridge or runs to infinity is for the caller to judge.
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import TypeAlias
 
 import numpy as np
 
@@ -19,7 +18,7 @@ _MAX_STEPS = 300
 
 
 # Takes points (B, P) and the positions (B,) of their replicates.
-Function: TypeAlias = Callable[[Array, Array], Derivatives]
+type Function = Callable[[Array, Array], Derivatives]
 
 
 @dataclass(frozen=True)
@@ -37,11 +36,11 @@ class Solution:
     flat: Array
     floor: Array
 
-    def take(self, index: int) -> "Solution":
+    def take(self, index: int) -> Solution:
         """One replicate, as a batch of one."""
         return Solution(*(getattr(self, field.name)[index : index + 1] for field in fields(self)))
 
-    def merged(self, members: Array, other: "Solution") -> "Solution":
+    def merged(self, members: Array, other: Solution) -> Solution:
         """With the replicates at these positions replaced by those of `other`."""
         arrays = [getattr(self, field.name).copy() for field in fields(self)]
         for array, field in zip(arrays, fields(self), strict=True):

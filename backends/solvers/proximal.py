@@ -78,7 +78,7 @@ class Position:
     at: Derivatives
 
     @staticmethod
-    def of(objective: Function, point: Array) -> "Position":
+    def of(objective: Function, point: Array) -> Position:
         """Evaluate the objective of the first replicate."""
         return Position(point, objective(point[None], _FIRST))
 

@@ -1,5 +1,7 @@
 """The public bootstrap."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -63,7 +65,7 @@ class Bootstrap(BootstrapResults):
         *,
         by: str | None = None,
         differences: bool = False,
-    ) -> "pd.Series[float] | pd.DataFrame":
+    ) -> pd.Series[float] | pd.DataFrame:
         """As `Fit.mean`."""
         margins = self._margins(over, covariates, by)
         return single(self._answer(margins, questions.mean(margins.design), level, differences), margins)
@@ -106,7 +108,7 @@ class Bootstrap(BootstrapResults):
         margins = self._fit._outcomes(over, by)
         return self._percentiles(margins, quantiles(margins, q), quantile_table(margins, q, level), level)
 
-    def plot(self, kind: str = "distribution", terms: str | Sequence[str] | None = None) -> "Figure":
+    def plot(self, kind: str = "distribution", terms: str | Sequence[str] | None = None) -> Figure:
         """The "distribution" of the draws, or their "convergence": standard error against the number of replicates."""
         from modelspec.report.plots.bootstrap import convergence, distribution  # matplotlib is slow to import
 

@@ -1,5 +1,7 @@
 """The public comparison, and `load`."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -76,7 +78,7 @@ class Comparison(ComparisonResults):
             return f"No fit. {result.error}"
         return render(summary_blocks(result.record, self.bootstraps.get(name)), "text")
 
-    def plot(self, kind: str = "forest", terms: Sequence[str] | None = None, model: str | None = None) -> "Figure":
+    def plot(self, kind: str = "forest", terms: Sequence[str] | None = None, model: str | None = None) -> Figure:
         """Draw "forest", "effects", "sensitivity" or "convergence" across the models, or one `model`'s own plot.
 
         A model's own are "distribution", "path", "balance", "weights" and "profile".

@@ -1,5 +1,7 @@
 """The public fit and sensitivity curve."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from textwrap import fill
@@ -28,7 +30,7 @@ _WIDTH = 100
 class Sensitivity(SensitivityCurve, WithCautions):
     """What `Fit.sensitivity` returns."""
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The curve with its interval and tipping point."""
         from modelspec.report.plots.fit import plot_sensitivity  # matplotlib is slow to import
 
@@ -118,7 +120,7 @@ class Fit(Trial, Responding):
             terms=terms,
         )  # fmt: skip
 
-    def plot(self, kind: str = "forest", term: str | Sequence[str] | None = None) -> "Figure":
+    def plot(self, kind: str = "forest", term: str | Sequence[str] | None = None) -> Figure:
         """A "forest" plot, or the "path", "balance", "weights", "profile" or "region"."""
         from modelspec.report.plots.fit import plot_fit
 

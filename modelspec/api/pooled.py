@@ -1,5 +1,7 @@
 """The fit to several completed data sets. Each answer is that of every imputation's own fit, pooled by its rule."""
 
+from __future__ import annotations
+
 import inspect
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -47,7 +49,7 @@ def _by_rubin(name: str) -> Any:
     method = getattr(Fit, name)
 
     @wraps(method)
-    def pooled(self: "PooledFit", *arguments: Any, **options: Any) -> Any:
+    def pooled(self: PooledFit, *arguments: Any, **options: Any) -> Any:
         given = inspect.signature(method).bind(self, *arguments, **options)
         given.apply_defaults()
         answers = self._ask(lambda fit: method(fit, *arguments, **options))
@@ -193,7 +195,7 @@ class PooledFit(Fit):
         return pd.DataFrame(np.where(known & known[:, None], total, np.nan), self._terms, self._terms)
 
     @property
-    def weighting(self) -> "Weighting[pd.Series[float]] | None":
+    def weighting(self) -> Weighting[pd.Series[float]] | None:
         """A weighting method's balance, propensities and weights, each as its mean over the imputations."""
         if (first := self._first.weighting) is None:
             return None

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, TypeVar
+from typing import Any
 
 from modelspec.errors import UsageError, require_choice, require_flag, require_list, require_names
 from modelspec.inference.covariance import KINDS
@@ -69,7 +69,7 @@ class Questions:
         return sorted({by for by in named if by is not None})
 
     @staticmethod
-    def of(**given: Any) -> "Questions":
+    def of(**given: Any) -> Questions:
         """From arguments named as the fields are, checked. None stands for the default, and one item for a list."""
         readers: dict[str, Callable[[Any, str], Any]] = {
             "effects": lambda items, name: _entries(Effect, items, name, '{"column": "x", "kind": "ratio"}'),
@@ -92,9 +92,6 @@ class Questions:
         return questions
 
 
-_Entry = TypeVar("_Entry", Effect, Curve, Tipping)
-
-
 def _require_column(value: Any, name: str) -> None:
     if not isinstance(value, str):
         raise UsageError(f"{name} must be one name, not {value!r}.")
@@ -111,7 +108,9 @@ def _shares(items: Any, name: str) -> tuple[float, ...]:
     return tuple(dict.fromkeys(map(float, shares)))
 
 
-def _entries(kind: type[_Entry], items: Any, name: str, example: str) -> tuple[_Entry, ...]:
+def _entries[Entry: (Effect, Curve, Tipping)](
+    kind: type[Entry], items: Any, name: str, example: str
+) -> tuple[Entry, ...]:
     """Each item is a name, or a mapping of the record's fields."""
     entries, fields = [], [field.name for field in dataclasses.fields(kind)]
     for item in require_list(items, name):

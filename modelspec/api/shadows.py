@@ -1,5 +1,7 @@
 """Compare candidate shadows on one regression."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -34,7 +36,7 @@ _COLUMNS = [
 class Shadows(pd.DataFrame):
     """What `shadows` returns: a frame by candidate, which prints with its notes. Any part of it is a plain frame."""
 
-    def plot(self) -> "Figure":  # type: ignore[override]
+    def plot(self) -> Figure:  # type: ignore[override]
         """The nonrespondents' mean under each candidate, beside the respondents'."""
         from modelspec.report.plots.shadows import plot_shadows  # matplotlib is slow to import
 

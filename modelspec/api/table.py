@@ -1,5 +1,7 @@
 """The public table for a paper."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -63,7 +65,7 @@ class Table:
         """The numbers at full precision, with a row for each model and line of the table."""
         return self._publication.frame()
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The table as a forest plot. Ratios are on a log axis."""
         from modelspec.report.plots.forest import of_publication  # matplotlib is slow to import
 

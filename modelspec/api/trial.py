@@ -1,5 +1,7 @@
 """`Fit.tipping` and its result: the tipping-point analysis of a trial."""
 
+from __future__ import annotations
+
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -24,7 +26,7 @@ _ROWS = 30
 class Tipping(TippingMap, WithCautions):
     """What `Fit.tipping` returns."""
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """The map of the conclusion over two groups' shifts, or the curve over one's."""
         from modelspec.report.plots.trial import plot_tipping  # matplotlib is slow to import
 

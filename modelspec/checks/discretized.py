@@ -45,7 +45,7 @@ class Discretized:
 
     @staticmethod
     @np.errstate(divide="ignore")
-    def of(model: Glm, point: Array, table: Table) -> "Discretized":
+    def of(model: Glm, point: Array, table: Table) -> Discretized:
         """At θ, on these rows. A rough grid finds each row's spread, and a fine one is then laid over that."""
         linear, support = model.columns.linear(0, table), model.density.family.support
         matrix = np.asarray(linear.matrix)

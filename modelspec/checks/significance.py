@@ -24,7 +24,7 @@ def joint_pvalue(sampling: Sampling, means: Array, influence: Array, covariance:
     whitened = whitening(covariance, floor)
     if not whitened.shape[1]:
         return None
-    factors = np.ones(whitened.shape[1])
+    factors: Array = np.ones(whitened.shape[1])
     if sampling.designed:
         parts = sampling.centred(influence @ whitened)
         parts = parts @ whitening(independent_covariance(sampling, parts), 1e-9)
@@ -49,7 +49,7 @@ def excess_pvalues(sampling: Sampling, means: Array, influence: Array) -> Array:
     return np.where(means > 0, tails, 1 - tails)
 
 
-def finite(value: float) -> float:
+def finite(value: float | Array) -> float:
     """The value as a float. NaN raises a `FitError`, and infinity passes."""
     if np.isnan(value):
         raise FitError("Its statistic is not a number at this estimate.")

@@ -121,7 +121,7 @@ class CheckedFit:
         point, _ = self.on_scale(self.estimate, self.estimate.point, self.regression.layout.size)
         return Discretized.of(self.regression, point, self.design.table)
 
-    def attempt(self, check: Callable[["CheckedFit"], Finding | None]) -> Finding | None:
+    def attempt(self, check: Callable[[CheckedFit], Finding | None]) -> Finding | None:
         """What a check finds, or why it could not run."""
         try:
             with np.errstate(all="ignore"):

@@ -37,7 +37,7 @@ class Uses:
     singled_out: set[tuple[str, float]] = field(default_factory=set)  # as 999 is in I(x == 999)
 
     @classmethod
-    def of(cls, spec: Spec, vocabulary: Vocabulary) -> "Uses":
+    def of(cls, spec: Spec, vocabulary: Vocabulary) -> Uses:
         """Read them off an expanded spec."""
         uses, models = cls(), (spec.outcome, *spec.submodels)
         uses.numbers.update(name for name in (spec.weights, spec.counts, spec.fpc, spec.outcome.trials) if name)

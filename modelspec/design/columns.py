@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from modelspec.errors import DataError
 from modelspec.grammar.printer import show_number
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
-Mask = NDArray[np.bool_]
+type Floats = NDArray[np.float64]
+type Indices = NDArray[np.intp]
+type Mask = NDArray[np.bool_]
 
 MAX_DISCRETE = 12
 MAX_MAGNITUDE = 1e100  # so that sums of squares stay finite
@@ -26,7 +26,7 @@ class Column:
     discrete: bool = False
     logical: bool = False
 
-    def take(self, rows: Any) -> "Column":
+    def take(self, rows: Any) -> Column:
         """The values at these rows, with the same levels."""
         return Column(self.values[rows], self.levels, self.discrete, self.logical)
 
@@ -48,7 +48,7 @@ class Column:
                 return float(value)
         return None
 
-    def settled(self) -> "Column":
+    def settled(self) -> Column:
         """The column without unused levels, and with `discrete` decided."""
         if self.levels is None:
             head = {value for value in self.values[: 4 * MAX_DISCRETE].tolist() if value == value}
@@ -61,7 +61,7 @@ class Column:
         return Column(codes, tuple(self.levels[int(code)] for code in used), True)
 
 
-Table = dict[str, Column]
+type Table = dict[str, Column]
 
 
 def require_magnitude(label: str, values: Floats) -> None:

@@ -169,7 +169,7 @@ def _convert(series: pd.Series, name: str, as_labels: bool) -> Column:
 def _from_objects(series: pd.Series, name: str, as_labels: bool) -> Column:
     try:
         codes, uniques = pd.factorize(series)
-    except (TypeError, NotImplementedError):
+    except TypeError, NotImplementedError:
         raise DataError(f"`{name}` holds lists or other compound values. Give each cell one number or text.") from None
     distinct = uniques.tolist()
     names = [value_name(value).strip() for value in distinct]

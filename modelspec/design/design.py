@@ -154,7 +154,7 @@ class Design:
             encoder = self._encoders[terms] = build_encoder(terms, self._basis)
         return encoder
 
-    def reweighted(self, factors: Floats) -> "Design":
+    def reweighted(self, factors: Floats) -> Design:
         """A resample or subsample: each row's count times its factor (n,), with the terms encoded as they are here.
 
         The strata keep their sizes, so a cluster with the factor 0 counts as one outside a subpopulation does.
@@ -163,7 +163,7 @@ class Design:
         rows = np.flatnonzero(factors)
         return self.taken(rows, (self.counts * factors)[rows])
 
-    def taken(self, rows: Indices, counts: Floats) -> "Design":
+    def taken(self, rows: Indices, counts: Floats) -> Design:
         """These rows, which may repeat, with these counts. They are then the input too."""
         return replace(
             self,

@@ -16,7 +16,7 @@ class Missingness:
     missing: Mapping[str, Mask]
 
     @classmethod
-    def of(cls, table: Table) -> "Missingness":
+    def of(cls, table: Table) -> Missingness:
         """Where the table holds NaN."""
         masks = ((name, np.isnan(column.values)) for name, column in table.items())
         return cls(length_of(table), {name: mask for name, mask in masks if mask.any()})
@@ -32,6 +32,6 @@ class Missingness:
         """The units that lack each variable, if any do, given the units (n,) in each row."""
         return {name: number for name, mask in self.missing.items() if (number := int(counts @ mask))}
 
-    def take(self, rows: Indices) -> "Missingness":
+    def take(self, rows: Indices) -> Missingness:
         """The record of these rows."""
         return Missingness(len(rows), {name: part for name, mask in self.missing.items() if (part := mask[rows]).any()})

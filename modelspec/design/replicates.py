@@ -22,7 +22,7 @@ class Replicates:
     degrees_of_freedom: float  # the rank of the respondents' replicate weights, less 1
 
     @classmethod
-    def of(cls, given: ReplicateSpec, columns: Array, weights: Array, observed: Array) -> "Replicates":
+    def of(cls, given: ReplicateSpec, columns: Array, weights: Array, observed: Array) -> Replicates:
         """From the replicate weights (R, n), each of which includes the sampling `weights` (n,)."""
         if (empty := ~columns[:, observed].any(axis=1)).any() and observed.any():
             raise DataError(
@@ -47,7 +47,7 @@ class Replicates:
         rank = np.linalg.matrix_rank(seen @ seen.T, rtol=tolerances.REPLICATE_RANK, hermitian=True)
         return cls(given.columns, columns / weights, scales, bool(given.mse), float(rank - 1))
 
-    def merged(self, cells: Array, counts: Array) -> "Replicates":
+    def merged(self, cells: Array, counts: Array) -> Replicates:
         """For rows of `counts` (n,) units that are merged into `cells` (n,): each cell has its units' mean factor."""
         sizes = np.bincount(cells, counts)
         return replace(self, factors=group_sums(self.factors * counts, cells, len(sizes)) / sizes)

@@ -30,18 +30,18 @@ class Sampling:
     lonely: str = "fail"  # the rule for a stratum with one PSU, as in R's survey
     replicates: Replicates | None = None
 
-    def within(self, sizes: Array) -> "Sampling":
+    def within(self, sizes: Array) -> Sampling:
         """These rows as a subpopulation of a sample that has `sizes` (H,) PSUs in its strata."""
         return replace(self, empty=np.maximum(sizes - (self.sizes - self.empty), 0.0))
 
-    def same_units(self, other: "Sampling") -> bool:
+    def same_units(self, other: Sampling) -> bool:
         """Whether the two have the same PSUs and strata, so that estimates under them have a covariance."""
         names = ("counts", "clusters", "strata", "empty", "fractions", "lonely")
         ours, theirs = (
             [*(getattr(each, name) for name in names), each.replicates.factors if each.replicates else ()]
             for each in (self, other)
         )
-        return all(map(np.array_equal, ours, theirs))
+        return all(map(np.array_equal, ours, theirs, strict=True))
 
     @property
     def designed(self) -> bool:

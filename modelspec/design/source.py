@@ -19,7 +19,7 @@ class Source:
     rows: Indices | None = None
     kept: set[str] = field(default_factory=set)  # the columns that a worker will be asked about
 
-    def __reduce__(self) -> tuple[type["Source"], tuple[object, ...]]:
+    def __reduce__(self) -> tuple[type[Source], tuple[object, ...]]:
         """A pickle holds none of the columns that the model did not use, but those `kept`."""
         if self.frame is None or not self.kept:
             return Source, ()

@@ -62,7 +62,7 @@ class Layout:
     derived: tuple[Derived, ...] = ()
 
     @staticmethod
-    def join(layouts: Sequence["Layout"]) -> "Layout":
+    def join(layouts: Sequence[Layout]) -> Layout:
         """The layout of several θ, one after another."""
         return Layout(
             tuple(each for layout in layouts for each in layout.coefficients),
@@ -85,7 +85,7 @@ class Layout:
         """Which coefficients are in the model."""
         return np.asarray(self.basis.any(axis=1))
 
-    def head(self, count: int) -> "Layout":
+    def head(self, count: int) -> Layout:
         """The layout of the first coefficients alone, which the rest of θ must not move."""
         return Layout(self.coefficients[:count], self.basis[:count, :count], self.shift[:count])
 
@@ -131,6 +131,6 @@ class Layout:
         inverse[:, self.present] = np.linalg.inv(self.basis[self.present])
         return inverse
 
-    def within(self, directions: Array, present: Array) -> "Layout":
+    def within(self, directions: Array, present: Array) -> Layout:
         """The layout of x, where θ = directions · x leaves at zero the coefficients that are not `present`."""
         return replace(self, basis=np.where(present[:, None], self.basis @ directions, 0.0))

@@ -28,8 +28,8 @@ class Traits:
     maxima: Literal["one", "unknown", "several"] = "unknown"
     needs_shadow: bool = True  # whether the estimate rests on the shadow, if the formula has one
     complete_cases: bool = False  # whether rows with no outcome have no part in it
-    regression: "Estimator | None" = None  # the complete-case regression, if it builds on that
-    first_stages: tuple["Estimator", ...] = ()  # models that are fitted first, and reported beside it
+    regression: Estimator | None = None  # the complete-case regression, if it builds on that
+    first_stages: tuple[Estimator, ...] = ()  # models that are fitted first, and reported beside it
     protected: frozenset[tuple[str, str]] = frozenset()  # (block, term) pairs that identify it: no penalty removes them
     vcov: Literal["robust", "jackknife"] = "robust"  # the covariance that it has by default
 
@@ -69,7 +69,7 @@ class Solutions:
     `estimator` is the one that they solve, with approximations that are fine enough for them.
     """
 
-    estimator: "Estimator"
+    estimator: Estimator
     solution: Solution
     others: tuple[Solution, ...] = ()
     notes: tuple[str, ...] = ()

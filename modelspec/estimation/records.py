@@ -1,14 +1,10 @@
 """What some estimators report beside their coefficients."""
 
 from dataclasses import dataclass
-from typing import Generic
 
 import pandas as pd
-from typing_extensions import TypeVar
 
 from modelspec.backends.arrays import Array
-
-ByRow = TypeVar("ByRow", default=Array)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +21,7 @@ class Selection:
 
 
 @dataclass(frozen=True, eq=False)
-class Weighting(Generic[ByRow]):
+class Weighting[ByRow = Array]:
     """How the observed rows are weighted to stand for all.
 
     `balance` gives, for each calibration column, the standardized mean difference of the observed rows from all rows,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 from modelspec.errors import UsageError
 from modelspec.graphs.families import FAMILIES, Family
@@ -20,12 +20,12 @@ class Method:
     """
 
     name: str
-    build: Callable[[Any, "Registry"], Any]
+    build: Callable[[Any, Registry], Any]
     clauses: tuple[str, ...] = ("propensity",)
     checks: tuple[str, ...] = ()
 
 
-Extension: TypeAlias = Family | Link | Penalty | Method
+Extension = Family | Link | Penalty | Method
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Registry:
     moments: Moments | None = None
 
     @staticmethod
-    def extended(extensions: Iterable[Extension] = (), moments: Moments | None = None) -> "Registry":
+    def extended(extensions: Iterable[Extension] = (), moments: Moments | None = None) -> Registry:
         """The built-in families, links and penalties, and these definitions."""
         definitions = [*FAMILIES, *LINKS, *PENALTIES, *extensions]
         for definition in definitions:

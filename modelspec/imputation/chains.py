@@ -116,7 +116,7 @@ class Chain:
         self._set(variable, variable.missing, values[clusters[variable.missing]])
         self.grams = self._grams()
 
-    def _draw(self, variable: Variable, step: Step, data: "_Data", outcome: OutcomeModel | None) -> Array:
+    def _draw(self, variable: Variable, step: Step, data: _Data, outcome: OutcomeModel | None) -> Array:
         """With an outcome model, the variable's regression leaves the outcome out, and learns from imputed rows."""
         given = variable.given if outcome is None else variable.given_alone
         if (levels := variable.coding.levels) is not None:
@@ -137,7 +137,7 @@ class Chain:
         candidates = np.vstack([data.values[step.missing], candidates])
         return outcome.choose(variable, step.missing, candidates, 0.0, self.rng)
 
-    def _means(self, variable: Variable, step: Step, data: "_Data", given: Array) -> tuple[Array, Array]:
+    def _means(self, variable: Variable, step: Step, data: _Data, given: Array) -> tuple[Array, Array]:
         """The predicted means of the known rows, and those of the missing rows under a draw of the coefficients."""
         order = np.append(given, variable.place.start)
         slopes = np.zeros((2, len(data.matrix)))
@@ -153,7 +153,7 @@ class Chain:
         shifts = draws.intercepts(residuals / within, information, between, inside, clusters.max() + 1, self.rng)
         return fitted + shifts[inside], drawn + shifts[clusters[step.missing]]
 
-    def _log_odds(self, variable: Variable, step: Step, data: "_Data", given: Array, *, restart: bool) -> Array:
+    def _log_odds(self, variable: Variable, step: Step, data: _Data, given: Array, *, restart: bool) -> Array:
         """Of each level (K, k), under a draw of a multinomial logit's coefficients by the Bayesian bootstrap.
 
         It is fitted as one logit of each level against the commonest (Begg and Gray 1984).

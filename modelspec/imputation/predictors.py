@@ -30,7 +30,7 @@ class Coding:
     scale: float = 1.0
 
     @classmethod
-    def of(cls, name: str, column: Column, categorical: bool) -> "Coding":
+    def of(cls, name: str, column: Column, categorical: bool) -> Coding:
         """Learned from the observed values."""
         values = column.values[~np.isnan(column.values)]
         if categorical or column.levels is not None or (column.discrete and len(column.distinct()) <= 2):

@@ -1,5 +1,7 @@
 """The bootstrap: refits under resampled weights, in batches whose seeds do not depend on who runs them."""
 
+from __future__ import annotations
+
 import secrets
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -52,12 +54,12 @@ class Replicates:
     """
 
     draws: pd.DataFrame
-    status: "pd.Series[str]"
-    estimate: "pd.Series[float]"
-    acceleration: "pd.Series[float]"
+    status: pd.Series[str]
+    estimate: pd.Series[float]
+    acceleration: pd.Series[float]
     seed: int
     reselected: bool = False
-    kept: "pd.Series[float] | None" = None
+    kept: pd.Series[float] | None = None
     degrees_of_freedom: float = np.inf
     points: Array | None = field(default=None, repr=False)
     ranges: Array | None = field(default=None, repr=False)  # (columns, 2) the least and greatest possible values
@@ -90,14 +92,14 @@ class Replicates:
                 shares = special.ndtr(bias + moved / np.maximum(1 - sign * self.acceleration.to_numpy() * moved, 0.0))
         return _quantiles(np.where(np.isnan(draws), np.inf, draws), shares)
 
-    def standard_deviation(self) -> "pd.Series[float]":
+    def standard_deviation(self) -> pd.Series[float]:
         """Winsorized: a draw that is missing or infinite counts as the finite draw farthest from their mean."""
         finite = self.draws.where(np.isfinite(self.draws))
         squares = (finite - finite.mean()) ** 2
         total = squares.sum() + finite.isna().sum() * squares.max()
         return (total.where(finite.count() > 1) / (len(finite) - 1)) ** 0.5
 
-    def bias_corrected(self) -> "pd.Series[float]":
+    def bias_corrected(self) -> pd.Series[float]:
         """Twice the estimate less the draws' mean, or their median if some are not finite; NaN if many are missing."""
         draws = self.draws.to_numpy()
         with np.errstate(invalid="ignore"):
@@ -118,14 +120,14 @@ class Resamples:
     batch: int = 1
 
     @staticmethod
-    def checked(sampling: Sampling, replicates: int, seed: int | None) -> "Resamples":
+    def checked(sampling: Sampling, replicates: int, seed: int | None) -> Resamples:
         """From a user's arguments. With no seed, one is drawn."""
         sampling.require_resampling()
         replicates = require_whole(replicates, "The number of replicates", 2, MAX_REPLICATES)
         seed = secrets.randbelow(10**9) if seed is None else require_whole(seed, "The seed", 0, 2**63 - 1)
         return Resamples(sampling, replicates, seed)
 
-    def batched(self, estimator: Estimator, *, together: bool = True) -> "Resamples":
+    def batched(self, estimator: Estimator, *, together: bool = True) -> Resamples:
         """In the tasks and batches that suit an estimator, which solves a batch `together` or one by one."""
         size = max(estimator.batch if together else 1, _SMALLEST_TASK if estimator.cost < 100_000 else 1)
         return replace(self, size=size, batch=estimator.batch)
@@ -233,7 +235,7 @@ def _reselected(
     return draws, converged
 
 
-def _kept(parameters: Parameters, draws: Array) -> "pd.Series[float]":
+def _kept(parameters: Parameters, draws: Array) -> pd.Series[float]:
     columns: dict[tuple[str, str], list[int]] = {}
     for index, each in enumerate(parameters.main.estimator.layout.coefficients):
         if each.group is not None:
@@ -251,7 +253,7 @@ def _ranges(parameters: Parameters) -> Array:
 
 
 def gathered(
-    parameters: Parameters, estimate: "pd.Series[float]", resamples: Resamples, draws: Array, converged: Array
+    parameters: Parameters, estimate: pd.Series[float], resamples: Resamples, draws: Array, converged: Array
 ) -> Replicates:
     """The `draws` (B, k) of these parameters around their `estimate`, with a status each and a warning of failures."""
     acceleration = pd.Series(parameters.acceleration(), estimate.index)

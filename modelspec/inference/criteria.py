@@ -20,7 +20,7 @@ class Criteria:
     comparable: str
 
     @staticmethod
-    def of(estimate: Estimate, support: str) -> "Criteria | None":
+    def of(estimate: Estimate, support: str) -> Criteria | None:
         """None unless the objective is the likelihood of independent rows."""
         estimator = estimate.estimator
         design = estimator.design

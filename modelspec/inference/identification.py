@@ -23,7 +23,7 @@ class Directions:
     ties: Array
 
     @staticmethod
-    def of(layout: Layout) -> "Directions":
+    def of(layout: Layout) -> Directions:
         """By a QR decomposition from the last coefficient to the first."""
         rows = np.flatnonzero(layout.present)[::-1]
         lengths = np.linalg.norm(layout.basis[rows], axis=1)

@@ -34,7 +34,7 @@ class Grouping:
     directions: Array  # (P, P)
 
     @staticmethod
-    def of(estimator: Estimator, rules: Rules) -> "Grouping":
+    def of(estimator: Estimator, rules: Rules) -> Grouping:
         """The groups are sorted by name, so that no solver sees the order in which the terms were written."""
         layout = estimator.layout
         rows: dict[tuple[str, Group | None], list[int]] = {}

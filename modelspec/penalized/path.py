@@ -103,7 +103,7 @@ class PenalizedProblem:
         """The objective to rough accuracy, which is enough to propose supports."""
         return self._sketched(self.estimator.design.weights)
 
-    def under(self, weights: Array) -> "PenalizedProblem":
+    def under(self, weights: Array) -> PenalizedProblem:
         """The estimator's sketch in the same coordinates and strengths, under these row weights (n,)."""
         other = copy.copy(self)
         other.objective = other.sketch = self._sketched(weights)

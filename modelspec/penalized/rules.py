@@ -70,7 +70,7 @@ class Rules:
     retained: frozenset[tuple[str, str]]
 
     @staticmethod
-    def of(design: Design, registry: Registry) -> "Rules":
+    def of(design: Design, registry: Registry) -> Rules:
         """Those of the design's formula."""
         spec, prices = design.spec.penalty, _bic_prices(design, registry)
         assert spec is not None

@@ -23,7 +23,7 @@ class CrossProducts:
         self.products = gram(self.matrix, columns.weights, self.matrix)
 
     @staticmethod
-    def of(estimator: Estimator) -> "CrossProducts | None":
+    def of(estimator: Estimator) -> CrossProducts | None:
         """None unless the estimator is a normal linear model."""
         if isinstance(estimator, Glm) and estimator.identity and estimator.density.family == _GAUSSIAN:
             return CrossProducts(estimator)

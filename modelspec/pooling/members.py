@@ -33,12 +33,12 @@ class Members:
         """That of one completed data set, newly made."""
         return self.whole.on(self.completed.design(index) if index else replace(self.completed.first), self.selection)
 
-    def same_data(self, other: "Members") -> bool:
+    def same_data(self, other: Members) -> bool:
         """Whether the two could have the same imputations. Each pair of fits then compares its rows."""
         if isinstance(self.completed, Imputed) and isinstance(other.completed, Imputed):
             ours, theirs = (each.imputations for each in (self.completed, other.completed))
             return (ours.names, self.count) == (theirs.names, other.count) and all(
-                map(np.array_equal, ours.values[-1], theirs.values[-1])
+                map(np.array_equal, ours.values[-1], theirs.values[-1], strict=True)
             )
         return self.count == other.count
 

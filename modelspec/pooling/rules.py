@@ -29,7 +29,7 @@ class Pooled:
     mc_error: Array
 
     @classmethod
-    def of(cls, estimates: Array, errors: Array, residual: Array | float) -> "Pooled":
+    def of(cls, estimates: Array, errors: Array, residual: Array | float) -> Pooled:
         """From each imputation's estimates and standard errors (m, k). What one of them lacks is NaN."""
         count = len(estimates)
         with np.errstate(divide="ignore", invalid="ignore"):

@@ -18,7 +18,7 @@ class PooledTracer(Tracer):
         super().__init__(first.estimate, first.read, first.null, first.nonrespondents)
         self.tracers, self.scale, self.level, self.residual = tracers, scale, level, residual
         ends = np.cumsum([0, *(len(tracer.estimate.point) for tracer in tracers)])
-        self.parts = list(map(slice, ends[:-1], ends[1:]))
+        self.parts = list(map(slice, ends[:-1], ends[1:], strict=True))
 
     def _pooled(self, points: Sequence[_Point]) -> _Point:
         """It has no estimate if any imputation's has none."""

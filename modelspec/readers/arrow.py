@@ -47,7 +47,7 @@ def from_arrow(table: Any) -> pd.DataFrame:
         if pa.types.is_temporal(field.type) or pa.types.is_nested(field.type):
             try:
                 table.column(at).to_pandas()
-            except (ValueError, OverflowError, pa.ArrowException):  # such as a year past 9999, or nanoseconds
+            except ValueError, OverflowError, pa.ArrowException:  # such as a year past 9999, or nanoseconds
                 text = table.column(at).cast(pa.string()) if pa.types.is_temporal(field.type) else pa.nulls(len(table))
                 table = table.set_column(at, field.name, text)
     # By default, 64-bit integers become floats if one is missing.

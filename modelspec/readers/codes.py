@@ -22,7 +22,7 @@ class Codes:
     missing: Sequence[str] = ()
     not_missing: Sequence[str] = ()
 
-    def of(self, column: object) -> "Codes":
+    def of(self, column: object) -> Codes:
         """The codes of one column."""
 
         def own(codes: Sequence[str]) -> list[str]:
@@ -31,7 +31,7 @@ class Codes:
 
         return Codes(own(self.missing), own(self.not_missing))
 
-    def with_mark(self, decimal: str | None) -> "Codes":
+    def with_mark(self, decimal: str | None) -> Codes:
         """With decimal commas, "-9,9" also stands for the number -9.9."""
         pointed = [code.replace(",", ".") for code in self.missing] if decimal == "," else []
         return replace(self, missing=[*self.missing, *pointed])

@@ -99,7 +99,7 @@ def _checked(frame: pd.DataFrame, source: str, wanted: list[str], codes: Codes) 
 def _refusing_damage(path: Path, suffix: str) -> Iterator[None]:
     try:
         yield
-    except (ModelspecError, PermissionError, ImportError):
+    except ModelspecError, PermissionError, ImportError:
         raise
     except Exception as error:  # The readers share no type of error.
         advice = ' If it has another encoding, set encoding to a name that iconv knows, such as "cp1252".'

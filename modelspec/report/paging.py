@@ -5,19 +5,17 @@ import math
 import textwrap
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
 
 from modelspec.report.document import Block, Table
 from modelspec.report.render import WIDTH
 
-_T = TypeVar("_T")
 Cells = Mapping[str, Mapping[str, tuple[str, ...]]]  # by model and then quantity: a cell, which may take two lines
 
 # Characters across a page. LaTeX's is that of the article class in small type.
 ROOM = {"text": WIDTH, "markdown": 120, "html": 125, "latex": 91, "word": 91}
 
 
-def parts(items: Sequence[_T], count: int) -> list[Sequence[_T]]:
+def parts[T](items: Sequence[T], count: int) -> list[Sequence[T]]:
     """Consecutive parts of nearly equal lengths."""
     ends = [math.ceil(len(items) * part / count) for part in range(count + 1)]
     return [items[start:end] for start, end in itertools.pairwise(ends) if end > start]

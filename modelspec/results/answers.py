@@ -1,5 +1,7 @@
 """What a fit says about the outcome: predictions, means, effects, quantiles and their sensitivity to the assumption."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -47,7 +49,7 @@ def listed(values: Sequence[Any] | None) -> list[Any] | None:
     return None if values is None else require_list(values, "values")
 
 
-def single(table: pd.DataFrame, margins: Margins) -> "pd.Series[float] | pd.DataFrame":
+def single(table: pd.DataFrame, margins: Margins) -> pd.Series[float] | pd.DataFrame:
     """The population's one mean as a Series, named by its heading. Any other table of means stays as it is."""
     if margins.groups.name is not None or margins.targets[1:]:
         return table
@@ -107,7 +109,7 @@ class Answers(Estimates):
         *,
         by: str | None = None,
         differences: bool = False,
-    ) -> "pd.Series[float] | pd.DataFrame":
+    ) -> pd.Series[float] | pd.DataFrame:
         """The population's mean or prevalence: estimate, se, lower, upper. An ordinal outcome has a row a category.
 
         It averages `over` "all" rows, except that complete_case by default keeps to its "observed" ones. With

@@ -1,5 +1,7 @@
 """A bootstrap's draws, intervals and summaries, and its conversion to arviz."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +28,7 @@ class BootstrapResults(WithCautions):
         return pd.DataFrame(self.replicates.draws["outcome"]).copy()
 
     @property
-    def status(self) -> "pd.Series[str]":
+    def status(self) -> pd.Series[str]:
         """For each replicate, "ok" or the reason why not."""
         return self.replicates.status.copy()
 
@@ -36,12 +38,12 @@ class BootstrapResults(WithCautions):
         return self.replicates.seed
 
     @property
-    def bias_corrected(self) -> "pd.Series[float]":
+    def bias_corrected(self) -> pd.Series[float]:
         """The regression's estimates less the bootstrap's estimate of their bias."""
         return pd.Series(self.replicates.bias_corrected().loc["outcome"])
 
     @property
-    def kept(self) -> "pd.Series[float] | None":
+    def kept(self) -> pd.Series[float] | None:
         """The share of replicates that select each (block, term), when the selection was repeated."""
         return None if self.replicates.kept is None else self.replicates.kept.copy()
 
@@ -86,7 +88,7 @@ class BootstrapResults(WithCautions):
         """How many replicates are not "ok", and why, in a few words; empty if all are."""
         return ", ".join(f"{count:,} {reason}" for reason, count in self.account()["status"].items() if reason != "ok")
 
-    def posterior(self) -> "DataTree":
+    def posterior(self) -> DataTree:
         """`to_arviz()`, even if that holds no parameter."""
         import xarray
 
@@ -112,7 +114,7 @@ class BootstrapResults(WithCautions):
             {name: xarray.Dataset(each, attrs=attributes) for name, each in groups.items()}
         )
 
-    def to_arviz(self) -> "DataTree":
+    def to_arviz(self) -> DataTree:
         """Every replicate of the reportable parameters, as one chain in the group `posterior`.
 
         A draw is ±inf where unbounded and NaN where there is no estimate. `sample_stats` has each one's status.

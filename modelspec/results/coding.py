@@ -30,7 +30,7 @@ class Coding:
     ratio: str | None = None  # what the exponential of a slope is, if it is anything
 
     @staticmethod
-    def of(design: Design) -> "Coding":
+    def of(design: Design) -> Coding:
         """That of a design's regression."""
         outcome = design.spec.outcome
         if outcome.family is None:

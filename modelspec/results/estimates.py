@@ -1,5 +1,7 @@
 """What was fitted, and its estimates."""
 
+from __future__ import annotations
+
 import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -33,7 +35,7 @@ class Rows:
     strata: int | None
 
     @staticmethod
-    def of(estimate: Estimate) -> "Rows":
+    def of(estimate: Estimate) -> Rows:
         """Those of an estimate's data."""
         design = estimate.estimator.design
         total, observed = int(design.counts.sum()), int(design.counts @ design.observed)
@@ -122,7 +124,7 @@ class Estimates:
     def _estimate(self) -> Estimate:
         return self._parameters.main
 
-    def _analyses(self) -> Sequence["Estimates"]:
+    def _analyses(self) -> Sequence[Estimates]:
         """The fits to one data set each that this one consists of: itself, or one for each imputation."""
         return [self]
 
@@ -167,12 +169,12 @@ class Estimates:
         return self._table.assign(lower=columns["lower"], upper=columns["upper"])
 
     @property
-    def coef(self) -> "pd.Series[float]":
+    def coef(self) -> pd.Series[float]:
         """The regression's coefficients; NaN where not reportable."""
         return pd.Series(self._column("estimate"), self._terms, name="estimate")
 
     @property
-    def se(self) -> "pd.Series[float]":
+    def se(self) -> pd.Series[float]:
         """Their standard errors; NaN where not reportable, or set to 0 by a penalty."""
         return pd.Series(self._column("se"), self._terms, name="se")
 
@@ -198,7 +200,7 @@ class Estimates:
         return copy.deepcopy(self.model.solutions.selection)
 
     @property
-    def weighting(self) -> "Weighting[pd.Series[float]] | None":
+    def weighting(self) -> Weighting[pd.Series[float]] | None:
         """A weighting method's balance, and the propensity and weight of each observed row under its own label."""
         if (distinct := self._estimate.weighting) is None:
             return None

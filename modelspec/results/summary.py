@@ -1,5 +1,7 @@
 """Everything that a fit's summary shows, with no data or solver behind it. Tables, plots and saved results read it."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -26,13 +28,13 @@ class Cautions:
     objections: tuple[str, ...]  # a sentence for each check that objects
 
     @staticmethod
-    def of(params: pd.DataFrame, checks: Iterable[Check]) -> "Cautions":
+    def of(params: pd.DataFrame, checks: Iterable[Check]) -> Cautions:
         """Those of a table from `parameters`, and of its fit's checks."""
         objections = (f"Objection ({c.name}): {c.message.rstrip('.')}." for c in checks if c.verdict == "objection")
         return Cautions(params[["block", "term", "status", "reason"]], tuple(objections))
 
     @staticmethod
-    def of_fit(fit: Uncertainty) -> "Cautions":
+    def of_fit(fit: Uncertainty) -> Cautions:
         """Those of a fit. This runs its checks."""
         return Cautions.of(fit.params.reset_index(), fit.check())
 
@@ -71,12 +73,12 @@ class WeightHistograms:
     extreme_share: float
 
     @staticmethod
-    def of(fit: Estimates) -> "WeightHistograms | None":
+    def of(fit: Estimates) -> WeightHistograms | None:
         """Those of a fit that has weights."""
         if (weighting := fit.weighting) is None:
             return None
 
-        def histogram(values: "pd.Series[float]", low: float, high: float) -> pd.DataFrame:
+        def histogram(values: pd.Series[float], low: float, high: float) -> pd.DataFrame:
             units, edges = np.histogram(values, _BINS, range=(low, high), weights=weighting.counts.to_numpy(float))
             return pd.DataFrame({"lower": edges[:-1], "upper": edges[1:], "people": units})
 

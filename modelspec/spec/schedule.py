@@ -19,7 +19,7 @@ class Schedule:
     at: int
 
     @classmethod
-    def of(cls, labels: tuple[str, ...], at: int) -> "Schedule":
+    def of(cls, labels: tuple[str, ...], at: int) -> Schedule:
         """The backticks in its columns' names keep them apart from the data's."""
         return cls(labels, tuple(f"`visit {label}`" for label in labels), at)
 

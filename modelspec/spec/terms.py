@@ -17,7 +17,7 @@ class Factor:
     columns: frozenset[str] = field(compare=False, repr=False)
 
     @classmethod
-    def of(cls, column: str) -> "Factor":
+    def of(cls, column: str) -> Factor:
         """A plain column."""
         name = Name(column)
         return cls(show(name), name, frozenset((column,)))
@@ -41,7 +41,7 @@ class Factor:
         return any(isinstance(node, Chain) and node.operators[0] in COMPARISONS for node in self.expression.walk())
 
     @property
-    def as_term(self) -> "Factor":
+    def as_term(self) -> Factor:
         """The factor as it is written among terms, where an offset's arithmetic needs I()."""
         if isinstance(self.expression, Name | Call):
             return self
@@ -91,7 +91,7 @@ class Terms:
     pattern: str | None = None
 
     @classmethod
-    def of(cls, column_names: Iterable[str]) -> "Terms":
+    def of(cls, column_names: Iterable[str]) -> Terms:
         """An intercept and the main effects of these columns."""
         return cls(in_order(Term((Factor.of(name),)) for name in column_names))
 
@@ -105,7 +105,7 @@ class Terms:
         """The columns that the terms and offsets read."""
         return frozenset().union(*[factor.columns for factor in self.factors])
 
-    def without(self, columns: Iterable[str]) -> "Terms":
+    def without(self, columns: Iterable[str]) -> Terms:
         """The terms and offsets that hold none of these columns."""
         unwanted = frozenset(columns)
         if unwanted.isdisjoint(self.columns):
@@ -116,7 +116,7 @@ class Terms:
             offsets=tuple(offset for offset in self.offsets if unwanted.isdisjoint(offset.columns)),
         )
 
-    def union(self, other: "Terms") -> "Terms":
+    def union(self, other: Terms) -> Terms:
         """The terms and offsets of either, with an intercept if either has one."""
         offsets = tuple(dict.fromkeys(self.offsets + other.offsets))
         return Terms(in_order(self.terms + other.terms), self.intercept or other.intercept, offsets)

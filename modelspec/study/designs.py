@@ -18,7 +18,7 @@ from scipy import special
 
 from modelspec.errors import UsageError, require_choice, require_flag, require_whole
 
-Floats = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 Truth = Mapping[tuple[str, str], float]
 
 _MOST_ROWS = 100_000_000
@@ -394,7 +394,7 @@ class Trial(Study):
         root = np.linalg.cholesky(0.75 ** abs(times[:, None] - times))
         errors = rng.standard_normal((self.rows, self.visits)) @ root.T
         last, share = 4 + self.effect * drug + 0.6 * baseline, times / self.visits
-        return np.round(baseline[:, None] + np.outer(last - baseline, share) + (4 + 2 * share) * errors, 1)
+        return np.asarray(baseline[:, None] + np.outer(last - baseline, share) + (4 + 2 * share) * errors).round(1)
 
     def population(self, rng: np.random.Generator) -> Population:
         """Draw every visit. The chance of keeping each is 0 or 1, since leaving is drawn here."""

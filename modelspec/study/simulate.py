@@ -1,5 +1,7 @@
 """Simulation studies: draw many samples, fit every model to each, and keep every estimate and every failure."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -50,7 +52,7 @@ def simulate(
     truth: Mapping[Key, float] | None = None,
     samples: int = 500,
     seed: int | None = None,
-    workers: "int | Client | None" = None,
+    workers: int | Client | None = None,
     progress: bool | None = None,
 ) -> Simulation:
     """Fit `models` to `samples` samples from `generator`, and measure their estimates against the truth.

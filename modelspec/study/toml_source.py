@@ -12,9 +12,8 @@ Key = tuple[str | int, ...]
 
 MOST_DEPTH = 16
 # Strings and comments, so that what is in them is skipped, and the marks that give a statement its shape.
-# The groups are atomic and not possessive, since Python 3.11.2 gets possessive groups wrong.
 _TOKEN = re.compile(
-    r'''"""(?>(?:[^"\\]|\\.?|"(?!""))*)(?:"{3,5}|\Z)|\'\'\'.*?(?:'{3,5}|\Z)|"(?>(?:[^"\\\n]|\\[^\n])*)"?|'[^'\n]*+'?'''
+    r'''"""(?:[^"\\]|\\.?|"(?!""))*+(?:"{3,5}|\Z)|\'\'\'.*?(?:'{3,5}|\Z)|"(?:[^"\\\n]|\\[^\n])*+"?|'[^'\n]*+'?'''
     r"|#[^\n]*+|[][{}.,=\n]",
     re.DOTALL,
 )

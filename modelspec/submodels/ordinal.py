@@ -50,7 +50,7 @@ class CumulativeLink:
         cuts = link_summand(self.link).value(shares[:-1] / shares[-1]) + centre
         return np.concatenate([np.zeros(self.matrix.shape[1]), np.linalg.solve(self._cuts, cuts)])
 
-    def spaced(self, codes: Array, weights: Array) -> "CumulativeLink":
+    def spaced(self, codes: Array, weights: Array) -> CumulativeLink:
         """The model in its last cut point and the gaps below it, with a narrow gap as its own unit.
 
         Then a move of θ by less than 1 from `neutral` keeps the cut points in order.

@@ -76,7 +76,7 @@ class Propensity:
     shift: Array | None = None  # added to the predictor by a sensitivity analysis
 
     @staticmethod
-    def of(design: Design, registry: Registry) -> "Propensity":
+    def of(design: Design, registry: Registry) -> Propensity:
         """That of the design's formula."""
         spec, rows = design.spec, np.flatnonzero(design.observed)
         assert spec.propensity is not None
@@ -101,7 +101,7 @@ class Propensity:
         """Its predictor, with γ from θ[start] on."""
         return Linear(self.columns.matrix, start, self.shift)
 
-    def predictor(self, chances: Array) -> Array:
+    def predictor(self, chances: Array | float) -> Array:
         """The linear predictor that gives these probabilities, clipped away from 0 and 1."""
         return link_summand(self.link).value(np.clip(chances, 1e-12, 1 - 1e-12))
 

@@ -211,7 +211,7 @@ class Glm(Likelihood):
         return [Block(summand, [total.predictors[0], *predictors], given, columns, self.rows, order=(0,))]
 
     def expected_blocks(
-        self, other: "Glm", other_start: int, weight: Summand, predictors: Sequence[Linear],
+        self, other: Glm, other_start: int, weight: Summand, predictors: Sequence[Linear],
         data: Sequence[Array | float] = (), start: int = 0,
     ) -> list[Block]:  # fmt: skip
         """The mean of that score under `other`, on all rows and times a weight, which adds to the same equations.

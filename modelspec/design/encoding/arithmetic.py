@@ -53,7 +53,7 @@ class Expression:
     scalings: dict[Node, Scaling]
 
     @classmethod
-    def learn(cls, factor: Factor, node: Node, table: Table, counts: Floats) -> "Expression":
+    def learn(cls, factor: Factor, node: Node, table: Table, counts: Floats) -> Expression:
         """Learn on rows that stand for `counts` (n,) units each."""
         expression = cls(factor, node, {})
         if isinstance(node, Name):

@@ -23,7 +23,7 @@ class Record:
     values: Floats
 
     @classmethod
-    def of(cls, design: Design) -> "Record":
+    def of(cls, design: Design) -> Record:
         """That of a design with a visits() clause."""
         schedule, model = design.schedule, design.spec.outcome
         if schedule is None:

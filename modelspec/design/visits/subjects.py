@@ -89,7 +89,7 @@ def _visit_order(name: str, column: Column, given: pd.Series, value_labels: Valu
     if column.levels is None or (isinstance(given.dtype, pd.CategoricalDtype) and given.dtype.ordered):
         return values
     if given.dtype.kind in "mM":
-        return pd.unique(column.values[np.argsort(given.to_numpy())])
+        return np.asarray(pd.unique(column.values[np.argsort(given.to_numpy())]))
     if value_labels and (codes := by_codes(replace(column, values=values), value_labels)).levels is None:
         coded = values[np.argsort(codes.values)]
         labels = list(map(column.name_of, coded))

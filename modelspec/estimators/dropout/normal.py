@@ -48,7 +48,7 @@ class NormalModel(FirstStage):
     scales: Array
 
     @classmethod
-    def of(cls, outcome: Outcome, record: Record) -> "NormalModel":
+    def of(cls, outcome: Outcome, record: Record) -> NormalModel:
         """The model of these visits, refused if one has no variance of its own."""
         design, columns = outcome.design, outcome.columns.matrix / outcome.complete.unit
         offset = 0.0 if outcome.linear.offset is None else outcome.linear.offset[:, None]

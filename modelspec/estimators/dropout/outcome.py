@@ -52,7 +52,7 @@ class Outcome:
     others: Array
 
     @classmethod
-    def of(cls, design: Design, registry: Registry, use: str) -> "Outcome":
+    def of(cls, design: Design, registry: Registry, use: str) -> Outcome:
         """That of the design's formula. `use` names what it is for, in a refusal."""
         model = design.spec.outcome
         family = registry.families.get(str(model.family))

@@ -61,7 +61,7 @@ class Joint(Estimator):
 
     outcome: Glm
     second: Glm
-    rebuild: Callable[[Design], "Joint"]
+    rebuild: Callable[[Design], Joint]
     level: int = 0
 
     @cached_property

@@ -50,7 +50,7 @@ class SelectionModel(Joint, Sensitive):
         offset = {OFFSET: Column(self.shift * (self.values - self.outcome.centre))}
         return super()._nodes() | (offset if self.shift and self.design.spec.ignorable else {})
 
-    def shifted(self, value: float) -> "SelectionModel":
+    def shifted(self, value: float) -> SelectionModel:
         """With κ or δ = value."""
         terms, offset = self.second.model.terms, value * self._departure()[1]
         second = response_regression(self.design, self.registry, terms, self.outcome.rows, offset)

@@ -119,7 +119,7 @@ class Tracer:
             thin[wanted][solved],
             points[solved, self.width + column],
         )
-        means, plain, jackknife = map(np.array, zip(*map(self._tested_at, points, flats), strict=True))
+        means, plain, jackknife = map(np.array, zip(*map(self._tested_at, points, flats, strict=True), strict=True))
         at_roots = np.abs(values - roots[:, [column]]).argmin(axis=1)
         covariances = _tempered(plain, jackknife, means.shape[1], at_roots)
         flat = self.free @ flats[np.argmin(np.abs(values))] @ self.free.T

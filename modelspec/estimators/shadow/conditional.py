@@ -76,11 +76,11 @@ class Conditional(ShadowLikelihood, Sketched):
         scores[self.rows] += pairs.scores * self._inflation
         return Linearization(pairs.hessian, scores)
 
-    def _thinned(self, partners: int = _FEW_PARTNERS, most: int | None = None) -> "Conditional":
+    def _thinned(self, partners: int = _FEW_PARTNERS, most: int | None = None) -> Conditional:
         """The method on small blocks, and on no more than `most` of those."""
         return replace(self, pairs=replace(self.pairs, blocks=_blocks(len(self.rows), partners)[:most]))
 
-    def sketch(self) -> "Conditional":
+    def sketch(self) -> Conditional:
         """On over `_ROWS_TO_SKETCH` rows, the estimator that pairs them only within blocks of `_FEWEST_PARTNERS`."""
         return self._thinned(_FEWEST_PARTNERS) if len(self.rows) > _ROWS_TO_SKETCH else self
 
@@ -108,7 +108,7 @@ class Conditional(ShadowLikelihood, Sketched):
         effect = "The chance of being observed is multiplied by exp({}), which leaves this method's estimate as it is."
         return shadow_departure(self.design, effect)[0]
 
-    def shifted(self, value: float) -> "Conditional":
+    def shifted(self, value: float) -> Conditional:
         """The estimator itself, since the offset cancels from every pair."""
         return self
 

@@ -40,7 +40,7 @@ class ShadowModels:
     nuisance: Nuisance
 
     @staticmethod
-    def of(design: Design, registry: Registry) -> "ShadowModels":
+    def of(design: Design, registry: Registry) -> ShadowModels:
         """Those of the design's formula."""
         return ShadowModels(complete_case(design, registry), _nuisance(design, registry))
 

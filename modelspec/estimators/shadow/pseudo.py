@@ -57,7 +57,7 @@ class Pseudo(ShadowLikelihood):
         through[outcome.rows] += below.scores
         return Linearization(above.jacobian - below.hessian, above.scores - through)
 
-    def at_level(self, level: int) -> tuple["Pseudo", bool]:
+    def at_level(self, level: int) -> tuple[Pseudo, bool]:
         """The method on 2^level times the nodes, and whether its sum is exact."""
         finer = _on_nodes(self.models, level) if level else self
         return finer, finer.nodes.exact
@@ -70,7 +70,7 @@ class Pseudo(ShadowLikelihood):
         """An offset in the shadow's distribution among those who respond."""
         return shadow_departure(self.design, "The chance of being observed is multiplied by exp({}).")[0]
 
-    def shifted(self, value: float) -> "Pseudo":
+    def shifted(self, value: float) -> Pseudo:
         """With κ = value."""
         return replace(self, kappa=value)
 

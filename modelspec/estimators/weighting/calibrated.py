@@ -38,7 +38,7 @@ class Calibrated(ResponseModel):
     terms: ResponseTerms
     candidates: Instruments
 
-    def reweighted(self, weights: Array, centre: Array) -> "Calibrated | None":
+    def reweighted(self, weights: Array, centre: Array) -> Calibrated | None:
         """The minimum under other weights (n,) and another `centre` of the ridge (q,), where a ridge ensures one."""
         if not len(self.deviations):
             return None

@@ -72,7 +72,7 @@ class _Nonrespondent:
     harmonic: Array
 
     @staticmethod
-    def of(terms: ResponseTerms, known: Array, by_row: Array, chances: Array, point: Array) -> "_Nonrespondent":
+    def of(terms: ResponseTerms, known: Array, by_row: Array, chances: Array, point: Array) -> _Nonrespondent:
         base = known @ point[: known.shape[1]]
         odds = np.exp(np.clip((by_row * -(terms.mix @ point[known.shape[1] :])) @ terms.by_bin.T, -200, 200))
         tilted = chances * odds

@@ -42,7 +42,7 @@ class ResponseModel(ABC):
     def blocks(self, predictor: Linear) -> list[Block]:
         """Its equations, given its `linear` predictor."""
 
-    def reweighted(self, weights: Array, centre: Array) -> "ResponseModel | None":
+    def reweighted(self, weights: Array, centre: Array) -> ResponseModel | None:
         """The model with equations chosen for other weights (n,) and ridge's `centre` (q,), if it chooses them."""
         return None
 
@@ -74,7 +74,7 @@ class AtRandom(ResponseModel):
     others: Array
 
     @staticmethod
-    def of(design: Design, registry: Registry) -> "AtRandom":
+    def of(design: Design, registry: Registry) -> AtRandom:
         """That of the formula's propensity."""
         model, seen = response_model(design, registry), design.observed
         matrix, start = model.columns.matrix, model.solution.point[0]

@@ -32,7 +32,7 @@ class Bins:
     shares: Array
 
     @staticmethod
-    def of(design: Design, outcome: Array) -> "Bins":
+    def of(design: Design, outcome: Array) -> Bins:
         """Cut at quantiles that are evenly spaced in normal score, with about ten units or more at each end."""
         weights = design.weights[design.observed]
         units = min(float(design.counts @ design.observed), _PILOT_ROWS)

@@ -38,7 +38,7 @@ class Groups:
     members: Array | None = None  # for a column outside the formula, the cell of each kept row of the input
 
     @staticmethod
-    def of(design: Design, name: str | None) -> "Groups":
+    def of(design: Design, name: str | None) -> Groups:
         """By a column of the data, or one group of all rows."""
         count = len(design.counts)
         if name is None:

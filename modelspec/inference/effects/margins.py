@@ -48,7 +48,7 @@ class Margins:
     @staticmethod
     def of(
         estimate: Estimate, link: Link, family: Family, over: str | None, covariates: str, by: str | None
-    ) -> "Margins":
+    ) -> Margins:
         """At the estimate. `over`, `covariates` and `by` are as in `Fit.mean`."""
         require_choice("all" if over is None else over, "over", ("all", "observed"))
         require_choice(covariates, "covariates", ("random", "fixed"))
@@ -57,7 +57,7 @@ class Margins:
         weights = groups.weights(estimator.design.weights)
         return Margins(estimate, link, family, groups, everyone, covariates == "random", estimate.point, weights)
 
-    def replicate(self, point: Array, weights: Array) -> "Margins":
+    def replicate(self, point: Array, weights: Array) -> Margins:
         """At another θ, under other weights on the cells."""
         return replace(self, point=point, weights=weights, linearized=False)
 

@@ -51,7 +51,7 @@ class Question:
                     else:
                         first[key] = statistic
 
-    def between_groups(self, margins: Margins) -> "Question":
+    def between_groups(self, margins: Margins) -> Question:
         """The differences of each group from the first, or for a ratio the ratios."""
         if len(margins.groups.levels) < 2:
             raise UsageError("Differences need by=, with a column that has at least two values.")

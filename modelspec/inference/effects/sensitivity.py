@@ -84,7 +84,7 @@ class _Point:
     lower: float = np.nan
     upper: float = np.nan
     nonrespondents: float = np.nan
-    previous: "_Point | None" = None
+    previous: _Point | None = None
 
     def towards(self, value: float) -> Array:
         """A start for θ there, on the line from the previous point, but no more than a stride further."""

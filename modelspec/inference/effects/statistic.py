@@ -30,7 +30,7 @@ class Statistic:
     retained: float = 1.0
 
     @staticmethod
-    def combined(value: float, slopes: Sequence[Array | float], parts: Sequence["Statistic"]) -> "Statistic":
+    def combined(value: float, slopes: Sequence[Array | float], parts: Sequence[Statistic]) -> Statistic:
         """A function of some statistics, from its value and its derivative in each."""
         gradient, reweighted, by_cell = (
             np.array(slopes) @ np.array([getattr(each, name) for each in parts])
@@ -39,17 +39,17 @@ class Statistic:
         return Statistic(float(value), gradient, reweighted, by_cell, np.min([each.retained for each in parts]))
 
     @staticmethod
-    def through(summand: Summand, parts: Sequence["Statistic"], *data: float) -> "Statistic":
+    def through(summand: Summand, parts: Sequence[Statistic], *data: float) -> Statistic:
         """A function of some statistics, whose derivatives come from its graph."""
         value, *slopes = with_gradient(summand, *(np.array(each.value) for each in parts), *data)
         return Statistic.combined(float(value), slopes, parts)
 
-    def __add__(self, other: "Statistic") -> "Statistic":
+    def __add__(self, other: Statistic) -> Statistic:
         return Statistic.combined(self.value + other.value, (1.0, 1.0), (self, other))
 
-    def __sub__(self, other: "Statistic") -> "Statistic":
+    def __sub__(self, other: Statistic) -> Statistic:
         return Statistic.combined(self.value - other.value, (1.0, -1.0), (self, other))
 
-    def unknown(self) -> "Statistic":
+    def unknown(self) -> Statistic:
         """The same with no value."""
         return replace(self, value=np.nan)

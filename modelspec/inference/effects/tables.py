@@ -27,7 +27,7 @@ class Headed(pd.DataFrame):
     """A frame that prints the name of its columns as a heading, since a long one would crowd the columns out."""
 
     @property
-    def _constructor(self) -> type["Headed"]:
+    def _constructor(self) -> type[Headed]:
         return Headed
 
     def __repr__(self) -> str:
@@ -57,7 +57,7 @@ def _covariance(margins: Margins, statistics: Sequence[Statistic], asked: Asked)
         values = groups.replicated() @ ((estimate.influence @ along.T)[groups.rows] + by_cell)
         centre = np.zeros(len(statistics))
     else:
-        each = map(margins.replicate, estimate.replicates, groups.replicated())
+        each = map(margins.replicate, estimate.replicates, groups.replicated(), strict=True)
         values = np.array([values_of(asked, replicate, len(statistics)) for replicate in each])
         centre = np.array([statistic.value for statistic in statistics])
     shocks = estimate.sandwich.covariance.shocks @ along.T

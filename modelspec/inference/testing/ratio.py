@@ -75,7 +75,7 @@ class ProfileRatio:
             estimator.objective(estimator.design.weights[None])(self.estimate.point[None], np.zeros(1, int)).value[0]
         )
 
-    def _walk(self, rays: Array) -> "_Walk":
+    def _walk(self, rays: Array) -> _Walk:
         starts = np.tile(self.estimate.point, (len(rays), 1))
         return _Walk(self, rays, np.zeros(len(rays)), starts, rays @ self._geometry[0].T)
 

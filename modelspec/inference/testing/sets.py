@@ -37,7 +37,7 @@ def _interpolated(values: Array, means: Array, covariances: Array) -> tuple[Arra
     errors = np.sqrt(np.maximum(np.diagonal(covariances, axis1=1, axis2=2), np.finfo(float).tiny ** 0.25))
     moves = (np.abs(np.diff(means, axis=0)) / np.minimum(errors[1:], errors[:-1])).max(axis=1)
     counts = np.clip(_STEPS_PER_ERROR * moves, _STEPS_PER_ERROR, _MOST_STEPS).astype(int)
-    between = map(np.linspace, values[:-1], values[1:], counts)
+    between = map(np.linspace, values[:-1], values[1:], counts, strict=True)
     fine = np.unique(np.concatenate(list(between)))
     correlations = make_interp_spline(values, covariances / errors[:, :, None] / errors[:, None], k=1)(fine)
     errors = np.exp(PchipInterpolator(values, np.log(errors))(fine))

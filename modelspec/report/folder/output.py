@@ -40,7 +40,7 @@ def listed(folder: Path, manifest: str = MANIFEST) -> dict[str, str]:
     try:
         entries = json.loads((folder / manifest).read_bytes())["sha256"].items()
         return {name: sha256 for name, sha256 in entries if _inside(folder, name)}
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except ValueError, LookupError, TypeError, AttributeError:
         raise UsageError(
             f"{folder / manifest} is damaged, so I cannot tell which files to replace. Use another folder."
         ) from None

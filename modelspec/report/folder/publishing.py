@@ -7,6 +7,7 @@ import unicodedata
 import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import matplotlib.pyplot as plt
 from matplotlib import font_manager
@@ -28,7 +29,12 @@ from modelspec.results.comparison import ComparisonResults
 REPORT = "report.html"
 _STYLES = {"txt": "text", "md": "markdown", "tex": "latex", "csv": "csv", "json": "json"}
 # Text stays text in the SVG, so that the browser's fonts draw any alphabet. No date, so that a rerun changes no byte.
-_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "modelspec", "pdf.fonttype": 42, "text.usetex": False}
+_SETTINGS: dict[Any, Any] = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "modelspec",
+    "pdf.fonttype": 42,
+    "text.usetex": False,
+}
 _METADATA: dict[str, dict[str, None]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": {}}
 _DRAWING = threading.Lock()  # matplotlib's settings belong to the whole process
 

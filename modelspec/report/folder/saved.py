@@ -1,5 +1,7 @@
 """Saved results: results.json, and a netCDF file of draws for each bootstrap. Loading them runs no code."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -68,7 +70,7 @@ def _frame(stored: dict[str, Any]) -> Any:
     return stored
 
 
-def _by_block(**columns: "pd.Series[float]") -> pd.DataFrame:
+def _by_block(**columns: pd.Series[float]) -> pd.DataFrame:
     return pd.DataFrame(columns).rename_axis(["block", "term"]).reset_index()
 
 

@@ -128,7 +128,8 @@ def sensitivities(curves: Sequence[tuple[str, SensitivityCurve]], remark: str = 
         axes.set_ylim(forest.limits(alike, around=sensitivity.null if near else np.nan))
         axes.fill_between(curve["value"], curve["lower"], curve["upper"], color=MAIN, alpha=0.18, linewidth=0)
         axes.plot(curve["value"], curve["estimate"], color=MAIN, linewidth=1.8)
-        axes.plot("value", "estimate", "o", data=curve[np.isclose(curve["value"], 0)], color=MAIN)
+        fitted = curve[np.isclose(curve["value"], 0)]
+        axes.plot(fitted["value"], fitted["estimate"], "o", color=MAIN)
         lost = curve.loc[curve["estimate"].isna(), "value"]
         axes.plot(lost, np.full(len(lost), 0.03), "x", color=MUTED, markersize=4, transform=axes.get_xaxis_transform())
         axes.axhline(sensitivity.null, color=MUTED, linewidth=0.8, linestyle="--")
