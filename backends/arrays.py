@@ -1,15 +1,21 @@
 """Array types and the small linear algebra that every solver shares. Leading axes are replicates."""
 
 import math
+import operator
+from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from modelspec.backends.runtime.threads import on_threads
+
 type Array = NDArray[Any]
 
 # Rows handled at a time, so that temporaries stay in the processor's cache whatever the size of the data.
-CHUNK = 4096
+CHUNK = 8192
+_SHORTEST_RUN, _MOST_RUNS = 4, 32  # a thread takes a run of chunks at a time
 _WIDE = 16
 
 
@@ -18,17 +24,54 @@ def chunks(total: int, size: int = CHUNK) -> list[slice]:
     return [slice(start, min(start + size, total)) for start in range(0, total, size)]
 
 
+def summed[Total](
+    function: Callable[[slice], Total],
+    count: int,
+    add: Callable[[Total, Total], Total] = operator.add,
+    size: int = CHUNK,
+) -> Total:
+    """The sum of a function of each chunk of `count` rows. The order of the terms does not depend on the threads."""
+    if count <= size:
+        return function(slice(0, count))
+    parts = chunks(count, size)
+    runs = chunks(len(parts), max(_SHORTEST_RUN, len(parts) // _MOST_RUNS))
+    return reduce(add, on_threads(lambda run: reduce(add, map(function, parts[run])), runs))
+
+
+def filled(function: Callable[[slice], Array], into: Array | tuple[int, ...]) -> Array:
+    """An array, or a new one of this shape, with each chunk of its rows set by a function."""
+    result = np.empty(into) if isinstance(into, tuple) else into
+
+    def fill(rows: slice) -> int:
+        result[rows] = function(rows)
+        return 0
+
+    summed(fill, len(result))
+    return result
+
+
+def by_column[Item, Result](function: Callable[[Item], Result], items: Sequence[Item], length: int) -> list[Result]:
+    """A function of each of some columns, on threads if they have the `length` to pay for those."""
+    return on_threads(function, items) if length > _SHORTEST_RUN * CHUNK else list(map(function, items))
+
+
+def product(matrix: Array, right: Array) -> Array:
+    """A tall matrix times a small one: (n, a), (a, b) -> (n, b)."""
+    return filled(lambda rows: matrix[rows] @ right, (len(matrix), right.shape[1]))
+
+
 def gram(left: Array, weights: Array, right: Array) -> Array:
     """Σ_i w_i left_i right_iᵀ: (..., n, a), (..., n), (..., n, b) -> (..., a, b)."""
-    total: Any = 0.0
-    if left is right and left.shape[-1] >= _WIDE and (weights >= 0).all():
-        for rows in chunks(weights.shape[-1]):
-            scaled = left[..., rows, :] * np.sqrt(weights[..., rows, None])
-            total = total + scaled.mT @ scaled  # BLAS then computes only one triangle
-        return np.asarray(total)
-    for rows in chunks(weights.shape[-1]):
-        total = total + (left[..., rows, :] * weights[..., rows, None]).mT @ right[..., rows, :]
-    return np.asarray(total)
+
+    def part(rows: slice) -> Array:
+        shares, one, other = weights[..., rows, None], left[..., rows, :], right[..., rows, :]
+        if left is right and left.shape[-1] >= _WIDE and ((rising := shares.min(initial=0) >= 0) or shares.max() <= 0):
+            scaled = one * np.sqrt(np.abs(shares))
+            square = scaled.mT @ scaled  # BLAS then computes only one triangle
+            return np.asarray(square if rising else -square)
+        return np.asarray((one * shares).mT @ other if one.shape[-1] <= other.shape[-1] else one.mT @ (other * shares))
+
+    return summed(part, weights.shape[-1])
 
 
 def apply(matrix: Array, vector: Array) -> Array:
@@ -93,6 +136,9 @@ def block_diagonal(blocks: list[Array]) -> Array:
 def group_sums(values: Array, groups: Array, size: int) -> Array:
     """Sums within groups along the last axis: (..., n), (n,) -> (..., size)."""
     flat = values.reshape(math.prod(values.shape[:-1]), values.shape[-1])
+    if len(groups) > CHUNK:
+        sums = by_column(lambda row: np.bincount(groups, row, size), list(flat), len(groups))
+        return np.reshape(sums, (*values.shape[:-1], size))
     cells = (np.arange(len(flat))[:, None] * size + groups).ravel()
     return np.bincount(cells, flat.ravel(), len(flat) * size).reshape(*values.shape[:-1], size)
 

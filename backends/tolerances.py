@@ -21,6 +21,7 @@ QUADRATURE = 2e-3  # standard errors between two levels; the finer one, which is
 # Rank and identification
 
 COLLINEAR = 1e-7  # of a column's spread, the least that the columns before it must leave unexplained; as in R
+SQUARED = 1e-6  # an eigenvalue of cross-products, as a share of the largest, that keeps ten digits in them
 MAX_CONDITION = 1e13  # past this cancellation, under three digits of what they leave are right
 PRODUCT_MARGIN = 100  # on the condition number that a product of two columns can have
 MOVED = 1e-5  # of a coefficient's own direction, the share that lies in the flat space
@@ -36,6 +37,7 @@ LEVERAGE_ONE = 1e-7  # a leverage nearer to 1 than this is 1 but for rounding
 
 GAUSS_NEWTON_STEPS = 8  # towards a root, before the moments' own curvature is counted
 HECKMAN_STEP = 1e-4  # it is taken unchecked, which leaves an error near its square
+RAN_OFF = 0.1  # a move along a flat direction that is no rounding
 START_STEP = 1e-3  # the last step of a search whose result the whole stack's solver finishes
 FIRST_STAGE_STEP = 1e-2  # the last Newton step of a first stage
 MOMENT_FLOOR = 1e-4  # added to each moment's, so that one that vanishes under separation stays flat

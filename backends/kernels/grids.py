@@ -1,14 +1,14 @@
 """Objectives on a grid: the log of a sum over nodes for each row, and a sum over pairs of rows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement, product
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 
-from modelspec.backends.arrays import Array, chunks, gram
+from modelspec.backends.arrays import Array, chunks, gram, summed
 from modelspec.backends.kernels.objectives import Derivatives
 from modelspec.backends.kernels.slots import Patch, Slot
 from modelspec.backends.kernels.tiles import Grid, Operand, Reduction, row_sums
@@ -63,6 +63,13 @@ class _Pass:
         for index in slots:
             scores[:, :, self.patches[index].slot.span] += self.patches[index].scores(self.sums[index,])
         return scores
+
+    def gradient(self, slots: Sequence[int], size: int, multiplier: Array) -> Array:
+        """The sum of the scores times `multiplier` (B, I), (B, size)."""
+        total = np.zeros((len(self.sums[()]), size))
+        for patch, sums in ((self.patches[index], self.sums[index,]) for index in slots):
+            total[:, patch.slot.span] += patch.gradient(sums * multiplier[:, None])
+        return total
 
     def add_hessian(self, hessian: Array, order: Order, multiplier: Array | None = None, *, both: bool) -> None:
         """Add one block, and its transpose too if `both`."""
@@ -137,8 +144,9 @@ class LogSum:
         """At (B, P), under row weights (B, I) and node masses (B, K)."""
         free = range(self.free)
         seconds = list(combinations_with_replacement(free, 2))
-        total = Derivatives.zeros(len(point), self.size)
-        for rows in chunks(weights.shape[1], _ROWS_AT_ONCE):
+
+        def part(rows: slice) -> Derivatives:
+            total = Derivatives.zeros(len(point), self.size)
             swept, shift = self._rows(point, masses, rows, [*((index,) for index in free), *seconds])
             share = weights[:, rows]
             sums = np.where(share > 0, swept.sums[()][:, 0], 1.0)
@@ -148,27 +156,52 @@ class LogSum:
             total.hessian[:] -= gram(means, share, means)
             for order in seconds:
                 swept.add_hessian(total.hessian, order, share / sums, both=order[0] != order[1])
-        return total
+            return total
+
+        return summed(part, weights.shape[1], size=_ROWS_AT_ONCE)
+
+    @np.errstate(all="ignore")
+    def gradient(self, point: Array, weights: Array, masses: Array) -> Array:
+        """The gradient alone, (B, size)."""
+
+        def part(rows: slice) -> Array:
+            swept, share = (
+                self._rows(point, masses, rows, [(index,) for index in range(self.free)])[0],
+                weights[:, rows],
+            )
+            return swept.gradient(range(self.free), self.size, share / np.where(share > 0, swept.sums[()][:, 0], 1.0))
+
+        return summed(part, weights.shape[1], size=_ROWS_AT_ONCE)
+
+    def take(self, rows: Array) -> LogSum:
+        """The sum over some of its rows."""
+        data = [replace(each, values=each.values[rows]) if each.by_row else each for each in self.data]
+        return replace(self, slots=[slot.take(rows) for slot in self.slots], data=data)
 
     @np.errstate(all="ignore")
     def sensitivities(self, point: Array, weights: Array, masses: Array, *, in_masses: bool = False) -> Sensitivities:
         """At (P,), under row weights (I,) and node masses (K,)."""
         slots = range(len(self.slots))
         seconds = [order for order in combinations_with_replacement(slots, 2) if order[0] < self.free]
-        scores, by_mass = np.empty((len(weights), self.size)), np.zeros((len(masses), self.size))
-        second = np.zeros((1, self.size, len(point)))
-        for rows in chunks(len(weights), _ROWS_AT_ONCE if len(point) < 200 else 1024):
+        scores = np.empty((len(weights), self.size))
+
+        def part(rows: slice) -> Array:
+            """The gradient's derivatives in the parameters, and then in the masses."""
             swept, shift = self._rows(point[None], masses[None], rows, [*((index,) for index in slots), *seconds])
             sums = swept.sums[()][:, 0]
             means = swept.scores(slots, len(point)) / sums[..., None]
             scores[rows] = means[0, :, : self.size]
-            second -= gram(means[..., : self.size], weights[rows], means)
+            second = -gram(means[..., : self.size], weights[rows], means)
             for order in seconds:
                 swept.add_hessian(second, order, weights[rows] / sums, both=order[0] < order[1] < self.free)
-            if in_masses:
-                by_mass += self._by_mass(point, rows, len(masses), [weights[rows] / sums, shift], scores[rows])
-        hessian, cross = np.hsplit(second[0], [self.size])
-        return Sensitivities(scores, hessian, cross, by_mass if in_masses else None)
+            if not in_masses:
+                return np.asarray(second[0])
+            by_mass = self._by_mass(point, rows, len(masses), [weights[rows] / sums, shift], scores[rows])
+            return np.hstack([second[0], by_mass.T])
+
+        total = summed(part, len(weights), size=_ROWS_AT_ONCE if len(point) < 200 else 2048)
+        hessian, cross, by_mass = np.hsplit(total, [self.size, len(point)])
+        return Sensitivities(scores, hessian, cross, by_mass.T if in_masses else None)
 
     def _by_mass(self, point: Array, rows: slice, count: int, last: list[Array], scores: Array) -> Array:
         """The same summand on the transposed grid, where `last` takes the place of the masses and the shift."""
@@ -243,6 +276,15 @@ class PairSum:
             total.value[:] += swept.sums[()].sum(axis=(1, 2)) / 2
             total.gradient[:] += swept.scores(free, self.size).sum(axis=1)
             self._add_hessian(total.hessian, swept)
+        return total
+
+    @np.errstate(all="ignore")
+    def gradient(self, point: Array, weights: Array) -> Array:
+        """The gradient alone, (B, size)."""
+        free, total = range(self.free), np.zeros((len(point), self.size))
+        for rows, grid in self._runs():
+            swept = self._run(point, weights, rows, grid, [(index,) for index in free])
+            total += swept.gradient(free, self.size, np.ones((1, 1)))
         return total
 
     @np.errstate(all="ignore")

@@ -5,14 +5,16 @@ its graph is that of the first.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any, Protocol
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
 import pytensor.tensor as pt
 
 from modelspec.backends.arrays import Array
 from modelspec.backends.lowering.summand import Tensor
+
+_ROUGH_ROWS, _ROUGH_FROM = 20_000, 80_000  # the size of a subsample, and the fewest rows that are worth one
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,14 @@ class Objective(ABC):
     def graph(self, point: Tensor) -> Any:
         """The same function as a pytensor scalar."""
 
+    def gradient(self, point: Array, members: Array) -> Array | None:
+        """The gradient alone (B, P), or None if that is no cheaper than all the derivatives."""
+        return None
+
+    def rough(self) -> Objective:
+        """The objective on a subsample of its rows, or itself if they are few."""
+        return self
+
     def __add__(self, other: Objective) -> Objective:
         return Sum(self, other)
 
@@ -71,19 +81,49 @@ class Kernel(Protocol):
         """The method that takes a pytensor point and one replicate's weights, and gives a pytensor scalar."""
 
 
+@runtime_checkable
+class Sloped(Protocol):
+    """A kernel that can leave its Hessian out."""
+
+    @property
+    def gradient(self) -> Any:
+        """The method that takes what `derivatives` does, and gives (B, P)."""
+
+
+@runtime_checkable
+class ByRows(Kernel, Protocol):
+    """A kernel with one term for each row, whose weights come first."""
+
+    def take(self, rows: Array) -> Self:
+        """The sum over some of its rows."""
+
+
 class Weighted(Objective):
     """A kernel under each replicate's `weights`. `held` (B, Q) are first-stage parameters, which follow θ."""
 
     def __init__(self, kernel: Kernel, *weights: Array, held: Array | None = None) -> None:
         self.kernel, self.weights, self.held = kernel, weights, held
 
+    def _arguments(self, point: Array, members: Array) -> list[Array]:
+        full = point if self.held is None else np.concatenate([point, self.held[members]], axis=1)
+        return [full, *(each if len(each) == len(members) == 1 else each[members] for each in self.weights)]
+
     def __call__(self, point: Array, members: Array) -> Derivatives:
         """The derivatives are in θ alone."""
-        if self.held is not None:
-            point = np.concatenate([point, self.held[members]], axis=1)
-        weights = (each if len(each) == len(members) == 1 else each[members] for each in self.weights)
-        found: Derivatives = self.kernel.derivatives(point, *weights)
+        found: Derivatives = self.kernel.derivatives(*self._arguments(point, members))
         return found
+
+    def gradient(self, point: Array, members: Array) -> Array | None:
+        """The kernel's."""
+        return self.kernel.gradient(*self._arguments(point, members)) if isinstance(self.kernel, Sloped) else None
+
+    def rough(self) -> Objective:
+        """On evenly spaced rows. A design's rows are sorted, so those are a balanced sample."""
+        (own, *others), count = self.weights, self.weights[0].shape[1]
+        if count < _ROUGH_FROM or not isinstance(self.kernel, ByRows):
+            return self
+        rows = np.arange(0, count, stride := count // _ROUGH_ROWS)
+        return Weighted(self.kernel.take(rows), own[:, rows] * stride, *others, held=self.held)
 
     def graph(self, point: Tensor) -> Any:
         """With the first-stage parameters as constants."""
@@ -100,6 +140,10 @@ class Constant(Objective):
     def __call__(self, point: Array, members: Array) -> Derivatives:
         """With derivatives of zero, which broadcast."""
         return Derivatives(self.values[members], np.zeros(()), np.zeros(()))
+
+    def gradient(self, point: Array, members: Array) -> Array:
+        """Zero."""
+        return np.zeros(point.shape)
 
     def graph(self, point: Tensor) -> Any:
         """The first replicate's number."""
@@ -119,6 +163,16 @@ class Sum(Objective):
         second = self.second(point, members)
         return self.first(point, members) + (-second if self.subtract else second)
 
+    def gradient(self, point: Array, members: Array) -> Array | None:
+        """Term by term."""
+        first, second = self.first.gradient(point, members), self.second.gradient(point, members)
+        return None if first is None or second is None else first + (-second if self.subtract else second)
+
+    def rough(self) -> Objective:
+        """Term by term."""
+        first, second = self.first.rough(), self.second.rough()
+        return self if first is self.first and second is self.second else replace(self, first=first, second=second)
+
     def graph(self, point: Tensor) -> Any:
         """Term by term."""
         return self.first.graph(point) + (-1.0 if self.subtract else 1.0) * self.second.graph(point)
@@ -132,11 +186,18 @@ class OnSubspace(Objective):
     basis: Array
     anchors: Array | None = None
 
+    def _full(self, point: Array, members: Array) -> Array:
+        return np.asarray(point @ self.basis.T + (0.0 if self.anchors is None else self.anchors[members]))
+
     def __call__(self, point: Array, members: Array) -> Derivatives:
         """By the chain rule."""
-        basis = self.basis
-        full = self.objective(point @ basis.T + (0.0 if self.anchors is None else self.anchors[members]), members)
+        full, basis = self.objective(self._full(point, members), members), self.basis
         return Derivatives(full.value, full.gradient @ basis, basis.T @ full.hessian @ basis)
+
+    def gradient(self, point: Array, members: Array) -> Array | None:
+        """By the chain rule."""
+        full = self.objective.gradient(self._full(point, members), members)
+        return None if full is None else full @ self.basis
 
     def graph(self, point: Tensor) -> Any:
         """By substitution."""

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 
-from modelspec.backends.arrays import CHUNK, Array, chunks
+from modelspec.backends.arrays import Array, filled, gram, summed
+from modelspec.backends.kernels.factored import Factored, Scaled
 from modelspec.backends.kernels.leverages import Leverages, RowTerms, lookup
 from modelspec.backends.kernels.objectives import Derivatives
 from modelspec.backends.lowering.summand import Summand, Tensor
@@ -25,6 +26,11 @@ class Linear:
     def span(self) -> slice:
         """The slice of θ that holds its coefficients."""
         return slice(self.start, self.start + (1 if self.matrix is None else self.matrix.shape[1]))
+
+    def take(self, rows: Array) -> Linear:
+        """The predictor on some of its rows."""
+        matrix, offset = (None if each is None else each[rows] for each in (self.matrix, self.offset))
+        return Linear(matrix, self.start, offset)
 
     def columns(self, rows: slice) -> Array:
         """Its derivative in its parameters, (rows, p)."""
@@ -61,28 +67,60 @@ class RowSum:
         """(B, P), (B, n) -> the sum with its gradient and Hessian."""
         firsts = [(index,) for index in range(len(self.predictors))]
         seconds = list(combinations_with_replacement(range(len(self.predictors)), 2))
-        total = Derivatives.zeros(*point.shape)
-        for rows in chunks(weights.shape[1], CHUNK):
+
+        def part(rows: slice) -> Derivatives:
+            total = Derivatives.zeros(*point.shape)
             value, *rest = (weights[:, rows] * each for each in self._at(((), *firsts, *seconds), point, rows))
             columns = [linear.columns(rows) for linear in self.predictors]
             total.value[:] += value.sum(axis=1)
             for linear, matrix, slope in zip(self.predictors, columns, rest, strict=False):
                 total.gradient[:, linear.span] += slope @ matrix
             for (one, other), curve in zip(seconds, rest[len(firsts) :], strict=True):
-                block = (columns[one].T * curve[:, None]) @ columns[other]
+                block = gram(columns[one], curve, columns[other])
                 total.hessian[:, self.predictors[one].span, self.predictors[other].span] += block
                 if one != other:
                     total.hessian[:, self.predictors[other].span, self.predictors[one].span] += block.mT
-        return total
+            return total
 
-    def scores(self, point: Array) -> Array:
-        """Each row's gradient: (P,) -> (n, P)."""
-        rows = slice(0, len(self.data[0]))
-        scores = np.zeros((rows.stop, len(point)))
-        slopes = self._at(tuple((index,) for index in range(len(self.predictors))), point[None], rows)
-        for linear, slope in zip(self.predictors, slopes, strict=True):
-            scores[:, linear.span] += linear.columns(rows) * slope.reshape(-1, 1)
-        return scores
+        return summed(part, weights.shape[1])
+
+    @np.errstate(all="ignore")
+    def gradient(self, point: Array, weights: Array) -> Array:
+        """The gradient alone, (B, P)."""
+        firsts = tuple((index,) for index in range(len(self.predictors)))
+
+        def part(rows: slice) -> Array:
+            total = np.zeros(point.shape)
+            for linear, slope in zip(self.predictors, self._at(firsts, point, rows), strict=True):
+                total[:, linear.span] += (weights[:, rows] * slope) @ linear.columns(rows)
+            return total
+
+        return summed(part, weights.shape[1])
+
+    def take(self, rows: Array) -> RowSum:
+        """The sum over some of its rows."""
+        return RowSum(self.summand, [each.take(rows) for each in self.predictors], [each[rows] for each in self.data])
+
+    def by_row(self, orders: tuple[tuple[int, ...], ...], point: Array) -> Array:
+        """These derivatives of each row's summand at (P,), (orders, n)."""
+        found = np.empty((len(orders), len(self.data[0])))
+
+        def part(rows: slice) -> Array:
+            return np.concatenate(
+                [np.broadcast_to(each, (1, rows.stop - rows.start)) for each in self._at(orders, point[None], rows)]
+            ).T
+
+        return filled(part, found.T).T
+
+    def scores(self, point: Array, rows: Array | None = None, count: int | None = None) -> Factored:
+        """Each row's gradient at (P,). With `rows`, they are at those positions among `count`, and the rest are 0."""
+        own, slopes = (
+            slice(0, len(self.data[0])),
+            self.by_row(tuple((at,) for at in range(len(self.predictors))), point),
+        )
+        pairs = zip(self.predictors, slopes, strict=True)
+        blocks = tuple(Scaled(linear.columns(own), slope, rows, linear.start) for linear, slope in pairs)
+        return Factored(count or own.stop, len(point), blocks)
 
     def leverages(self, point: Array, weights: Array, rows: Array) -> Leverages:
         """Each row's part of the Hessian at (P,). The sum is over these `rows` of data that have `weights` (n,).
@@ -95,8 +133,7 @@ class RowSum:
             slice(0, len(rows)),
         )
         orders = (*((index,) for index in range(count)), *combinations_with_replacement(range(count), 2))
-        found = (np.broadcast_to(each, (1, len(rows)))[0] for each in self._at(orders, point[None], everyone))
-        derivatives, positions = dict(zip(orders, found, strict=True)), lookup(rows, len(weights))
+        derivatives, positions = dict(zip(orders, self.by_row(orders, point), strict=True)), lookup(rows, len(weights))
         matrices = [linear.columns(everyone) for linear in self.predictors]
 
         def terms(chosen: Array) -> RowTerms:

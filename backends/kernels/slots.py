@@ -20,7 +20,7 @@ class Indicators:
     codes: Array
     size: int
 
-    def __getitem__(self, rows: slice) -> Array:
+    def __getitem__(self, rows: slice | Array) -> Array:
         return np.asarray(self.codes[rows, None] == np.arange(self.size), dtype=float)
 
 
@@ -102,6 +102,10 @@ class Slot:
         left = self.left[:, : rest.left_index.max() + 1]
         return by_row, replace(rest, left=left, right=self.right[:, 1:], right_index=rest.right_index - 1), diagonal
 
+    def take(self, rows: Array) -> Slot:
+        """The slot on some of its rows."""
+        return self if self.left is None else replace(self, left=self.left[rows])
+
     def on(self, rows: slice, columns: slice) -> Patch:
         """The slot on a part of the grid."""
         return Patch(self, _part(self.left, rows), _part(self.right, columns))
@@ -142,6 +146,10 @@ class Patch:
     def scores(self, sums: Array) -> Array:
         """Each row's gradient, (B, I, p), from the row sums (B, b, I) of a first derivative times `right`."""
         return self.slot.pull((sums[:, self.slot.right_index] * self.left[self.slot.left_index]).mT)
+
+    def gradient(self, sums: Array) -> Array:
+        """The sum of those, (B, p)."""
+        return self.slot.pull((sums @ self.left.T)[:, self.slot.right_index, self.slot.left_index])
 
     def cross(self, other: Patch, sums: Array, multiplier: Array | None) -> Array:
         """A block of the Hessian, (B, p, p'), from the row sums (B, b·b', I) of a second derivative."""

@@ -1,18 +1,17 @@
 """The log-likelihood of a conditional logit, whose logits are a product of row and class features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor.special import logsumexp
 
-from modelspec.backends.arrays import Array, chunks
+from modelspec.backends.arrays import Array, filled, summed
 from modelspec.backends.kernels.objectives import Derivatives
 from modelspec.backends.lowering.summand import Tensor
-from modelspec.backends.runtime.threads import on_threads
 
-_ROWS_A_THREAD = 10_240
+_ROWS_AT_ONCE = 2048  # each has a chance of every class
 
 
 def _outer(left: Array, right: Array) -> Array:
@@ -53,36 +52,49 @@ class Softmax:
         residuals[chosen] += 1.0
         return chances, residuals, own - np.log(totals[:, 0])
 
-    def derivatives(self, point: Array, weights: Array) -> Derivatives:
-        """(B, P), (B, n) -> the sum with its gradient and Hessian."""
-        runs = chunks(weights.shape[1], _ROWS_A_THREAD)
-        first, *rest = on_threads(lambda run: self._derivatives(point, weights, run), runs)
-        return sum(rest, first)
+    def _gradient(self, residuals: Array, share: Array, rows: slice) -> Array:
+        slopes = ((self.classes.T @ residuals) * share) @ self.rows[rows]
+        return np.concatenate([slopes.reshape(len(slopes), -1), (residuals[:, 1:] @ share.mT)[..., 0]], axis=1)
 
     @np.errstate(all="ignore")
-    def _derivatives(self, point: Array, weights: Array, run: slice) -> Derivatives:
-        total = Derivatives.zeros(*point.shape)
+    def gradient(self, point: Array, weights: Array) -> Array:
+        """The gradient alone, (B, P)."""
+
+        def part(rows: slice) -> Array:
+            return self._gradient(self._at(point, rows)[1], weights[:, None, rows], rows)
+
+        return summed(part, weights.shape[1], size=_ROWS_AT_ONCE)
+
+    def take(self, rows: Array) -> Softmax:
+        """The sum over some of its rows."""
+        return replace(self, rows=self.rows[rows], codes=self.codes[rows])
+
+    @np.errstate(all="ignore")
+    def derivatives(self, point: Array, weights: Array) -> Derivatives:
+        """(B, P), (B, n) -> the sum with its gradient and Hessian."""
         slopes, width, depth = self.slopes, self.rows.shape[1], self.classes.shape[1]
         squares = _outer(self.classes.T, self.classes.T)
-        for start in range(run.start, run.stop, 1024):
-            rows = slice(start, min(start + 1024, run.stop))
+
+        def part(rows: slice) -> Derivatives:
+            total = Derivatives.zeros(*point.shape)
             chances, residuals, own = self._at(point, rows)
             share, features = weights[:, None, rows], self.rows[rows].T
             weighted = features * share
             means = self.classes.T @ chances
             spread = (squares @ chances - _outer(means, means)).reshape(len(point), depth, depth, -1)
             total.value[:] += np.vecdot(share[:, 0], own)
-            total.gradient[:, :slopes] += (self.classes.T @ (residuals @ weighted.mT)).reshape(len(point), -1)
+            total.gradient[:] = self._gradient(residuals, share, rows)
             for index in range(depth):
                 span = slice(index * width, (index + 1) * width)
                 total.hessian[:, span, :slopes] -= weighted @ _outer(spread[:, index], features).mT
             others, mass = chances[:, 1:], (chances[:, 1:] @ share.mT)
-            total.gradient[:, slopes:] += (residuals[:, 1:] @ share.mT)[..., 0]
             total.hessian[:, slopes:, slopes:] += (others * share) @ others.mT - mass * np.eye(mass.shape[1])
             block = _outer(means, weighted) @ others.mT - _outer(self.classes[1:].T, weighted @ others.mT)
             total.hessian[:, :slopes, slopes:] += block
             total.hessian[:, slopes:, :slopes] += block.mT
-        return total
+            return total
+
+        return summed(part, weights.shape[1], size=_ROWS_AT_ONCE)
 
     def graph(self, point: Tensor, weights: Array) -> Any:
         """The same sum in pytensor."""
@@ -99,4 +111,4 @@ class Softmax:
             scores = np.concatenate([scores, residuals[1:]]).T
             return np.asarray(scores @ onto)
 
-        return np.concatenate(on_threads(part, chunks(len(self.codes))))
+        return filled(part, (len(self.codes), onto.shape[1]))

@@ -14,6 +14,7 @@ import numpy as np
 import pytensor.tensor as pt
 
 from modelspec.backends.arrays import Array, apply, gram
+from modelspec.backends.kernels.factored import Factored, Scaled
 from modelspec.backends.kernels.leverages import Leverages, RowTerms, lookup
 from modelspec.backends.kernels.rows import Linear
 from modelspec.backends.kernels.vectors import RowVector, RowVectorAt
@@ -129,6 +130,14 @@ class StackAt:
                 values[:, part.place, part.span] += part.value[..., None] * part.columns
         return values
 
+    def by_row(self) -> Factored:
+        """G at one point, in the data's order, (n, m)."""
+        blocks = [
+            Scaled(part.columns[0] if part.vector else part.columns, part.value[0], part.block.rows, part.span.start)
+            for part in self.parts
+        ]
+        return Factored(len(self.stack.order), self.stack.size, tuple(blocks))
+
     def mean(self, weights: Array) -> Array:
         """Σ_i c_i G_i, (B, m)."""
         mean = np.zeros((self.count, self.stack.size))
@@ -139,7 +148,11 @@ class StackAt:
     def covariance(self, weights: Array) -> Array:
         """Σ_i c_i G_i G_iᵀ less the square of the mean, (B, m, m)."""
         mean = self.mean(weights)
-        return np.asarray(gram(self.values, weights, self.values) - mean[:, :, None] * mean[:, None])
+        if self.count == 1:
+            squares = self.by_row().gram(self.stack.restored(weights[0]))
+        else:
+            squares = gram(self.values, weights, self.values)
+        return np.asarray(squares - mean[:, :, None] * mean[:, None])
 
     def jacobian(self, weights: Array) -> Array:
         """Σ_i c_i ∂G_i/∂θ, (B, m, P)."""
@@ -181,10 +194,11 @@ class StackAt:
                     half[:, inside, span] += gram(slopes, shares * slope, matrix)
         return np.asarray(half + half.mT)
 
-    def leverages(self, weights: Array, equations: Array) -> Leverages:
-        """At one point, those of the P equations E Σ_i c_i G_i = 0, where E is `equations` (P, m)."""
-        jacobian, rows = equations @ self.jacobian(weights)[0], StackRows(self)
-        return Leverages(jacobian, self.mean(weights)[0], rows.terms, equations, np.eye(self.parameters))
+    def leverages(self, weights: Array, root: Array) -> Leverages:
+        """At one point, those of the P equations -(RJ)ᵀ R Σ_i c_i G_i = 0, for its Jacobian J and R = `root`."""
+        equations = -(root @ (jacobian := self.jacobian(weights)[0])).T @ root
+        terms = StackRows(self).terms
+        return Leverages(equations @ jacobian, self.mean(weights)[0], terms, equations, np.eye(self.parameters))
 
 
 class StackRows:

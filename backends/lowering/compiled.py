@@ -5,6 +5,7 @@ import hashlib
 import os
 import sys
 import tempfile
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -85,6 +86,8 @@ def loop(tiles, rows, columns, lefts, rights, owners, factors, sources, sums):
                 target[i] += source[i]
                 source[i] = 0.0
 """  # noqa: E501
+
+_COMPILING = threading.Lock()  # so that two threads do not compile the same loop
 
 ROW, COLUMN = 1, 2  # the axes that a value varies along, as bits
 
@@ -200,9 +203,14 @@ def _compile(name: str, source: str, path: str) -> Callable[..., None]:
     return loop  # type: ignore[no-any-return]
 
 
-@cache
 def compile_loop(parts: Plan) -> Callable[..., None]:
     """The loop for this plan. It releases the GIL."""
+    with _COMPILING:
+        return _loop(parts)
+
+
+@cache
+def _loop(parts: Plan) -> Callable[..., None]:
     path, source = _folder() / f"{parts.name}.py", _source(parts, cached=True)
     with contextlib.suppress(OSError, RuntimeError):  # numba raises RuntimeError when it can write nowhere
         path.parent.mkdir(parents=True, exist_ok=True)

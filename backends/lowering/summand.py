@@ -1,5 +1,6 @@
 """One term of an objective, as a scalar pytensor graph, with the derivatives that pytensor takes of it."""
 
+import threading
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache, wraps
 from typing import Any
@@ -15,6 +16,8 @@ from modelspec.backends.lowering.tracing import Order, lower
 from modelspec.errors import UsageError
 
 type Tensor = TensorVariable[Any, Any]
+
+_LOWERING = threading.RLock()  # the threads of one sum all ask for the same program at once
 
 
 class Summand:
@@ -39,7 +42,8 @@ class Summand:
     def program(self, orders: tuple[Order, ...]) -> Program:
         """The program with one output for each of these derivatives."""
         if orders not in self._programs:
-            self._programs[orders] = lower(self.inputs, self.expression, orders)
+            with _LOWERING:
+                self._programs[orders] = self._programs.get(orders) or lower(self.inputs, self.expression, orders)
         return self._programs[orders]
 
     def __call__(self, orders: tuple[Order, ...], *arguments: Array | float) -> tuple[Array, ...]:

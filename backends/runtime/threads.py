@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any
 
@@ -39,8 +39,10 @@ def on_threads[Part, Result](function: Callable[[Part], Result], parts: Sequence
     """`[function(part) for part in parts]`, for work that releases the GIL."""
     if len(parts) <= 1 or thread_count() == 1:
         return [function(part) for part in parts]
+    context = copy_context()  # it holds NumPy's error state too
+    context.run(_single.set, True)
     with ThreadPoolExecutor(min(thread_count(), len(parts))) as pool:
-        return list(pool.map(function, parts))
+        return list(pool.map(lambda part: context.copy().run(function, part), parts))
 
 
 @cache

@@ -11,7 +11,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from modelspec.backends import tolerances
-from modelspec.backends.arrays import Array, apply, dot
+from modelspec.backends.arrays import Array, apply, complement, dot
 from modelspec.backends.kernels.objectives import Derivatives
 
 _MAX_STEPS = 300
@@ -39,6 +39,11 @@ class Solution:
     def take(self, index: int) -> Solution:
         """One replicate, as a batch of one."""
         return Solution(*(getattr(self, field.name)[index : index + 1] for field in fields(self)))
+
+    def inverse(self) -> Array:
+        """The inverse of the first replicate's curvature, zero along its flat directions, (P, P)."""
+        live = complement(self.flat[0])
+        return np.asarray(live @ np.linalg.inv(live.T @ self.curvature[0] @ live) @ live.T)
 
     def merged(self, members: Array, other: Solution) -> Solution:
         """With the replicates at these positions replaced by those of `other`."""

@@ -213,10 +213,17 @@ class Quadratic(MomentObjective):
         super().__init__(stack, weights)
         self.root, self.quick = root, quick
 
+    def _stack_at(self, point: Array, members: Array) -> StackAt:
+        return self.stack(point)
+
     def __call__(self, point: Array, members: Array) -> Derivatives:
         """ℓ with its derivatives."""
         self.quick -= 1
-        return self._at(self.stack(point), members, exact=self.quick < 0)
+        return self._at(self._stack_at(point, members), members, exact=self.quick < 0)
+
+    def moments(self, point: Array, members: Array) -> Array:
+        """Ḡ, (B, m)."""
+        return self._stack_at(point, members).mean(self.weights[members])
 
     @np.errstate(all="ignore")
     def _at(self, at: StackAt, members: Array, *, exact: bool) -> Derivatives:

@@ -63,7 +63,7 @@ def _compare(subject: CheckedFit, other: CheckedFit, root: Solution) -> tuple[fl
     # From the last coefficient to the first, so that the intercept is centred whatever the columns' origins.
     axes = np.linalg.qr(layout.basis[shared[::-1], :size].T)[0]
     (one, along), (two, across) = (subject.on_scale(each, each.point, size) for each in (mine, theirs))
-    first, second = mine.influence[subject.rows] @ along.T, theirs.influence @ across.T
+    first, second = mine.influence(along)[subject.rows], theirs.influence(across)
     # On a subsample, the mean influence moves this fit to where it would be on those rows.
     gaps, first = one + subject.weights @ first - two, sampling.centred(first)
     parts = np.sqrt([1.0, thresholds.AGREEMENT_SLACK / 2, thresholds.AGREEMENT_SLACK / 2])[:, None, None] * np.stack(

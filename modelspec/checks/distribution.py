@@ -45,7 +45,7 @@ def _worst_range(subject: CheckedFit, edges: Array) -> tuple[int, float, float]:
     gradients = np.array(slopes) / (weights @ whole)[:, None] @ along
     if not estimate.diverged and np.abs(gradients @ estimate.solution.flat[0]).max() > 1e-4:
         raise FitError("This fit does not determine the whole distribution of the outcome.")
-    moves = estimate.influence[subject.rows] @ gradients.T
+    moves = estimate.influence(gradients)[subject.rows]
     chances = (weights @ seen) / (weights @ whole)
     influence = seen / (weights @ seen) - whole / (weights @ whole) - moves
     pvalues = excess_pvalues(subject.sampling, np.log(chances) - weights @ moves, influence)

@@ -25,7 +25,7 @@ def _refitted(design: Design, registry: Registry, kept: set[tuple[str, str]], la
     estimate = Estimate(Sandwich(solutions.estimator, solutions.solution))
     names = [(each.block, each.label) for each in estimate.estimator.layout.coefficients]
     rows = [names.index(("outcome", label)) for label in labels]
-    return estimate.values[rows], estimate.influence @ estimate.jacobian[rows].T
+    return estimate.values[rows], estimate.influence(estimate.jacobian[rows])
 
 
 def removed_terms(subject: CheckedFit) -> Finding | None:

@@ -7,7 +7,7 @@ from modelspec.checks.discretized import Discretized
 from modelspec.checks.significance import finite, show
 from modelspec.checks.subject import CheckedFit
 from modelspec.checks.verdicts import Finding
-from modelspec.estimation.columns import take
+from modelspec.design.columns import take
 from modelspec.inference.distributions import upper_tail
 from modelspec.submodels.propensity import collapsed, effective_units
 from modelspec.thresholds import SMALL_CHANCE

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from modelspec.backends.arrays import by_column
 from modelspec.design.cells import cell_codes, representatives
-from modelspec.design.columns import Column, Floats, Mask, Table, require_magnitude
+from modelspec.design.columns import Column, Floats, Mask, Table, require_magnitude, take
 from modelspec.design.conversion import in_subset, table_for
 from modelspec.design.design import Design
 from modelspec.design.labels import label_columns
@@ -90,13 +91,19 @@ def _collapsed(spec: Spec, table: Table, index: pd.Index, chosen: Mask | None, s
         columns = replicate_weights(replicated, index, kept)
         replicates = Replicates.of(spec.replicates, columns, weights[kept], observed[kept])
     if len(kept) < len(index):
-        table = {name: column.take(kept) for name, column in table.items()}
+        table = take(table, kept)
     table = _with_whole_outcomes(table, spec, units[kept])
     cells = cell_codes(table, table)
     rows = representatives(cells)
-    table = {name: column.take(rows).settled() for name, column in table.items()}
-    for name in sorted(spec.variables & table.keys()):
-        require_magnitude(name, table[name].values)
+
+    def merged(name: str) -> tuple[str, Column]:
+        column = table[name].take(rows).settled()
+        if name in variables:
+            require_magnitude(name, column.magnitude)
+        return name, column
+
+    variables = spec.variables
+    table = dict(by_column(merged, list(table), len(rows)))
     source_rows = np.full(len(index), -1, dtype=np.intp)
     source_rows[kept] = cells
     strata = cell_codes(table, [] if spec.strata is None else [spec.strata])

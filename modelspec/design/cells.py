@@ -19,14 +19,18 @@ def cell_codes(table: Table, columns: Iterable[str]) -> Indices:
         codes, size = codes * len(values) + ranks, size * len(values)
         # Renumbering keeps the codes from overflowing, and shows when later columns have no ties left to break.
         if size >= min(rows * rows, 2**62 // rows) or len(values) == rows:
-            cells, codes = np.unique(codes, return_inverse=True)
-            size = len(cells)
+            codes = renumbered(codes)
+            size = int(codes.max()) + 1
             if size == rows:
                 return codes
-    if size <= 4 * rows:
-        renumbered: Indices = (np.cumsum(np.bincount(codes, minlength=size) > 0) - 1)[codes]
-        return renumbered
-    return np.unique(codes, return_inverse=True)[1]
+    return renumbered(codes)
+
+
+def renumbered(codes: Indices) -> Indices:
+    """Whole numbers from 0 as codes with no gaps, in the same order."""
+    if codes.max(initial=0) > 4 * len(codes):
+        return np.unique(codes, return_inverse=True)[1]
+    return np.asarray((np.cumsum(np.bincount(codes) > 0) - 1)[codes])
 
 
 def representatives(codes: Indices) -> Indices:

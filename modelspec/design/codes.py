@@ -82,10 +82,11 @@ class Uses:
             )
         return numbers
 
-    def refuse_codes(self, name: str, values: Floats, counts: Floats, labels: ValueLabels, scale: bool) -> None:
+    def refuse_codes(self, name: str, column: Column, counts: Floats, labels: ValueLabels, scale: bool) -> None:
         """Refuse numbers that stand for no answer. Each value has `counts` rows; a `scale` is fully labelled."""
         if not counts.all():
-            values, counts = values[counts != 0], counts[counts != 0]
+            column, counts = column.take(counts != 0), counts[counts != 0]
+        values = column.values
         silent = {
             float(code): label for code, label in labels.items() if NUMERAL.fullmatch(code) and _NO_ANSWER.search(label)
         }
@@ -98,7 +99,7 @@ class Uses:
             return
         cause = "which the file labels " + listing(repr(silent[code]) for code in found)
         if not found and not scale:
-            found = [code for code in far_codes(values, counts) if value_name(code) not in labels]
+            found = [code for code in far_codes(column, counts) if value_name(code) not in labels]
             cause = "far from its other values, as a code for missing would be"
         if found := [code for code in found if (name, code) not in self.singled_out]:
             codes = [f"{name}={_text(code)}" for code in found]
@@ -126,9 +127,9 @@ def by_codes(column: Column, labels: ValueLabels) -> Column:
     return Column(numbers[np.nan_to_num(column.values, nan=-1).astype(np.intp)])
 
 
-def far_codes(values: Floats, counts: Floats) -> list[float]:
+def far_codes(column: Column, counts: Floats) -> list[float]:
     """The conventional codes (-9, 99, 998, ...) at either end of a column that recur, far from its other values."""
-    ends = (np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf))
+    values, ends = column.values, column.ends
     if not (ends[0] < 0 and _is_conventional(ends[0])) and not (ends[1] > 0 and _is_conventional(ends[1])):
         return []
     present = ~np.isnan(values)
@@ -146,10 +147,11 @@ def far_codes(values: Floats, counts: Floats) -> list[float]:
     return []
 
 
-def far_values(values: Floats) -> Mask:
+def far_values(column: Column) -> Mask:
     """The few values, if any, that are a great many times the range of all the others away from those."""
+    values, (least, greatest) = column.values, column.ends
     none, spaced = np.zeros(len(values), dtype=bool), np.sort(values[:: 1 + len(values) // 32])
-    if len(values) < 4 or np.ptp(values) <= thresholds.FAR_RANGES * (
+    if len(values) < 4 or greatest - least <= thresholds.FAR_RANGES * (
         spaced[-1 - len(spaced) // 4] - spaced[len(spaced) // 4]
     ):
         return none

@@ -1,6 +1,8 @@
 """A column as an array of floats, whatever type it came in."""
 
+import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,11 +30,39 @@ class Column:
 
     def take(self, rows: Any) -> Column:
         """The values at these rows, with the same levels."""
-        return Column(self.values[rows], self.levels, self.discrete, self.logical)
+        positions = isinstance(rows, np.ndarray) and rows.dtype.kind == "i"  # for which `take` is a third faster
+        return Column(
+            self.values.take(rows) if positions else self.values[rows], self.levels, self.discrete, self.logical
+        )
+
+    @cached_property
+    def _least(self) -> float:
+        return float(self.values.min(initial=np.inf))
+
+    @property
+    def complete(self) -> bool:
+        """Whether no value is missing."""
+        return not math.isnan(self._least)
+
+    @cached_property
+    def ends(self) -> tuple[float, float]:
+        """The least and the greatest value."""
+        least = self._least if self.complete else float(np.fmin.reduce(self.values, initial=np.inf))
+        return least, float(np.fmax.reduce(self.values, initial=-np.inf))
+
+    @property
+    def magnitude(self) -> float:
+        """The greatest absolute value."""
+        return max(-self.ends[0], self.ends[1], 0.0)
+
+    @cached_property
+    def _distinct(self) -> Floats:
+        ordered = np.unique(self.values)
+        return ordered[~np.isnan(ordered)]
 
     def distinct(self) -> Floats:
         """The values that occur, in order."""
-        return np.unique(self.values[~np.isnan(self.values)])
+        return self._distinct
 
     def name_of(self, value: float) -> str:
         """One value as users know it."""
@@ -64,9 +94,14 @@ class Column:
 type Table = dict[str, Column]
 
 
-def require_magnitude(label: str, values: Floats) -> None:
+def take(table: Table, rows: Any) -> Table:
+    """Some rows of a table."""
+    return {name: column.take(rows) for name, column in table.items()}
+
+
+def require_magnitude(label: str, magnitude: float) -> None:
     """Refuse values that are all so near 0 that their squares, or the variance of their coefficient, are no floats."""
-    if 0 < np.fmax.reduce(np.abs(values)) < 1 / MAX_MAGNITUDE:
+    if 0 < magnitude < 1 / MAX_MAGNITUDE:
         raise DataError(f"`{label}` is within {1 / MAX_MAGNITUDE:g} of 0 in every row. Rescale it.")
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from modelspec import thresholds
+from modelspec.backends.arrays import by_column
 from modelspec.design.codes import Uses, ValueLabels, by_codes
 from modelspec.design.columns import MAX_MAGNITUDE, Column, Floats, Indices, Mask, Table, length_of
 from modelspec.design.encoding.arithmetic import Expression
@@ -40,14 +41,19 @@ _DRESSED_NUMERAL = re.compile(r"[-+\u2212($\u20ac\u00a3\s]*[0-9][0-9.,'\u2019\s]
 def table_for(spec: Spec, vocabulary: Vocabulary, frame: pd.DataFrame, header: list[str]) -> Table:
     """The columns that an expanded spec uses, each as numbers or categories according to its use."""
     labels, valued, uses = label_columns(spec), valued_columns(spec), Uses.of(spec, vocabulary)
-    given, table = _named(frame, header, sorted(spec.columns)), {}
-    for name, (series, value_labels) in given.items():
+    given = _named(frame, header, sorted(spec.columns))
+
+    def converted(name: str) -> tuple[str, Column]:
+        series, value_labels = given[name]
         column = _convert(series, name, name in labels and name not in valued)
         if column.levels is not None and name not in uses.kept and series.dtype != "category":
             refuse_respelt(name, column.levels, identifiers=name not in spec.variables)
-        table[name] = uses.taken(name, column, value_labels)
-        if name in labels and name in valued and table[name].levels is None:
+        column = uses.taken(name, column, value_labels)
+        if name in labels and name in valued and column.levels is None:
             refuse_merged(name, series)
+        return name, column
+
+    table = dict(by_column(converted, list(given), len(frame)))
     # How often each row counts: not at all if it is left out, and once if its count is missing.
     sizes = {clause: np.nan_to_num(table[name].values, nan=1.0) for clause, name in spec.sampling.items()}
     counts = sizes.get("counts", np.ones(len(frame))) * (sizes.get("weights", 1.0) != 0)
@@ -57,13 +63,13 @@ def table_for(spec: Spec, vocabulary: Vocabulary, frame: pd.DataFrame, header: l
         if table[name].levels is None:
             series, value_labels = given[name]
             scale = bool(value_labels) and series.dtype == "category"
-            uses.refuse_codes(name, table[name].values, counts if name in deciding else inside, value_labels, scale)
-            _refuse_last_sum(name, table[name].values)
+            uses.refuse_codes(name, table[name], counts if name in deciding else inside, value_labels, scale)
+            _refuse_last_sum(name, table[name])
     if spec.outcome.family == ORDINAL and (outcome := spec.outcome.response.column) and table[outcome].levels:
         _require_order(outcome, table[outcome], *given[outcome])
         numbers = by_codes(table[outcome], given[outcome][1])
         if numbers.levels is None:
-            uses.refuse_codes(outcome, numbers.values, inside, given[outcome][1], scale=True)
+            uses.refuse_codes(outcome, numbers, inside, given[outcome][1], scale=True)
     return table
 
 
@@ -117,10 +123,10 @@ def _named(frame: pd.DataFrame, header: list[str], names: Iterable[str]) -> dict
     return {name: (frame[originals[name]], value_labels.get(originals[name], {})) for name in names}
 
 
-def _refuse_last_sum(name: str, values: Floats) -> None:
+def _refuse_last_sum(name: str, column: Column) -> None:
     """A row of totals may have no word to mark it. Among small numbers of both signs, a sum can recur by chance."""
-    last, above = values[-1], values[:-1]
-    if last and abs(np.nansum(above) - last) <= 1e-9 * abs(last):
+    last, above = column.values[-1], column.values[:-1]
+    if last and abs((above.sum() if column.complete else np.nansum(above)) - last) <= 1e-9 * abs(last):
         above = above[np.abs(above) > 0]
         if len(above) >= thresholds.SUMMED_VALUES and last not in above and (above.min() > 0 or last != round(last, 3)):
             raise DataError(
@@ -150,15 +156,15 @@ def _convert(series: pd.Series, name: str, as_labels: bool) -> Column:
     kind = series.dtype.kind
     if kind in "fiub" and not (as_labels and kind in "iu" and (series.abs() >= EXACT_INTEGERS).any()):
         plain = isinstance(series.dtype, np.dtype)
-        values = np.array(series.to_numpy(), dtype=float) if plain else series.to_numpy(float, True, np.nan)
+        values = np.ascontiguousarray(series.to_numpy(), dtype=float) if plain else series.to_numpy(float, True, np.nan)
         column = Column(values, logical=kind == "b")
     elif isinstance(series.dtype, pd.CategoricalDtype):
         names = [value_name(value) for value in series.cat.categories.tolist()]
         column = _categorical(series.cat.codes.to_numpy(), names, names)
     else:
         column = _from_objects(series, name, as_labels)
-    huge = np.abs(column.values) > MAX_MAGNITUDE
-    if huge.any():
+    if column.magnitude > MAX_MAGNITUDE:
+        huge = np.abs(column.values) > MAX_MAGNITUDE
         size = "infinite" if np.isinf(column.values[huge][0]) else f"beyond {MAX_MAGNITUDE:g}"
         raise DataError(f"`{name}` is {size} in {first_row(series.index, huge)}. Correct it, or make it missing.")
     if as_labels and kind == "f":

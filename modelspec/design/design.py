@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from modelspec.design.columns import Column, Floats, Indices, Mask, Table
+from modelspec.design.cells import renumbered
+from modelspec.design.columns import Column, Floats, Indices, Mask, Table, take
 from modelspec.design.conversion import convert_frame, first_row, to_series
 from modelspec.design.encoding.arithmetic import Expression
 from modelspec.design.encoding.bases import Basis, learn_basis, unseen_level
@@ -75,10 +76,7 @@ class Design:
     @cached_property
     def sampling(self) -> Sampling:
         """The sampling design of these rows, refused if it gives no variance."""
-        clusters, strata = (
-            None if codes is None else np.unique(codes, return_inverse=True)[1]
-            for codes in (self.clusters, self.strata)
-        )
+        clusters, strata = (None if codes is None else renumbered(codes) for codes in (self.clusters, self.strata))
         present = [0] if self.strata is None else np.unique(self.strata)
         sizes = self.stratum_sizes.sum()[None] if self.strata is None else self.stratum_sizes[present]
         kept, replicates = self.source_rows >= 0, self.source_replicates
@@ -167,7 +165,7 @@ class Design:
         """These rows, which may repeat, with these counts. They are then the input too."""
         return replace(
             self,
-            table={name: column.take(rows) for name, column in self.table.items()},
+            table=take(self.table, rows),
             counts=counts,
             unit_weights=self.unit_weights[rows],
             clusters=None if self.clusters is None else self.clusters[rows],

@@ -18,8 +18,7 @@ class Missingness:
     @classmethod
     def of(cls, table: Table) -> Missingness:
         """Where the table holds NaN."""
-        masks = ((name, np.isnan(column.values)) for name, column in table.items())
-        return cls(length_of(table), {name: mask for name, mask in masks if mask.any()})
+        return cls(length_of(table), {name: np.isnan(each.values) for name, each in table.items() if not each.complete})
 
     def observed(self, variables: Iterable[str]) -> Mask:
         """(n,) the rows that have all of these variables."""

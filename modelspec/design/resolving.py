@@ -46,7 +46,7 @@ def resolve(design: Design, vocabulary: Vocabulary) -> Design:
     if "nuisance" in vocabulary.rule(method).clauses:
         nuisance = nuisance or default_nuisance(design)
     covariates = spec.outcome.terms.columns.union(filter(None, [spec.outcome.trials]))
-    constant = [name for name in covariates if not np.ptp(design.table[name].values)]
+    constant = [name for name in covariates if not np.subtract(*design.table[name].ends)]
     spec = with_weighting(replace(spec, method=method, nuisance=nuisance), vocabulary, constant)
     design = _with_coded_outcome(replace(design, spec=spec))
     _check_method(design, vocabulary)
@@ -111,7 +111,7 @@ def _check_far_values(design: Design) -> None:
         if factor.columns & spec.outcome_columns or basis_of(factor.expression):
             continue
         column = design.values_of(factor)
-        if column.levels is None and (far := far_values(column.values)).any():
+        if column.levels is None and (far := far_values(column)).any():
             rows = far[design.source_rows] & (design.source_rows >= 0)
             value, others = column.values[design.source_rows[np.argmax(rows)]], column.values[~far]
             raise DataError(

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from modelspec.backends.arrays import Array, gram, group_sums
+from modelspec.backends.kernels.factored import Factored
 from modelspec.design.replicates import Replicates
 from modelspec.errors import UsageError
 
@@ -91,7 +92,7 @@ class Sampling:
         others add under "average".
         """
         if not self.designed:
-            return np.ones(len(self.sizes))
+            return np.ones(1)
         lonely = self.lonely_strata
         factors = self._unsampled * self.sizes / np.maximum(self.sizes - 1, 1)
         if self.lonely == "average" and self.strata is not None:
@@ -129,8 +130,12 @@ class Sampling:
         """Values (n, k) less their weighted mean."""
         return np.asarray(values - (self.counts * self.shares) @ values)
 
-    def covariance(self, influence: Array) -> Array:
+    def covariance(self, influence: Array | Factored) -> Array:
         """The covariance of the weighted mean of centred values, (n, k) -> (k, k)."""
+        if not self.designed:
+            squares = self.counts * self.shares**2
+            return influence.gram(squares) if isinstance(influence, Factored) else gram(influence, squares, influence)
+        influence = np.asarray(influence)
         if self.replicates:
             parts = influence * (self.counts * self.shares)[:, None]
             return self.replicates.covariance(self.replicates.factors @ parts, parts.sum(axis=0))

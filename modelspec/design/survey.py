@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from modelspec.design.cells import cell_codes, representatives
+from modelspec.design.cells import cell_codes, renumbered, representatives
 from modelspec.design.columns import Floats, Indices, Table
 from modelspec.design.conversion import first_row
 from modelspec.errors import DataError
@@ -45,9 +45,8 @@ def stratum_sizes(table: Table, spec: Spec, sampled: Floats, kept: Indices) -> t
     else:
         clusters = cell_codes(table, [*outer, spec.cluster])
         sizes = np.bincount(strata[representatives(clusters)], np.bincount(clusters, sampled) > 0)
-    present, cells = np.unique(strata[kept], return_inverse=True)
-    found = sizes[present].astype(float)
-    return found, None if spec.fpc is None else _fractions(table, spec, found, kept, cells)
+    found = sizes[np.flatnonzero(np.bincount(strata[kept]))].astype(float)
+    return found, None if spec.fpc is None else _fractions(table, spec, found, kept, renumbered(strata[kept]))
 
 
 def _fractions(table: Table, spec: Spec, sizes: Floats, kept: Indices, strata: Indices) -> Floats:

@@ -1,9 +1,11 @@
 """Design columns made orthonormal, so that no solver or verdict depends on the units or the origin of a column."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from modelspec.backends import tolerances
-from modelspec.backends.arrays import Array, chunks
+from modelspec.backends.arrays import CHUNK, Array, gram, product, summed, well_conditioned
 from modelspec.backends.kernels.rows import Linear
 from modelspec.backends.kernels.slots import Slot
 from modelspec.design import Design, Encoder, Table
@@ -13,26 +15,37 @@ from modelspec.estimation.layout import Coefficient, Group, Layout
 from modelspec.spec import Term, Terms
 
 
-def take(table: Table, rows: Array) -> Table:
-    """Some rows of a table."""
-    return {name: column.take(rows) for name, column in table.items()}
-
-
 def whiten(matrix: Array, weights: Array) -> tuple[Array, Array]:
     """An upper triangular V (p, p) and a mask of live columns.
 
     The live columns of matrix · V are orthonormal under the weights. The others, each a combination of those before
     it, are zero.
     """
-    return _orthonormalize(_triangle(matrix, weights))[:2]
+    return whiten_chunks(matrix.__getitem__, weights)
 
 
-def _triangle(matrix: Array, weights: Array) -> Array:
-    """R (p, p) of the weighted QR decomposition. Its columns have the lengths and angles of the matrix's."""
-    roots, factor = np.sqrt(weights / weights.sum()), np.zeros((matrix.shape[1],) * 2)
-    for rows in chunks(len(matrix)):
-        factor = np.asarray(np.linalg.qr(np.concatenate([factor, matrix[rows] * roots[rows, None]]), mode="r"))
-    return factor
+def whiten_chunks(chunk: Callable[[slice], Array], weights: Array) -> tuple[Array, Array]:
+    """As `whiten`, for a matrix whose rows are made a chunk at a time."""
+    return _orthonormalize(_triangle(chunk, weights))[:2]
+
+
+def _triangle(chunk: Callable[[slice], Array], weights: Array) -> Array:
+    """R (p, p) of the weighted QR decomposition. Its columns have the lengths and angles of the matrix's.
+
+    Where many rows are far from collinear, the Cholesky factor of their cross-products is as exact, and far faster.
+    """
+    shares = weights / weights.sum()
+    if len(weights) > CHUNK:
+        products = summed(lambda rows: gram(part := chunk(rows), shares[rows], part), len(weights))
+        lengths = np.sqrt(np.diag(products))
+        if lengths.all() and well_conditioned(products / lengths / lengths[:, None], tolerances.SQUARED) is not None:
+            return np.asarray(np.linalg.cholesky(products, upper=True))
+
+    def upper(*matrices: Array) -> Array:
+        return np.asarray(np.linalg.qr(np.concatenate(matrices), mode="r"))
+
+    factor = summed(lambda rows: upper(chunk(rows) * np.sqrt(shares[rows, None])), len(weights), upper)
+    return np.pad(factor, ((0, factor.shape[1] - len(factor)), (0, 0)))
 
 
 def _orthonormalize(factor: Array) -> tuple[Array, Array, Array]:
@@ -79,7 +92,7 @@ def _orthonormalize(factor: Array) -> tuple[Array, Array, Array]:
 def orthonormal(matrix: Array, weights: Array) -> Array:
     """Orthonormal columns that span the same nested spaces."""
     basis, live = whiten(matrix, weights)
-    return np.asarray(matrix @ basis[:, live])
+    return product(matrix, basis[:, live])
 
 
 def with_constant(*columns: Array) -> Array:
@@ -105,12 +118,11 @@ class Columns:
     def __init__(self, design: Design, terms: Terms, rows: Array, order: Array | None = None) -> None:
         self.terms, self.encoder = terms, design.encoder(terms)
         self.weights = design.weights[rows]
-        table = take({name: design.table[name] for name in terms.columns} or design.table, rows)
-        raw = self.encoder.matrix(table)
-        order = np.arange(raw.shape[1]) if order is None else order
-        factor = _triangle(raw if (np.diff(order) > 0).all() else raw[:, order], self.weights)
+        order = np.arange(len(self.encoder.labels)) if order is None else order
+        arranged = slice(None) if (np.diff(order) > 0).all() else order
+        factor = _triangle(lambda part: self.encoder.chunk(design.table, rows[part])[:, arranged], self.weights)
         for at, column in zip(order, factor.T, strict=True):
-            require_magnitude(self.encoder.labels[at], column)
+            require_magnitude(self.encoder.labels[at], np.abs(column).max())
         basis, self.live, lost = _orthonormalize(factor)
         if lost.any():
             raise DataError(
@@ -120,7 +132,11 @@ class Columns:
                 "of those terms, remove it."
             )
         self.basis = basis[np.argsort(order)]
-        self.matrix, self.offset = raw @ self.basis, self.encoder.offset(table)
+        self.unit = 1.0
+        self.matrix, self.offset = (
+            self.encoder.matrix(design.table, rows, self.basis),
+            self.encoder.offset(design.table, rows),
+        )
 
     @property
     def size(self) -> int:
@@ -129,14 +145,15 @@ class Columns:
 
     def rescale(self, unit: float) -> None:
         """Let one unit of θ move the predictor by `unit`."""
-        self.basis *= unit
-        self.matrix *= unit
+        if unit != 1:
+            self.basis *= unit
+            self.matrix *= unit
+            self.unit *= unit
 
     def project(self, values: Array) -> Array:
         """The θ whose predictor, offset included, is nearest to `values` (..., rows)."""
         target = (values if self.offset is None else values - self.offset) * self.weights
-        lengths = np.einsum("i,ij,ij->j", self.weights, self.matrix, self.matrix)
-        return np.asarray(target @ self.matrix / np.where(self.live, lengths, np.inf))
+        return np.asarray(target @ self.matrix * self.live / (self.unit**2 * self.weights.sum()))
 
     def fitted(self, values: Array) -> Array:
         """That nearest predictor, (rows,)."""
@@ -151,7 +168,7 @@ class Columns:
         """The predictor on the rows that they were whitened on, or on `table`."""
         if table is None:
             return Linear(self.matrix, start, self.offset)
-        return Linear(self.encoder.matrix(table) @ self.basis, start, self.encoder.offset(table))
+        return Linear(self.encoder.matrix(table, times=self.basis), start, self.encoder.offset(table))
 
     def slot(self, start: int, rows: Table, nodes: Table) -> Slot:
         """The predictor of each of `rows` with each node's values put in."""

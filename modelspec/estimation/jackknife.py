@@ -10,6 +10,7 @@ import numpy as np
 
 from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array, apply, chunks
+from modelspec.backends.kernels.factored import Factored
 from modelspec.backends.kernels.leverages import Leverages, lookup
 from modelspec.backends.solvers.newton import Solution
 from modelspec.design.sampling import Sampling
@@ -84,12 +85,13 @@ def _steps(system: Leverages, units: Array, weights: Array, centre: Array, inver
     return [values, values + apply(left.mT, _unlevered(right @ left.mT, apply(right, values)))]
 
 
-def influential(influence: Array, sampling: Sampling) -> Array | slice:
+def influential(influence: Array | Factored, sampling: Sampling) -> Array | slice:
     """The rows that get a leverage correction: all or, in a large unclustered sample, those that move θ most."""
     count = max(_ROWS_TO_STEP, _ROWS_PER_PARAMETER * influence.shape[1])
-    if sampling.clusters is not None or len(influence) <= count:
+    if sampling.clusters is not None or influence.shape[0] <= count:
         return slice(None)
-    return np.sort(np.argpartition(np.vecdot(influence, influence) * sampling.shares**2, -count)[-count:])
+    sizes = Factored.of(influence).squared_lengths()
+    return np.sort(np.argpartition(sizes * sampling.shares**2, -count)[-count:])
 
 
 def leverage_correction(system: Leverages, sampling: Sampling, size: int, chosen: Array | slice = slice(None)) -> Array:

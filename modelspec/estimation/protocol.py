@@ -7,10 +7,12 @@ from typing import Literal
 
 import numpy as np
 
-from modelspec.backends.arrays import Array, gram
+from modelspec.backends.arrays import Array
+from modelspec.backends.kernels.factored import Factored
 from modelspec.backends.kernels.leverages import Leverages
 from modelspec.backends.kernels.objectives import Objective
 from modelspec.backends.solvers.newton import Solution, maximize
+from modelspec.backends.solvers.starts import broyden, from_subsample, shares_jacobian
 from modelspec.design import Design
 from modelspec.errors import FitError
 from modelspec.estimation.layout import Layout
@@ -49,7 +51,7 @@ class Linearization:
     """
 
     jacobian: Array
-    scores: Array
+    scores: Array | Factored
     information: Array | None = None
     shocks: Array | None = None
 
@@ -107,11 +109,29 @@ class Estimator(ABC):
         """The objective, the solutions of the reported first stages, and whether every first stage converged."""
         return self.objective(weights), (), True
 
-    def refit(self, weights: Array, start: Array) -> Refit:
-        """The estimate under each row of `weights` (B, n), from `start` (B, P)."""
+    def inverse_jacobian(self, solution: Solution) -> Array:
+        """Minus the inverse of the estimating function's Jacobian at a solution, zero along its flat directions."""
+        return solution.inverse()
+
+    def shared_inverse(self, solution: Solution) -> Array | None:
+        """That inverse, if the rows are so many that it is nearly that of any resample too."""
+        rows = int(self.design.observed.sum())
+        return self.inverse_jacobian(solution) if shares_jacobian(rows, self.layout.size) else None
+
+    def refit(self, weights: Array, start: Array, inverse: Array | None = None) -> Refit:
+        """The estimate under each row of `weights` (B, n), from `start` (B, P).
+
+        With the `shared_inverse` of a solution nearby, all steps but the last need no Hessian.
+        """
         objective, first_stages, found = self.prepare(weights)
-        solution = maximize(objective, start)
+        solution = maximize(objective, start if inverse is None else broyden(objective.gradient, start, inverse)[0])
         return Refit(replace(solution, converged=solution.converged & found), first_stages)
+
+    def approach(self, weights: Array, start: Array) -> Solution:
+        """The solution of `refit` from a start that may be far off. On large data a subsample goes most of the way."""
+        near = from_subsample(self.objective(weights), start)
+        solution = self.refit(weights, near).main
+        return solution if near is start or solution.converged.all() else self.refit(weights, start).main
 
     def solve(self, start: Array) -> Solution:
         """The estimate on the data itself, from each of `start` (B, P)."""
@@ -132,8 +152,7 @@ class Estimator(ABC):
 
         By default it is Σ_i w_i s_i s_iᵀ, for the scores s_i at a generic θ.
         """
-        scores = self.linearize(generic_point(self.neutral)).scores
-        return gram(scores, self.design.weights, scores)
+        return Factored.of(self.linearize(generic_point(self.neutral)).scores).gram(self.design.weights)
 
     @property
     def cost(self) -> int:

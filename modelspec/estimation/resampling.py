@@ -16,5 +16,5 @@ class Perturbed(ABC):
         """A draw of it for each replicate, (count, k)."""
 
     @abstractmethod
-    def refit_perturbed(self, weights: Array, start: Array, perturbations: Array) -> Refit:
+    def refit_perturbed(self, weights: Array, start: Array, perturbations: Array, inverse: Array | None) -> Refit:
         """As `Estimator.refit`, with a row of `perturbations` (B, k) for each row of `weights`."""

@@ -43,7 +43,8 @@ def refine(at_level: Callable[[int], tuple[Estimator, bool]]) -> Solutions:
     previous = None
     for level in count():
         estimator, exact = at_level(level)
-        solution = estimator.solve(estimator.start[None] if previous is None else previous)
+        weights = estimator.design.weights[None]
+        solution = estimator.approach(weights, estimator.start[None]) if previous is None else estimator.solve(previous)
         if exact or (level > 1 and previous is None):
             converged(solution)
         if exact:

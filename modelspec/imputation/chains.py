@@ -62,7 +62,8 @@ class Chain:
         return [self.matrix[:, rows] @ self.matrix[:, rows].T for rows in self.predictors.groups]
 
     def _set(self, variable: Variable, rows: Array, values: Array) -> Array:
-        self.table[variable.name].values[rows] = values
+        column = self.table[variable.name] = replace(self.table[variable.name])  # a column caches its range
+        column.values[rows] = values
         self.matrix[variable.place, rows] = coded = variable.coding(values)
         return coded
 

@@ -170,16 +170,18 @@ def _draws(part: Estimate, solution: Solution) -> Array:
 
 
 @np.errstate(all="ignore")
-def _refitted(parameters: Parameters, weights: Array, start: Array, noise: Array) -> tuple[Array, Array, Array]:
+def _refitted(
+    parameters: Parameters, weights: Array, start: Array, noise: Array, inverse: Array | None = None
+) -> tuple[Array, Array, Array]:
     """The draws, which replicates converged, and their θ.
 
     `noise` (B, K) holds the draws of `Covariance.shocks`. It moves θ linearly unless the estimator takes it itself.
     """
     estimator, starts = parameters.main.estimator, np.tile(start, (len(weights), 1))
     if isinstance(estimator, Perturbed):
-        refit = estimator.refit_perturbed(weights, starts, noise)
+        refit = estimator.refit_perturbed(weights, starts, noise, inverse)
     else:
-        refit = estimator.refit(weights, starts)
+        refit = estimator.refit(weights, starts, inverse)
         moved = refit.main.point + noise @ parameters.main.sandwich.covariance.shocks
         refit = replace(refit, main=replace(refit.main, point=moved))
     solutions = [refit.main, *(refit.first_stages or [part.solution for part in parameters.parts[1:]])]
@@ -198,7 +200,8 @@ def _held(parameters: Parameters, factors: Array, generator: np.random.Generator
         noise = estimator.perturbations(generator, count)
     else:
         noise = generator.standard_normal((count, len(parameters.main.sandwich.covariance.shocks)))
-    draws, converged, points = _refitted(parameters, weights, parameters.main.point, noise)
+    inverse = parameters.main.sandwich.shared_inverse
+    draws, converged, points = _refitted(parameters, weights, parameters.main.point, noise, inverse)
     if not converged.all() and (estimator.start != parameters.main.point).any():
         failed = ~converged
         again = _refitted(parameters, weights[failed], estimator.start, noise[failed])

@@ -7,9 +7,11 @@ from typing import Literal, get_args
 import numpy as np
 
 from modelspec.backends import tolerances
-from modelspec.backends.arrays import Array, chunks, complement
+from modelspec.backends.arrays import Array, chunks, complement, gram
+from modelspec.backends.kernels.factored import Factored
 from modelspec.backends.solvers.newton import Solution
 from modelspec.design import Design
+from modelspec.design.sampling import Sampling
 from modelspec.errors import FitError, UsageError, require_choice
 from modelspec.estimation.capabilities import Jackknifed
 from modelspec.estimation.jackknife import influential, leverage_correction
@@ -55,7 +57,7 @@ class Covariance:
     """
 
     bread: Array
-    influence: Array
+    influence: Factored
     shocks: Array
     matrix: Array
     corrected: Array | slice
@@ -64,7 +66,7 @@ class Covariance:
 
     def moves(self, along: Array) -> Array:
         """The influence function of linear functions of θ, with the jackknife's correction, (k, P) -> (n, k)."""
-        moves = self.influence @ along.T
+        moves = np.asarray(self.influence @ along.T)
         moves[self.corrected] += self.correction @ along.T
         return np.asarray(moves)
 
@@ -74,6 +76,18 @@ def replicate_weights(design: Design, part: slice) -> Array:
     assert design.sampling.replicates is not None
     weights = design.sampling.replicates.factors[part] * design.weights
     return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+
+def _corrected(sampling: Sampling, influence: Factored, rows: Array | slice, correction: Array) -> Array:
+    """The covariance of the mean of an influence function, with a correction added to some of its rows."""
+    if not len(correction):
+        return sampling.covariance(influence)
+    if sampling.designed or isinstance(rows, slice):
+        moves = np.asarray(influence)
+        moves[rows] += correction
+        return sampling.covariance(moves)
+    cross = gram(influence[rows] + correction / 2, (sampling.counts * sampling.shares**2)[rows], correction)
+    return np.asarray(sampling.covariance(influence) + cross + cross.T)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,10 +108,8 @@ class Sandwich:
             return np.asarray(live @ np.linalg.pinv(live.T @ matrix @ live, tolerances.SINGULAR_JACOBIAN) @ live.T)
 
         bread, information, points = inverse(-linear.jacobian), linear.information, None
-        influence = linear.scores @ bread.T
+        influence = (Factored.of(linear.scores) @ bread.T).centred(self.estimator.design.weights)
         shocks = np.zeros((0, len(point))) if linear.shocks is None else linear.shocks @ bread.T
-        del linear  # its scores are as large as the influence
-        influence -= self.estimator.design.weights @ influence
         rows, correction = self._left_out(influence, live) if self.kind == "jackknife" else (slice(0), shocks[:0])
         if self.kind == "model":
             if information is None:
@@ -108,11 +120,13 @@ class Sandwich:
             points = self._refitted(len(sampling.replicates.factors), live)
             matrix = sampling.replicates.covariance(points, point)
         else:
-            plain = influence[rows].copy()
-            influence[rows] += correction
-            matrix = sampling.covariance(influence)
-            influence[rows] = plain
+            matrix = _corrected(sampling, influence, rows, correction)
         return Covariance(bread, influence, shocks, matrix + shocks.T @ shocks, rows, correction, points)
+
+    @cached_property
+    def shared_inverse(self) -> Array | None:
+        """What speeds up a refit from this solution under other weights."""
+        return self.estimator.shared_inverse(self.solution)
 
     def _refusal(self, reason: str) -> UsageError:
         method = self.estimator.design.spec.method
@@ -120,11 +134,11 @@ class Sandwich:
             f'method({method}) {reason}, so it has no vcov="{self.kind}". Leave vcov out, for its default.'
         )
 
-    def _left_out(self, influence: Array, live: Array) -> tuple[Array | slice, Array]:
+    def _left_out(self, influence: Factored, live: Array) -> tuple[Array | slice, Array]:
         """Some rows, and what the jackknife adds to their influence."""
         estimator, point, sampling = self.estimator, self.solution.point[0], self.estimator.design.sampling
         if isinstance(estimator, Jackknifed):
-            return slice(None), estimator.left_out(point) - influence
+            return slice(None), estimator.left_out(point) - np.asarray(influence)
         if (system := estimator.leverages(point)) is None:
             raise self._refusal("gives no leverage for each unit")
         rows = influential(influence, sampling)
@@ -135,7 +149,7 @@ class Sandwich:
         estimator, start, points, failed = self.estimator, self.solution.point, [], []
         for part in chunks(count, estimator.batch):
             weights = replicate_weights(estimator.design, part)
-            found = estimator.refit(weights, np.repeat(start, len(weights), axis=0)).main
+            found = estimator.refit(weights, np.repeat(start, len(weights), axis=0), self.shared_inverse).main
             lost = np.trace(found.flat, axis1=1, axis2=2) > np.trace(self.solution.flat[0]) + 0.5
             failed += (part.start + np.flatnonzero(lost | ~found.converged)).tolist()
             points.append(start + (found.point - start) @ live @ live.T)

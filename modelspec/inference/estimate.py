@@ -86,10 +86,9 @@ class Estimate:
         """The inverse of minus the objective's Hessian, where that is not flat, (P, P)."""
         return self.sandwich.covariance.bread
 
-    @property
-    def influence(self) -> Array:
-        """The influence function of θ at each row, centred, (n, P)."""
-        return self.sandwich.covariance.influence
+    def influence(self, along: Array) -> Array:
+        """The influence function at each row of linear functions of θ, centred: (k, P) -> (n, k)."""
+        return np.asarray(self.sandwich.covariance.influence @ along.T)
 
     @property
     def covariance(self) -> Array:

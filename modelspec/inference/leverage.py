@@ -6,11 +6,13 @@ E[sandwich] / variance for weighted least squares under a working covariance, as
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from modelspec import thresholds
 from modelspec.backends.arrays import Array, gram, group_sums
+from modelspec.backends.kernels.factored import Factored, Scaled
 from modelspec.design.sampling import Sampling
 from modelspec.estimation.protocol import Estimator
 from modelspec.submodels.regression import Likelihood, regression_of
@@ -36,12 +38,16 @@ class _LeastSquares:
 
     sampling: Sampling
     rows: Array
-    columns: Array
+    columns: Factored
     weights: Array  # of one unit in each row
+
+    @cached_property
+    def _dense(self) -> Array:
+        return np.asarray(self.columns)
 
     def _covariance(self, part: Array | slice) -> Array:
         """M_g, for rows that are whole clusters."""
-        columns, weights, counts = self.columns[part], self.weights[part], self.sampling.counts[self.rows[part]]
+        columns, weights, counts = self._dense[part], self.weights[part], self.sampling.counts[self.rows[part]]
         independent = gram(columns, counts * weights**2, columns)
         if self.sampling.clusters is None:
             return independent
@@ -53,8 +59,8 @@ class _LeastSquares:
 
     def variances(self) -> tuple[Array, Array]:
         """M, and the expected sandwich. Under a design that has the factor n/(n - 1), and centres each stratum."""
-        sampling, columns, weights = self.sampling, self.columns, self.weights
-        counts, leverages = sampling.counts[self.rows], weights * np.vecdot(columns, columns)
+        sampling, weights = self.sampling, self.weights
+        counts, leverages = sampling.counts[self.rows], weights * self.columns.squared_lengths()
         strata = np.zeros(len(weights), dtype=int) if sampling.strata is None else sampling.strata[self.rows]
         factors = sampling.corrections[strata]
         groupings = []  # each row's group, the factor on that group's shortfall, and which groups count
@@ -65,7 +71,8 @@ class _LeastSquares:
             )
         heavy = (leverages > thresholds.NEGLIGIBLE_LEVERAGE) & (sampling.clusters is None)
         if not heavy.any() and not any(chosen.any() for _, _, chosen in groupings):
-            return (np.eye(columns.shape[1]),) * 2
+            return (np.eye(self.columns.shape[1]),) * 2
+        columns = self._dense
         if sampling.designed:
             each = 1 / sampling.sizes[strata]
             groupings.append(
@@ -91,8 +98,26 @@ def retained_by_mean(sampling: Sampling, rows: Array, factors: Array | float = 1
     """E[sandwich] / variance for the mean over the `rows` of a mask, under the sampling weights times `factors`."""
     weights = sampling.shares[rows] * factors
     weights /= sampling.counts[rows] @ weights
-    whole, seen = _LeastSquares(sampling, np.flatnonzero(rows), np.ones((len(weights), 1)), weights).variances()
+    whole, seen = _LeastSquares(
+        sampling, np.flatnonzero(rows), Factored.of(np.ones((len(weights), 1))), weights
+    ).variances()
     return float(seen.item() / whole.item())
+
+
+def _columns(estimator: Estimator, basis: Array, information: Array) -> Array:
+    """The regression's columns on the observed rows, times `basis`."""
+    design, regression = estimator.design, regression_of(estimator)
+    if regression is not None and np.array_equal(basis, regression.columns.basis):
+        return regression.columns.matrix
+    model = estimator.model if isinstance(estimator, Likelihood) else design.spec.outcome
+    encoder, rows = design.encoder(model.terms), np.flatnonzero(design.observed)
+    if not len(estimator.layout.rows("thresholds")):
+        return encoder.matrix(design.table, rows, basis)
+    columns = encoder.matrix(design.table, rows, np.pad(basis, ((1, 0), (0, 0))))
+    columns -= np.average(
+        columns, axis=0, weights=design.weights[rows] * information
+    )  # the cut points take the constant's place
+    return columns
 
 
 class Leverage:
@@ -120,18 +145,13 @@ class Leverage:
             return
         basis = layout.basis[self.judged]
         basis = basis[:, basis.any(axis=0)]
-        model = estimator.model if isinstance(estimator, Likelihood) else design.spec.outcome
-        columns = design.encoder(model.terms).matrix(design.table)[seen]
-        if len(layout.rows("thresholds")):  # the cut points take the constant's place
-            columns = (columns - np.average(columns, axis=0, weights=design.weights[seen] * information))[:, 1:]
-        columns = columns @ basis
-        columns *= np.sqrt(information)[:, None]
-        weights = sampling.shares[seen] * inverse
-        sizes, axes = np.linalg.eigh(gram(columns, sampling.counts[seen] * weights, columns))
+        columns, weights = _columns(estimator, basis, information), sampling.shares[seen] * inverse
+        sizes, axes = np.linalg.eigh(gram(columns, sampling.counts[seen] * weights * information, columns))
         live = sizes > 1e-12 * sizes.max(initial=0.0)
         whitening = axes[:, live] / np.sqrt(sizes[live])
         self.basis = basis @ whitening
-        self.whole, self.seen = _LeastSquares(sampling, np.flatnonzero(seen), columns @ whitening, weights).variances()
+        whitened = Factored(len(columns), columns.shape[1], (Scaled(columns, np.sqrt(information)),), whitening)
+        self.whole, self.seen = _LeastSquares(sampling, np.flatnonzero(seen), whitened, weights).variances()
 
     def retained(self, gradients: Array) -> Array:
         """The share for functions of the coefficients with these gradients, (k, p) -> (k,)."""

@@ -59,7 +59,7 @@ class Parameters:
 
     def acceleration(self) -> Array:
         """BCa's constant for each row; NaN for one whose variance no resample can show."""
-        parts = [part.sampling.acceleration(part.influence @ rows.T) for part, rows in self._rows()]
+        parts = [part.sampling.acceleration(part.influence(rows)) for part, rows in self._rows()]
         return np.where(self._failing(self.main.visible), np.nan, np.concatenate(parts))
 
     def frame(self) -> pd.DataFrame:

@@ -145,7 +145,7 @@ class PenalizedProblem:
         linear = self.estimator.linearize(grouping.directions @ self.pilot.point)
         inverse, precisions = self._precisions
         sampling = design.sampling
-        influence = sampling.centred(linear.scores) @ (grouping.directions @ inverse)
+        influence = sampling.centred(np.asarray(linear.scores @ (grouping.directions @ inverse)))
         totals, pooled = np.zeros(len(self.spans)), np.ones(len(self.spans))
         for block in np.unique(grouping.blocks[grouping.penalized]):
             own, within = (grouping.blocks == block)[grouping.groups], grouping.within(block)

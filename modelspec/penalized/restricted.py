@@ -85,7 +85,7 @@ class Restricted(Estimator, Sensitive, Overidentified, Reweighting):
         parts = (
             [inner.residual_moments(point)] if isinstance(inner, Overidentified) and inner.traits.restrictions else []
         )
-        parts.append(full.scores @ symmetric_inverse(full.jacobian) @ removed)
+        parts.append(np.asarray(full.scores @ (symmetric_inverse(full.jacobian) @ removed)))
         return orthonormal(np.concatenate(parts, axis=1), self.design.weights)
 
     def weighting(self, point: Array) -> Weighting | None:

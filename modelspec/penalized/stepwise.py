@@ -7,7 +7,7 @@ import numpy as np
 from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array, gram, symmetric_inverse
 from modelspec.design import Design
-from modelspec.estimation.columns import take
+from modelspec.design.columns import take
 from modelspec.spec import Term, Terms
 
 

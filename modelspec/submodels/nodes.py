@@ -6,8 +6,8 @@ import numpy as np
 
 from modelspec.backends.arrays import Array, chunks, group_sums
 from modelspec.design import Column, Design, Table, cell_codes
-from modelspec.design.cells import representatives
-from modelspec.estimation.columns import take
+from modelspec.design.cells import renumbered, representatives
+from modelspec.design.columns import take
 from modelspec.spec import Term, Terms
 
 _GAUSS_POINTS = 8
@@ -116,7 +116,7 @@ def empirical_nodes(design: Design, weights: Array, groups: Array, level: int) -
         apart = table | _steps(design, name)
         others = cell_codes(apart, [each for each in apart if each != name])
         keys = (groups * (others.max() + 1) + others) * pieces + (cut(values, weights, pieces) if pieces > 1 else 0)
-        _, panels = np.unique(keys, return_inverse=True)
+        panels = renumbered(keys)
         if distinct.max() > 1.5 * points * panels.max():
             nodes, shares = _gauss_rules(values, weights, panels, points)
             index = panels[:, None] * points + np.arange(points)

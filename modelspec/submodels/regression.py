@@ -7,14 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from modelspec.backends import tolerances
-from modelspec.backends.arrays import Array, group_sums, standard_deviation
+from modelspec.backends.arrays import Array, filled, group_sums, standard_deviation
 from modelspec.backends.kernels.leverages import Leverages
 from modelspec.backends.kernels.objectives import Objective, Weighted
 from modelspec.backends.kernels.rows import Linear, RowSum
 from modelspec.backends.kernels.slots import Slot
 from modelspec.backends.kernels.stack import Block
 from modelspec.backends.lowering.summand import Summand
+from modelspec.backends.solvers.newton import Solution
 from modelspec.design import Design, Table
+from modelspec.design.columns import length_of
 from modelspec.errors import DataError
 from modelspec.estimation.columns import Columns
 from modelspec.estimation.layout import Coefficient, Layout
@@ -104,12 +106,15 @@ class Likelihood(Estimator):
         """The weighted log-likelihood."""
         return Weighted(self.row_sum(), weights[:, self.rows])
 
+    @cached_property
+    def solution(self) -> Solution:
+        """The estimate on the data itself."""
+        return self.approach(self.design.weights[None], self.start[None])
+
     def linearize(self, point: Array) -> Linearization:
         """The Hessian and each row's score."""
         hessian = self.row_sum().derivatives(point[None], self.columns.weights[None]).hessian[0]
-        scores = np.zeros((len(self.design.weights), len(point)))
-        scores[self.rows] = self.row_sum().scores(point)
-        return Linearization(hessian, scores, -hessian)
+        return Linearization(hessian, self.row_sum().scores(point, self.rows, len(self.design.weights)), -hessian)
 
     def leverages(self, point: Array) -> Leverages:
         """Each row's part of the Hessian."""
@@ -146,22 +151,24 @@ class Glm(Likelihood):
     @property
     def safe_start(self) -> Array:
         """Its estimate, as a start for another method, unless that ran off."""
-        ran_off = not self.solution.converged[0] or np.abs(self.solution.flat[0] @ self.solution.point[0]).max() > 0.1
+        ran_off = (
+            not self.solution.converged[0]
+            or np.abs(self.solution.flat[0] @ self.solution.point[0]).max() > tolerances.RAN_OFF
+        )
         return self.start if ran_off else np.asarray(self.solution.point[0])
 
     def means(self, point: Array, table: Table | None = None) -> Array:
         """The mean at θ of each of its rows, or of each row of `table`, in the data's units."""
-        predictor = self.columns.linear(0, table)(point[None])[0]
-        return np.asarray(mean_summand(self.density.link).value(predictor) + self.centre)
+        linear, mean = self.columns.linear(0, table), mean_summand(self.density.link)
+        count = len(self.rows) if table is None else length_of(table)
+        return filled(lambda rows: mean.value(linear(point[None], rows)[0]) + self.centre, (count,))
 
     def working_weights(self) -> Array:
         """The information that each of its rows holds on its predictor at `safe_start`, up to a factor."""
         if self.identity and self.density.family.location:
             return np.ones(len(self.rows))
-        point = self.safe_start
-        arguments = self.columns.linear(0)(point[None])[0], *point[self.columns.size :], self.means(point)
-        total = self.row_sum()
-        curves = np.broadcast_to(total.summand(((0, 0),), *arguments, *total.data[1:])[0], len(self.rows))
+        point, total = self.safe_start, self.row_sum()
+        curves = replace(total, data=[self.means(point), *total.data[1:]]).by_row(((0, 0),), point)[0]
         return np.where(np.isfinite(curves), np.abs(curves), 0.0)
 
     def events(self) -> float:
@@ -191,8 +198,7 @@ class Glm(Likelihood):
     @cached_property
     def score_scale(self) -> float:
         """The root mean square of the log-density's derivative in the predictor, at `safe_start`."""
-        total, point = self.row_sum(), self.safe_start[None]
-        (score,) = total.summand(((0,),), *(each(point) for each in total.predictors), *total.data)
+        score = self.row_sum().by_row(((0,),), self.safe_start)
         return float(np.sqrt(np.average(score[0] ** 2, weights=self.columns.weights)))
 
     def _instruments(self, matrix: Array) -> Array:
@@ -271,11 +277,7 @@ class Ordinal(Glm):
 
     def working_weights(self) -> Array:
         """The curvature of each row's log-likelihood in its predictor."""
-        total, point = self.row_sum(), self.safe_start[None]
-        orders = ((0, 0), (0, 1), (0, 1), (1, 1))
-        return np.asarray(
-            np.abs(sum(total.summand(orders, *(each(point)[0] for each in total.predictors), *total.data)))
-        )
+        return np.asarray(np.abs(self.row_sum().by_row(((0, 0), (0, 1), (0, 1), (1, 1)), self.safe_start).sum(axis=0)))
 
     def events(self) -> float:
         """The units outside the commonest category."""

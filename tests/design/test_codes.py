@@ -13,6 +13,7 @@ from spec.small_vocabulary import bound
 
 import modelspec as ms
 from modelspec.cli import main
+from modelspec.design import Column
 from modelspec.design.codes import far_codes
 
 pytestmark = pytest.mark.filterwarnings("ignore:Dropped")
@@ -54,7 +55,7 @@ def assert_same(first, second):
 )
 def test_far_codes_are_found(data, codes):
     values = np.repeat([*data, *codes, np.nan], 6)
-    assert far_codes(values, np.ones(len(values))) == codes
+    assert far_codes(Column(values), np.ones(len(values))) == codes
 
 
 @pytest.mark.parametrize(
@@ -77,7 +78,7 @@ def test_far_codes_are_found(data, codes):
     ],
 )
 def test_values_that_continue_a_range_are_data(data):
-    assert far_codes(np.repeat(data, 6).astype(float), np.ones(6 * len(data))) == []
+    assert far_codes(Column(np.repeat(data, 6).astype(float)), np.ones(6 * len(data))) == []
 
 
 def test_published_data_are_refused_only_for_real_codes():
@@ -86,7 +87,7 @@ def test_published_data_are_refused_only_for_real_codes():
         (path.name.partition(".")[0], name): codes
         for path in files
         for name, column in pd.read_csv(path, on_bad_lines="skip", low_memory=False).select_dtypes("number").items()
-        if (codes := far_codes(column.to_numpy(float), np.ones(len(column))))
+        if (codes := far_codes(Column(column.to_numpy(float)), np.ones(len(column))))
     }
     assert len(files) > 100
     assert found == {("loanapp", "gdlin"): [666], ("loanapp", "review"): [999]}

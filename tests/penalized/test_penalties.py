@@ -108,7 +108,9 @@ def test_the_shrunk_sandwich_is_the_derivative_in_the_row_weights(data, clause):
         estimator.refit(estimator.design.weights + each, np.tile(estimate.point, (3, 1))) for each in (moves, -moves)
     )
     assert np.abs(estimator.smoothed(estimate.point[None], np.zeros(1, int)).hessian).max() > 0.3
-    np.testing.assert_allclose((up.main.point - down.main.point) / (2 * step), estimate.influence[rows], atol=1e-4)
+    np.testing.assert_allclose(
+        (up.main.point - down.main.point) / (2 * step), estimate.influence(np.eye(len(estimate.point)))[rows], atol=1e-4
+    )
 
 
 def test_a_resample_may_push_a_shrunk_term_to_zero(data):

@@ -4,12 +4,14 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
-from modelspec.design.columns import Floats, Table, length_of
+from modelspec.backends.arrays import filled
+from modelspec.design.columns import Floats, Indices, Table, length_of
 from modelspec.design.encoding.bases import Basis, Indicators, Plain
 from modelspec.design.encoding.splitting import Part, Split, multiply, split_columns
 from modelspec.errors import DataError
@@ -17,7 +19,6 @@ from modelspec.spec import Factor, Term, Terms
 from modelspec.spec.limits import MAX_COLUMNS
 
 _STEP = 1e-30  # of the largest value
-_BLOCK = 8192  # rows at a time, so that writing a matrix by columns stays in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,21 +30,36 @@ class Encoder:
     products: tuple[tuple[Part, ...], ...]
     offsets: tuple[Part, ...]
 
-    def matrix(self, table: Table) -> Floats:
-        """(n, p), newly made. A column is NaN where a variable that it reads is missing."""
-        rows = length_of(table)
-        matrix = np.empty((rows, len(self.labels)))
-        for start in range(0, rows, _BLOCK):
-            block = slice(start, start + _BLOCK)
-            piece = table if rows <= _BLOCK else {name: column.take(block) for name, column in table.items()}
-            self._fill(matrix[block], piece)
+    def matrix(self, table: Table, rows: Indices | None = None, times: Floats | None = None) -> Floats:
+        """(n, p), newly made, on all or some `rows`. A column is NaN where a variable that it reads is missing.
+
+        With `times` (p, k) it is the product of the two, (n, k), and the matrix itself is never held.
+        """
+
+        def part(chunk: slice) -> Floats:
+            columns = self.chunk(table, chunk if rows is None else rows[chunk])
+            return columns if times is None else columns @ times
+
+        width = len(self.labels) if times is None else times.shape[1]
+        return filled(part, (length_of(table) if rows is None else len(rows), width))
+
+    def chunk(self, table: Table, rows: slice | Indices) -> Floats:
+        """The matrix on a few rows, stored by column."""
+        piece = {name: table[name].take(rows) for name in self._variables or table}
+        matrix = np.empty((len(self.labels), length_of(piece))).T
+        self._fill(matrix, piece)
         return matrix
 
-    def offset(self, table: Table) -> Floats | None:
-        """(n,) the sum of the offsets, or None if there are none."""
+    @cached_property
+    def _variables(self) -> set[str]:
+        return {name for parts in self.products for part in parts for name in part.factor.columns}
+
+    def offset(self, table: Table, rows: Indices | slice = slice(None)) -> Floats | None:
+        """(n,) the sum of the offsets, on all or some `rows`, or None if there are none."""
         if not self.offsets:
             return None
-        return sum((part.values(table, {}) for part in self.offsets), np.zeros(length_of(table)))
+        piece = {name: table[name].take(rows) for part in self.offsets for name in part.factor.columns}
+        return sum((part.values(piece, {}) for part in self.offsets), np.zeros(length_of(piece)))
 
     def slopes(self, table: Table, name: str) -> Floats:
         """(n, p + 1) each column's derivative in a numeric variable, then the offset's; NaN where it is infinite.

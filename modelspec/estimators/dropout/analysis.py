@@ -190,7 +190,7 @@ class Analysis(Estimator, Jackknifed, Longitudinal):
         hessian, slopes = self._jacobians(curves, cross, weights, self.handover.slopes(first.point[0]))
         return _span(symmetric_inverse(hessian, tolerances.NEWTON_STEP) @ slopes @ first.flat[0])
 
-    def refit(self, weights: Array, start: Array) -> Refit:
+    def refit(self, weights: Array, start: Array, inverse: Array | None = None) -> Refit:
         """Refit both stages. Directions of θ that depend on an unidentified part of γ are marked as flat."""
         objective, first = self._prepared(weights)
         solution = maximize(objective, start)

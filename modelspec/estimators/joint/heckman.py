@@ -72,14 +72,6 @@ class MaximumLikelihood(Heckman):
 
     row_sum: RowSum
 
-    def _on(self, rows: Array) -> RowSum:
-        own = self.row_sum
-        linear = [
-            Linear(each.columns(slice(None))[rows], each.start, None if each.offset is None else each.offset[rows])
-            for each in own.predictors[:2]
-        ]
-        return RowSum(own.summand, [*linear, *own.predictors[2:]], [each[rows] for each in own.data])
-
     def objective(self, weights: Array) -> Objective:
         """The weighted log-likelihood."""
         return Weighted(self.row_sum, weights)
@@ -103,7 +95,7 @@ class MaximumLikelihood(Heckman):
             kept = group[:: max(len(group) // least, 1)]
             weights[kept] = design.weights[kept] * design.weights[group].sum() / design.weights[kept].sum()
         rows = np.flatnonzero(weights)
-        likelihood = Weighted(self._on(rows), np.tile(weights[rows], (len(_SCAN), 1)))
+        likelihood = Weighted(self.row_sum.take(rows), np.tile(weights[rows], (len(_SCAN), 1)))
         return likelihood if len(rows) == len(weights) else likelihood + Ridge(0.1 / len(rows), self.neutral)
 
     def _peaks(self) -> Array:
@@ -166,7 +158,7 @@ class TwoStep(Equations, Heckman):
         rest = observed[-1:, -1:] - joint[-1, :-1] @ observed[:-1, -1]
         spread = joint @ block_diagonal([gram(columns, weights * variances, columns), probit, rest]) @ joint.T
         information = jacobian.T @ np.linalg.pinv(spread) @ jacobian
-        return Linearization(-exact.T @ exact, -self.stack.restored(at.values[0]) @ exact, information)
+        return Linearization(-exact.T @ exact, at.by_row() @ -exact, information)
 
     def search(self) -> Solutions:
         """The two steps do not hold ρ within its range."""

@@ -17,8 +17,8 @@ from modelspec.backends.kernels.grids import LogSum
 from modelspec.backends.kernels.objectives import Objective, Weighted
 from modelspec.backends.solvers.multistart import distinct, scattered
 from modelspec.design import Design, Table
+from modelspec.design.columns import take
 from modelspec.errors import DataError
-from modelspec.estimation.columns import take
 from modelspec.estimation.layout import Layout
 from modelspec.estimation.protocol import Estimator, Linearization, Solutions, Traits
 from modelspec.estimators.quadrature import check_size, log_sum, refine
@@ -126,7 +126,7 @@ class Joint(Estimator):
         scores[self.missing], split = unseen.scores, self.outcome.layout.size
         for model, span in ((self.outcome, slice(split)), (self.second, slice(split, None))):
             seen = model.linearize(point[span])
-            scores[:, span] += seen.scores
+            scores[:, span] += np.asarray(seen.scores)
             hessian[span, span] += seen.jacobian
         return Linearization(hessian, scores, -hessian)
 

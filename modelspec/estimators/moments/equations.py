@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from modelspec.backends import tolerances
-from modelspec.backends.arrays import Array, whitening
+from modelspec.backends.arrays import Array, complement, whitening
 from modelspec.backends.kernels.leverages import Leverages
 from modelspec.backends.kernels.rows import Linear
-from modelspec.backends.kernels.stack import Block, Stack
+from modelspec.backends.kernels.stack import Block, Stack, StackAt
 from modelspec.backends.solvers.newton import Solution, maximize
 from modelspec.backends.solvers.saddle import MomentObjective, Quadratic, inverse_root
+from modelspec.backends.solvers.starts import broyden
 from modelspec.design import Design
 from modelspec.errors import UsageError
 from modelspec.estimation.capabilities import Overidentified
@@ -45,14 +46,24 @@ class Equations(Estimator, Overidentified):
         """The GMM distance."""
         return Quadratic(self.stack, weights, self.root)
 
-    def least_squares(self, weights: Array, start: Array) -> Solution:
-        """The θ that minimizes ‖R Ḡ‖."""
+    def distance(self, weights: Array) -> Quadratic:
+        """-½ ‖R Ḡ‖², for a solver."""
         quick = 0 if self.traits.restrictions else tolerances.GAUSS_NEWTON_STEPS
-        return maximize(Quadratic(self.stack, weights, self.root, quick), start)
+        return Quadratic(self.stack, weights, self.root, quick)
 
-    def refit(self, weights: Array, start: Array) -> Refit:
+    def inverse_jacobian(self, solution: Solution) -> Array:
+        """Of the mean moments, by least squares, (P, m)."""
+        live, jacobian = complement(solution.flat[0]), self.stack(solution.point).jacobian(self._own)[0]
+        return np.asarray(-live @ np.linalg.pinv(self.root @ jacobian @ live) @ self.root)
+
+    def shared_inverse(self, solution: Solution) -> Array | None:
+        """None with more moments than parameters, where each resample weighs them in its own way."""
+        return None if self.traits.restrictions else super().shared_inverse(solution)
+
+    def refit(self, weights: Array, start: Array, inverse: Array | None = None) -> Refit:
         """With as many moments as parameters, only a root is a solution."""
-        solution = self.least_squares(weights, start)
+        distance = self.distance(weights)
+        solution = maximize(distance, start if inverse is None else broyden(distance.moments, start, inverse)[0])
         solved = bool(self.traits.restrictions) | (solution.value > -tolerances.ROOT)
         return Refit(replace(solution, converged=solution.converged & solved))
 
@@ -60,26 +71,41 @@ class Equations(Estimator, Overidentified):
     def _own(self) -> Array:
         return self.stack.arranged(self.design.weights[None])
 
+    def _is_root(self, at: StackAt) -> bool:
+        distance = np.sum((self.root @ at.mean(self._own)[0]) ** 2) / 2
+        return not self.traits.restrictions and bool(distance <= tolerances.ROOT)
+
+    def _root_of_metric(self, efficient: Array) -> Array:
+        """The R for which the objective is -½ ‖R Ḡ‖² near a root, given the one that whitens the moments."""
+        return self.root
+
     def linearize(self, point: Array) -> Linearization:
-        """The information is JᵀS⁻¹J."""
+        """The information is JᵀS⁻¹J. At a root the multipliers are zero, so no second derivative counts."""
         at = self.stack(point[None])
+        return self._linearized(at, at.jacobian(self._own)[0])
+
+    def _linearized(self, at: StackAt, jacobian: Array) -> Linearization:
+        efficient = inverse_root(self.root @ at.covariance(self._own)[0] @ self.root.T) @ self.root
+        information = (efficient @ jacobian).T @ (efficient @ jacobian)
+        if self._is_root(at):
+            half = (root := self._root_of_metric(efficient)) @ jacobian
+            return Linearization(-half.T @ half, at.by_row() @ (-root.T @ half), information)
         hessian, scores = self.objective(self.design.weights[None]).sensitivities(at)
-        half = inverse_root(at.covariance(self._own)[0]) @ at.jacobian(self._own)[0]
-        return Linearization(hessian, self.stack.restored(scores), half.T @ half)
+        return Linearization(hessian, self.stack.restored(scores), information)
 
     def leverages(self, point: Array) -> Leverages:
         """At a root the multipliers are zero with any unit left out, so the stack's own leverages are enough."""
         at = self.stack(point[None])
-        if self.traits.restrictions or np.sum((self.root @ at.mean(self._own)[0]) ** 2) / 2 > tolerances.ROOT:
-            return self.objective(self.design.weights[None]).leverages(at)
-        return at.leverages(self._own, -(self.root @ at.jacobian(self._own)[0]).T @ self.root)
+        if self._is_root(at):
+            return at.leverages(self._own, self.root)
+        return self.objective(self.design.weights[None]).leverages(at)
 
     def residual_moments(self, point: Array) -> Array:
         """The whitened moments, projected on the complement of the Jacobian's columns: (n, restrictions)."""
         at = self.stack(point[None])
         whitened = whitening(at.covariance(self._own)[0], tolerances.VANISHING_MOMENT)
         unabsorbed = np.linalg.svd(whitened.T @ at.jacobian(self._own)[0])[0][:, -(self.traits.restrictions or 0) :]
-        return self.stack.restored(at.values[0] @ (whitened @ unabsorbed))
+        return np.asarray(at.by_row() @ (whitened @ unabsorbed))
 
     def structure(self) -> Array:
         """JᵀJ, for the Jacobian J of the mean moments at a generic θ."""

@@ -10,7 +10,7 @@ from modelspec.backends.arrays import Array, effective_size
 from modelspec.backends.kernels.objectives import OnSubspace, Weighted
 from modelspec.backends.kernels.rows import Linear, RowSum
 from modelspec.backends.solvers.newton import maximize
-from modelspec.estimation.columns import take
+from modelspec.design.columns import take
 from modelspec.graphs.moments import calibration_summand
 from modelspec.submodels.propensity import Propensity
 

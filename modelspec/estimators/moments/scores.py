@@ -73,7 +73,7 @@ class QuasiScore:
         return [replace(block, columns=columns) for block in blocks]
 
     def _refit(self, weights: Array) -> Solution:
-        return self.outcome.refit(weights, np.tile(self.outcome.safe_start, (len(weights), 1))).main
+        return self.outcome.approach(weights, np.tile(self.outcome.safe_start, (len(weights), 1)))
 
     def start(self, weights: Array) -> Array:
         """The weighted regression."""

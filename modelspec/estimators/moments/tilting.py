@@ -54,6 +54,10 @@ class Tilting(Equations, Sensitive, Reweighting, Screened, Traced):
         """ℓ, which is -inf where zero is outside the convex hull of the moments."""
         return Tilted(self.criterion, self.stack, weights, self.multipliers, self.units)
 
+    def _root_of_metric(self, efficient: Array) -> Array:
+        """Near a root every criterion is the efficient GMM distance."""
+        return efficient
+
     def _separation(self, weights: Array) -> Array:
         """The shift (B, P) of a start along the directions that diverge under separation.
 
@@ -65,23 +69,23 @@ class Tilting(Equations, Sensitive, Reweighting, Screened, Traced):
         """Maximize ℓ in the overidentified case. A start that fails is tried again from the least-squares solution."""
         solution = maximize(self.objective(weights), start)
         if len(failed := np.flatnonzero(~solution.converged)):
-            nearer = self.least_squares(weights[failed], start[failed])
+            nearer = maximize(self.distance(weights[failed]), start[failed])
             return solution.merged(failed, maximize(self.objective(weights[failed]), nearer.point))
         return solution
 
-    def _climb(self, weights: Array, start: Array) -> Solution:
+    def _climb(self, weights: Array, start: Array, inverse: Array | None = None) -> Solution:
         """Solve from `start`. In the just-identified case every criterion has its maximum at a root, so find that."""
         if self.traits.restrictions:
             return self._optimum(weights, start + self._separation(weights))
-        return super().refit(weights, start).main
+        return super().refit(weights, start, inverse).main
 
     def solve(self, start: Array) -> Solution:
         """The solution from each of `start` (B, P), without the full search that `refit` falls back on."""
         return self._climb(np.broadcast_to(self.design.weights, (len(start), len(self.design.weights))), start)
 
-    def refit(self, weights: Array, start: Array) -> Refit:
+    def refit(self, weights: Array, start: Array, inverse: Array | None = None) -> Refit:
         """With the outcome in the propensity, a replicate that has no solution near its start gets a full search."""
-        solution = self._climb(weights, start)
+        solution = self._climb(weights, start, inverse)
         for index in () if self.design.spec.ignorable else np.flatnonzero(~solution.converged).tolist():
             found, _, order = self._searched(weights[index])
             solution = solution.merged(np.array([index]), found.take(order[0])) if order else solution

@@ -9,8 +9,8 @@ from modelspec.backends.arrays import Array
 from modelspec.backends.kernels.grids import PairSum
 from modelspec.backends.kernels.objectives import Constant, Objective, Weighted
 from modelspec.design import Design
+from modelspec.design.columns import take
 from modelspec.estimation.capabilities import Departure, Sketched
-from modelspec.estimation.columns import take
 from modelspec.estimation.protocol import Estimator, Linearization, Solutions, converged
 from modelspec.estimators.shadow.likelihood import ShadowLikelihood, ShadowModels
 from modelspec.graphs.densities import InTwoParts

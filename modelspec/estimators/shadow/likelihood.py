@@ -10,8 +10,8 @@ from modelspec.backends.arrays import Array
 from modelspec.backends.kernels.objectives import Objective
 from modelspec.backends.solvers.newton import Solution
 from modelspec.design import Design, Table
+from modelspec.design.columns import take
 from modelspec.estimation.capabilities import Sensitive
-from modelspec.estimation.columns import take
 from modelspec.estimation.protocol import Estimator, Traits
 from modelspec.graphs.registry import Registry
 from modelspec.submodels.departures import shadow_assumption

@@ -55,7 +55,7 @@ class Pseudo(ShadowLikelihood):
         else:
             through = nuisance.through_masses(self.nodes, below.cross, below.by_mass * self._tilt[:, None])
         through[outcome.rows] += below.scores
-        return Linearization(above.jacobian - below.hessian, above.scores - through)
+        return Linearization(above.jacobian - below.hessian, np.asarray(above.scores) - through)
 
     def at_level(self, level: int) -> tuple[Pseudo, bool]:
         """The method on 2^level times the nodes, and whether its sum is exact."""

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from modelspec.backends.arrays import Array, chunks
-from modelspec.backends.kernels.objectives import Derivatives
+from modelspec.backends.arrays import Array
 from modelspec.backends.kernels.stack import Block, Stack, StackAt
 from modelspec.backends.lowering.summand import Tensor
 from modelspec.backends.solvers.saddle import Quadratic
@@ -46,20 +45,6 @@ class _RidgedAt(StackAt):
         )
 
 
-def row_values(at: StackAt, stride: int = 1) -> Array:
-    """G at one point on every `stride`-th row, in the data's order and with no temporary of its size.
-
-    Zeros pad it to (n, P), since a column that repeats others has a parameter and no equation.
-    """
-    values = np.zeros((-(-len(at.stack.order) // stride), at.parameters))
-    for part in at.parts:
-        rows = np.arange(len(at.stack.order)) if part.block.rows is None else part.block.rows
-        chosen = np.flatnonzero(rows % stride == 0)
-        for piece in (chosen[each] for each in chunks(len(chosen))):
-            values[rows[piece] // stride, part.span] += part.value[0, piece, None] * part.columns[piece]
-    return values
-
-
 class Recentred(Quadratic):
     """The GMM distance, where each replicate has its own centre of the ridge, (B, P)."""
 
@@ -69,7 +54,5 @@ class Recentred(Quadratic):
         super().__init__(stack, weights, root, quick)
         self.centres = centres
 
-    def __call__(self, point: Array, members: Array) -> Derivatives:
-        """The distance with its derivatives."""
-        self.quick -= 1
-        return self._at(self.stack(point, self.centres[members]), members, exact=self.quick < 0)
+    def _stack_at(self, point: Array, members: Array) -> StackAt:
+        return self.stack(point, self.centres[members])

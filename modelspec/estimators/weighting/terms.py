@@ -9,7 +9,8 @@ from scipy import special
 from modelspec import thresholds
 from modelspec.backends.arrays import Array, gram, symmetric_inverse
 from modelspec.design import Design
-from modelspec.estimation.columns import coefficients_of, take, whiten, with_constant
+from modelspec.design.columns import take
+from modelspec.estimation.columns import coefficients_of, whiten, with_constant
 from modelspec.estimation.layout import Coefficient, Group, Layout
 from modelspec.spec import Terms, Vocabulary
 from modelspec.spec.defaults import with_weighting

@@ -10,12 +10,12 @@ import numpy as np
 import pytensor.tensor as pt
 
 from modelspec.backends import tolerances
-from modelspec.backends.arrays import Array, chunks, gram
+from modelspec.backends.arrays import Array
 from modelspec.backends.kernels.rows import Linear
-from modelspec.backends.kernels.stack import Block
+from modelspec.backends.kernels.stack import Block, StackAt
 from modelspec.backends.lowering.summand import Summand, built_once
-from modelspec.backends.solvers.newton import Solution, maximize
-from modelspec.backends.solvers.saddle import inverse_root
+from modelspec.backends.solvers.newton import Solution
+from modelspec.backends.solvers.saddle import Quadratic, inverse_root
 from modelspec.design import Design
 from modelspec.errors import FitError, UsageError
 from modelspec.estimation.capabilities import Departure, Reweighting, Screened, Sensitive
@@ -28,7 +28,7 @@ from modelspec.estimators.moments.equations import Equations
 from modelspec.estimators.moments.narrowing import narrow
 from modelspec.estimators.weighting.calibrated import calibrated
 from modelspec.estimators.weighting.response import AtRandom, ResponseModel
-from modelspec.estimators.weighting.ridge import Recentred, RidgedStack, row_values
+from modelspec.estimators.weighting.ridge import Recentred, RidgedStack
 from modelspec.estimators.weighting.terms import pilot_rows
 from modelspec.graphs.links import Link
 from modelspec.graphs.moments import inverse_propensity, odds_summand
@@ -118,30 +118,20 @@ class Weighted(Equations, Sensitive, Reweighting, Screened, Perturbed):
         deviations, stop = self.parts.response.deviations, self.parts.span.stop
         return np.asarray(deviations[:, None] * np.eye(self.layout.size)[stop - len(deviations) : stop])
 
-    def linearize(self, point: Array) -> Linearization:
+    def _linearized(self, at: StackAt, jacobian: Array) -> Linearization:
         """The ridge's centre is uncertain too, which adds H⁻¹ΛH⁻¹ to the covariance of the terms that it holds."""
-        at = self.stack(point[None])
-        jacobian = self.root @ at.jacobian(self._own)[0]
-        shocks = self._prior @ (self.root @ self.stack.ridge).T @ jacobian
-        if np.sum((self.root @ at.mean(self._own)[0]) ** 2) / 2 > tolerances.ROOT:  # under a restriction
-            return replace(super().linearize(point), shocks=shocks)
-        scores, mean = row_values(at), at.mean(self._own)[0] - self.stack.ridge @ point
-        values = scores[:, : self.stack.size]
-        spread = self.root @ (gram(values, self.design.weights, values) - np.outer(mean, mean)) @ self.root.T
-        half, response = inverse_root(spread) @ jacobian, -self.root.T @ jacobian
-        for rows in chunks(len(scores)):
-            scores[rows] = values[rows] @ response
-        return Linearization(-jacobian.T @ jacobian, scores, half.T @ half, shocks)
+        shocks = self._prior @ (self.root @ self.stack.ridge).T @ (self.root @ jacobian)
+        return replace(super()._linearized(at, jacobian), shocks=shocks)
 
-    def least_squares(self, weights: Array, start: Array) -> Solution:
+    def distance(self, weights: Array) -> Quadratic:
         """With each replicate's own centre, if they are drawn."""
         if self.centres is None:
-            return super().least_squares(weights, start)
-        return maximize(Recentred(self.stack, weights, self.root, tolerances.GAUSS_NEWTON_STEPS, self.centres), start)
+            return super().distance(weights)
+        return Recentred(self.stack, weights, self.root, tolerances.GAUSS_NEWTON_STEPS, self.centres)
 
-    def refit(self, weights: Array, start: Array) -> Refit:
+    def refit(self, weights: Array, start: Array, inverse: Array | None = None) -> Refit:
         """Equations that were chosen for the data may have no root in a replicate, which then chooses its own."""
-        solution, span = super().refit(weights, start).main, self.parts.span
+        solution, span = super().refit(weights, start, inverse).main, self.parts.span
         for index in np.flatnonzero(~solution.converged):
             own, point = weights[index, None], start[index, None].copy()
             centre = np.zeros_like(point) if self.centres is None else self.centres[index, None]
@@ -159,9 +149,9 @@ class Weighted(Equations, Sensitive, Reweighting, Screened, Perturbed):
         """Centres of the ridge, drawn from its prior."""
         return np.asarray(generator.standard_normal((count, len(self._prior))) @ self._prior)
 
-    def refit_perturbed(self, weights: Array, start: Array, perturbations: Array) -> Refit:
+    def refit_perturbed(self, weights: Array, start: Array, perturbations: Array, inverse: Array | None) -> Refit:
         """Refit with the ridge centred at `perturbations` (B, P). The instruments are not estimated again."""
-        return replace(self, centres=perturbations).refit(weights, start)
+        return replace(self, centres=perturbations).refit(weights, start, inverse)
 
     def search(self) -> Solutions:
         """The start solves each model in turn, so it is at the root, or a few steps away."""
@@ -249,7 +239,7 @@ def _weighted(registry: Registry, parts: _Parts) -> Weighted:
     design, weights = outcome.design, np.zeros((1, len(outcome.design.counts)))
     weights[:, outcome.rows] = outcome.columns.weights * response.inverse(response.start[None])
     layouts = [outcome.layout.head(outcome.width), response.layout]
-    start = [outcome.refit(weights, outcome.safe_start[None]).main.point[0, : outcome.width], response.start]
+    start = [outcome.approach(weights, outcome.safe_start[None]).point[0, : outcome.width], response.start]
     neutral = [outcome.neutral[: outcome.width], np.zeros(response.layout.size)]
     if model:
         layouts.append(model.layout.head(model.width))
@@ -258,7 +248,7 @@ def _weighted(registry: Registry, parts: _Parts) -> Weighted:
     layout, stack, point = Layout.join(layouts), parts.stack(), np.concatenate(start)
     prior = stack.ridge[:, parts.span.stop - len(response.deviations) : parts.span.stop] * response.deviations
     rows = pilot_rows(design)
-    values = row_values(stack(point[None]), rows.step)[:, : stack.size]
+    values = stack(point[None]).by_row()[np.arange(len(design.counts))[rows]]
     spread = np.atleast_2d(np.cov(values.T, aweights=design.weights[rows], ddof=0))
     spread += design.counts.sum() * prior @ prior.T + tolerances.MOMENT_FLOOR * np.eye(stack.size)
     traits = Traits(

@@ -54,7 +54,7 @@ def _covariance(margins: Margins, statistics: Sequence[Statistic], asked: Asked)
         return np.asarray(estimate.covariance_of(along, by_row) + within)
     # The cells of one row may differ in their replicate weights, so the replicates are taken over cells.
     if estimate.replicates is None:
-        values = groups.replicated() @ ((estimate.influence @ along.T)[groups.rows] + by_cell)
+        values = groups.replicated() @ (estimate.influence(along)[groups.rows] + by_cell)
         centre = np.zeros(len(statistics))
     else:
         each = map(margins.replicate, estimate.replicates, groups.replicated(), strict=True)

@@ -16,7 +16,7 @@ def _by_input_row(estimate: Estimate, influence: Array) -> Array:
 
 def row_influence(estimate: Estimate, along: Array) -> Array:
     """For linear functions of θ (k, P), the influence function at each kept row of the input, (rows, k)."""
-    return _by_input_row(estimate, estimate.influence @ along.T)
+    return _by_input_row(estimate, estimate.influence(along))
 
 
 def _same_rows(one: Estimate, other: Estimate) -> bool:

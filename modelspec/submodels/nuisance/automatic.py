@@ -15,7 +15,9 @@ from modelspec.backends.kernels.objectives import Weighted
 from modelspec.backends.kernels.slots import Indicators, Slot
 from modelspec.backends.kernels.softmax import Softmax
 from modelspec.backends.solvers.newton import Solution, maximize
+from modelspec.backends.solvers.starts import broyden, shares_jacobian
 from modelspec.design import Design, Table, cell_codes
+from modelspec.design.cells import renumbered
 from modelspec.errors import DataError, FitError
 from modelspec.estimation.columns import orthonormal, whiten, with_constant
 from modelspec.estimation.subsampling import thinned
@@ -66,7 +68,7 @@ class Automatic(Nuisance):
         count = _BINS if continuous < 2 else round(144 ** (1 / continuous))
         for name in shadows:
             bins = _bins(design, name, count)
-            _, self.groups = np.unique(self.groups * (bins.max() + 1) + bins, return_inverse=True)
+            self.groups = renumbered(self.groups * (bins.max() + 1) + bins)
         self.shares = np.bincount(self.groups, self.weights)
         if len(self.shares) < 2:
             raise DataError("There are too few rows to model the shadow automatically. Write a nuisance(...) clause.")
@@ -140,16 +142,23 @@ class Automatic(Nuisance):
         return solution
 
     @cached_property
+    def _inverse(self) -> Array:
+        return symmetric_inverse(self._solution.curvature[0], 1e-9)
+
+    @cached_property
     def fitted(self) -> NuisanceFit:
         """γ on the data itself."""
         return NuisanceFit(self._solution.point, self._solution.converged)
 
     def refit(self, weights: Array) -> NuisanceFit:
         """The bins and the chosen model stay as they are."""
-        solution = maximize(
-            Weighted(self.softmax, weights), self._solution.point.repeat(len(weights), 0), tolerances.NUISANCE_STEP
-        )
-        return NuisanceFit(solution.point, solution.converged)
+        points, found = self._solution.point.repeat(len(weights), 0), np.zeros(len(weights), dtype=bool)
+        if shares_jacobian(len(self.groups), points.shape[1]):  # a flat direction of γ matters to nothing
+            points, found = broyden(Weighted(self.softmax, weights).gradient, points, self._inverse)
+        if len(rest := np.flatnonzero(~found)):
+            solution = maximize(Weighted(self.softmax, weights[rest]), points[rest], tolerances.NUISANCE_STEP)
+            points[rest], found[rest] = solution.point, solution.converged
+        return NuisanceFit(points, found)
 
     def factors(self, start: int, rows: Array, nodes: Table, groups: Array) -> list[GridFactor]:
         """ψ(k)ᵀ Θ f(u_i). The a_k go in the masses, and the normalizer cancels."""
@@ -170,8 +179,7 @@ class Automatic(Nuisance):
 
     def through_parameters(self, cross: Array) -> Array:
         """By the multinomial's influence function."""
-        inverse = symmetric_inverse(self._solution.curvature[0], 1e-9)
-        return self.softmax.scores(self._solution.point[0], inverse @ cross.T)
+        return self.softmax.scores(self._solution.point[0], self._inverse @ cross.T)
 
     def through_masses(self, nodes: Nodes, cross: Array, by_mass: Array) -> Array:
         """The masses move with the a_k, and with the rows' weights within each bin."""

@@ -6,8 +6,8 @@ from modelspec.backends.arrays import Array, group_sums
 from modelspec.backends.kernels.slots import Indicators, Slot
 from modelspec.design import Design, Table, cell_codes
 from modelspec.design.cells import representatives
+from modelspec.design.columns import take
 from modelspec.errors import DataError
-from modelspec.estimation.columns import take
 from modelspec.graphs.densities import LogWeight
 from modelspec.submodels.nodes import Nodes
 from modelspec.submodels.nuisance.base import Nuisance, NuisanceFit, other_covariates

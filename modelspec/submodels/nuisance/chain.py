@@ -8,8 +8,8 @@ import numpy as np
 from modelspec.backends.arrays import Array, symmetric_inverse
 from modelspec.backends.solvers.newton import Solution
 from modelspec.design import Design, Table
+from modelspec.design.columns import take
 from modelspec.errors import FitError
-from modelspec.estimation.columns import take
 from modelspec.graphs.registry import Registry
 from modelspec.spec import Regression
 from modelspec.submodels.nodes import Nodes, trapezoid
@@ -57,9 +57,8 @@ class Chain(Nuisance):
         total = np.zeros((len(self.weights), len(cross)))
         for model, at in zip(self.models, self.starts, strict=False):
             linear = model.linearize(model.solution.point[0])
-            total -= linear.scores @ (
-                symmetric_inverse(linear.jacobian, 1e-9) @ cross[:, at : at + model.layout.size].T
-            )
+            along = symmetric_inverse(linear.jacobian, 1e-9) @ cross[:, at : at + model.layout.size].T
+            total -= np.asarray(linear.scores @ along)
         return total
 
 

@@ -45,7 +45,7 @@ def test_a_loop_is_compiled_once_the_work_repays_it():
 def test_damaged_files_in_the_cache_are_replaced(tmp_path, monkeypatch):
     monkeypatch.setenv("MODELSPEC_CACHE", str(tmp_path))
     program = Program(("x0", "x1"), (Step("t0", "multiply", ("x0", "x1")),), ("t0",))
-    parts, afresh = compiled.plan(program, (compiled.ROW, compiled.COLUMN)), compiled.compile_loop.__wrapped__
+    parts, afresh = compiled.plan(program, (compiled.ROW, compiled.COLUMN)), compiled._loop.__wrapped__
     afresh(parts)
     for suffix, share in ((".py", 0.5), (".nbi", 0), (".nbc", 0.5)):
         (path,) = tmp_path.rglob(f"*{suffix}")

@@ -165,7 +165,9 @@ def test_influence_and_clustered_jackknife_against_refits(case):
         return estimator.refit(weights / weights.sum(axis=1, keepdims=True), np.tile(point, (25, 1))).main.point
 
     slopes = (refitted(1 + 1e-3 * sites) - refitted(1 - 1e-3 * sites)) / 2e-3
-    assert (sites * estimator.design.weights) @ fit._estimate.influence == pytest.approx(slopes, abs=1e-6)
+    assert (sites * estimator.design.weights) @ fit._estimate.influence(
+        np.eye(len(fit._estimate.point))
+    ) == pytest.approx(slopes, abs=1e-6)
     exact = np.sqrt(24 * estimator.layout.values(refitted(1 - sites)).var(axis=0))
     assert fit.se.to_numpy() == pytest.approx(exact, rel=0.03)
 

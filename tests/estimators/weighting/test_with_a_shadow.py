@@ -86,7 +86,7 @@ def test_what_the_ridge_hides_reaches_errors_tests_and_draws(fit):
     # The shadow says little of this term, so nearly all its variance is the prior's, which no resample shows.
     term = ("propensity", "score(y)")
     estimate, row = fit._estimate, fit.params.index.get_loc(term)
-    sampled = estimate.sampling.covariance(estimate.influence @ estimate.jacobian[[row]].T).item() ** 0.5
+    sampled = estimate.sampling.covariance(estimate.influence(estimate.jacobian[[row]])).item() ** 0.5
     assert sampled < fit.params.loc[term, "se"] / 2
     spread = fit.bootstrap(300, seed=1, workers=1, progress=False).replicates.draws.std()
     np.testing.assert_allclose(spread[[term, ("outcome", "z")]], fit.params["se"][[term, ("outcome", "z")]], rtol=0.2)

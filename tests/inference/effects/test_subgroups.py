@@ -60,7 +60,7 @@ def test_the_linearization_is_the_derivative_of_a_refit(method, by):
         for sign, point in zip((1, -1), points.main.point, strict=True)
     )
     linear = [
-        move @ (estimate.influence @ (each.gradient @ estimate.jacobian + each.reweighted) + each.by_cell)
+        move @ (estimate.influence((each.gradient @ estimate.jacobian + each.reweighted)[None])[:, 0] + each.by_cell)
         for each in statistics(margins)
     ]
     np.testing.assert_allclose(linear, (above - below) / 2, rtol=2e-3)

@@ -1,0 +1,63 @@
+"""Cheap ways to bring a start close to the solution, so that Newton's method needs few passes over large data.
+
+Neither decides anything. Newton's method still runs on all rows, and it judges convergence and flatness.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from modelspec.backends import tolerances
+from modelspec.backends.arrays import Array, apply, dot
+from modelspec.backends.kernels.objectives import Objective
+from modelspec.backends.solvers.newton import maximize
+
+_MOST_STEPS = 16
+_FEWEST_ROWS, _ROWS_A_PARAMETER = 1_000, 30
+
+
+def from_subsample(objective: Objective, start: Array) -> Array:
+    """The maximum on a subsample, then improved on all rows by the subsample's Hessian, from `start` (B, P).
+
+    It is `start` itself if the rows are few.
+    """
+    if (rough := objective.rough()) is objective:
+        return start
+    found = maximize(rough, start, tolerances.FIRST_STAGE_STEP)
+    # A subsample can be separated where the whole is not.
+    ran_off = np.abs(apply(found.flat, found.point - start)).max(axis=1, initial=0.0) > tolerances.RAN_OFF
+    if not found.converged.all() or ran_off.any():
+        return start
+    return broyden(objective.gradient, found.point, found.inverse())[0]
+
+
+def shares_jacobian(rows: int, parameters: int) -> bool:
+    """Whether the rows are so many that the Jacobian of any resample is near that of the data."""
+    return rows >= max(_FEWEST_ROWS, _ROWS_A_PARAMETER * parameters)
+
+
+@np.errstate(all="ignore")
+def broyden(equations: Callable[[Array, Array], Array | None], start: Array, inverse: Array) -> tuple[Array, Array]:
+    """Broyden's method, from `start` (B, P) and an approximation (P, m) to minus the inverse of the Jacobian.
+
+    `equations` takes points and the positions of their replicates, and gives (B, m), or None if it cannot. A replicate
+    stops at its best point once its steps no longer shrink. Returns the points, and which are within `NEWTON_STEP`.
+    """
+    point, best, active = start.copy(), start.copy(), np.arange(len(start))
+    least, converged = np.full(len(start), np.inf), np.zeros(len(start), dtype=bool)
+    steps = np.zeros((_MOST_STEPS, *start.shape))
+    for turn in range(_MOST_STEPS):
+        if not active.size or (values := equations(point[active], active)) is None:
+            break
+        step, earlier = values @ inverse.T, steps[:turn, active]
+        for index, each in enumerate(earlier):  # the rank-one updates of the inverse, in Kelley's recursive form
+            share = (dot(each, step) / dot(each, each))[:, None]
+            step = step + share * earlier[index + 1] if index + 1 < turn else step / (1 - share)
+        length = np.abs(step).max(axis=1)
+        rate, shrinks = length / least[active], length < least[active]
+        done = shrinks & (length * (rate if turn else 1.0) < tolerances.NEWTON_STEP / 2)
+        best[active[shrinks]], least[active[shrinks]] = point[active[shrinks]], length[shrinks]
+        point[active] += step
+        best[active[done]], converged[active], steps[turn, active] = point[active[done]], done, step
+        active = active[shrinks & ~done]
+    return best, converged
