@@ -12,7 +12,7 @@ from typing import Any
 
 from modelspec.backends.runtime.progress import working
 from modelspec.backends.runtime.threads import SharedContext, single_thread, thread_count
-from modelspec.errors import FitError, UsageError, collected_warnings, warn
+from modelspec.errors import FitError, UsageError, collected_warnings, require_flag, warn
 
 _WORTH_WORKERS = 5.0  # seconds of work left; a worker takes over one to start
 _WORKER_ENVIRONMENT = {
@@ -162,6 +162,7 @@ def run_tasks[Shared, Task, Result](
     `workers` is a number of processes or a Dask `Client`; None starts in this process and moves to all cores if the
     work proves long. `sizes` weighs the tasks in the progress bar. Warnings are raised again here, in the tasks' order.
     """
+    progress = None if progress is None else require_flag(progress, "progress")
     sizes = sizes or [1] * len(tasks)
     outcomes: dict[int, _Outcome] = {}
     with working(label, sum(sizes), show=progress) as advance:

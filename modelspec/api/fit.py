@@ -64,7 +64,6 @@ class Fit(Trial, Responding):
         """
         if require_flag(reselect, "reselect") and self.model.solutions.selection is None:
             raise UsageError("reselect repeats a penalty's selection, and this formula has no penalty().")
-        progress = None if progress is None else require_flag(progress, "progress")
         refit = self.model.refit if reselect else None
         with quiet_blas():
             draws = bootstrap(

@@ -342,7 +342,6 @@ class PooledFit(Fit):
             )
         if require_flag(reselect, "reselect"):
             _no_rule("bootstrap(reselect=True)")
-        progress = None if progress is None else require_flag(progress, "progress")
         sampling, parameters = self._imputed.imputations.units.sampling, self._first._parameters
         sampling.require_resampling()
         resamples = Resamples.checked(sampling, replicates, seed)

@@ -14,7 +14,7 @@ import pandas as pd
 from modelspec.api.fit import Fit
 from modelspec.api.model import fit
 from modelspec.backends.runtime.parallel import run_tasks
-from modelspec.errors import DataError, FitError, UsageError, collected_warnings, require_flag, require_whole, warn
+from modelspec.errors import DataError, FitError, UsageError, collected_warnings, require_whole, warn
 from modelspec.study.simulation import ESTIMATE_COLUMNS, Simulation
 
 if TYPE_CHECKING:
@@ -74,7 +74,6 @@ def simulate(
     if not (isinstance(values, Mapping) and values and all(isinstance(each, Real) for each in values.values())):
         raise UsageError(f'truth maps terms to numbers, as in {{"Intercept": 1, "x": 0.5}}; not {values!r}.')
     seed = int(np.random.default_rng().integers(2**32)) if seed is None else require_whole(seed, "seed", 0, 2**63 - 1)
-    progress = None if progress is None else require_flag(progress, "progress")
     estimators = {name: partial(fit, model) if isinstance(model, str) else model for name, model in named.items()}
     plan = _Plan(generator, estimators, seed)
     done = run_tasks(_run_sample, plan, range(samples), workers=workers, label="Simulating", progress=progress)

@@ -45,6 +45,11 @@ def test_a_worker_that_dies_is_reported():
         run_tasks(lambda *_: os._exit(1), None, range(2), workers=2, label="Work")
 
 
+def test_progress_must_be_a_flag():
+    with pytest.raises(ms.UsageError, match="progress must be True or False"):
+        run_tasks(max, 0, range(2), workers=1, label="Work", progress="no")
+
+
 @pytest.mark.parametrize("workers", [0, -1, 1.5, True, "2"])
 def test_a_bad_number_of_workers_is_named(workers):
     with pytest.raises(ms.UsageError, match="workers must be a whole number"):
