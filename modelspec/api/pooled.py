@@ -17,7 +17,16 @@ from modelspec.api.fit import Fit
 from modelspec.backends.arrays import Array
 from modelspec.backends.runtime.busy import busy
 from modelspec.checks.verdicts import Check, Checks
-from modelspec.errors import FitError, ModelspecError, UsageError, collected_warnings, require_flag, warn
+from modelspec.errors import (
+    FitError,
+    ModelspecError,
+    UsageError,
+    collected_warnings,
+    require_choice,
+    require_flag,
+    require_names,
+    warn,
+)
 from modelspec.estimation.records import Weighting
 from modelspec.fitting import BoundModel, warn_of_statuses
 from modelspec.graphs.densities import mean_summand
@@ -25,12 +34,14 @@ from modelspec.imputation.completed import Imputed
 from modelspec.inference.bootstrap import Resamples, gathered
 from modelspec.inference.distributions import Test
 from modelspec.inference.effects.questions import Question
+from modelspec.inference.effects.scales import mean_measure
 from modelspec.inference.effects.sensitivity import Tracer
 from modelspec.pooling import diagnostics, rules, tables
 from modelspec.pooling.members import Members
 from modelspec.pooling.sensitivity import PooledTracer
 from modelspec.results.estimates import Estimates, Rows
 from modelspec.results.supplements import Supplement
+from modelspec.results.uncertainty import TEST_KINDS
 
 _KEPT_VALUES = 10_000_000  # rows × parameters × imputations; larger fits are made again for each question
 
@@ -208,14 +219,16 @@ class PooledFit(Fit):
         self, level: float = 0.95, kind: str = "wald", terms: str | Iterable[str] | None = None
     ) -> pd.DataFrame:
         """Columns lower and upper, by t with each coefficient's own degrees of freedom."""
+        require_choice(kind, "kind", TEST_KINDS)
         if kind == "ratio":
             _no_rule('interval(kind="ratio")')
-        terms = list(self._first.interval(level, kind, terms).index)
-        return pd.DataFrame(self._params_at(level).loc["outcome"].loc[terms, ["lower", "upper"]]).rename_axis(None)
+        positions = self._positions(self._terms if terms is None else require_names(terms, "terms"))
+        return self._params_at(level)[["lower", "upper"]].iloc[positions].droplevel(0).rename_axis(None)
 
     def test(self, hypothesis: str, kind: str = "wald") -> Test:
         """Test a term or linear equations: by "wald", pooled as D1, or by the likelihood "ratio", pooled as D2."""
-        size, (rows, values) = self._first.test(hypothesis, kind).df, self._first._hypothesis(hypothesis)
+        require_choice(kind, "kind", TEST_KINDS)
+        rows, values = self._first._hypothesis(hypothesis)
         rows = rows[:, : len(self._terms)]
         if self._imputed:
             named = [term for term, column in zip(self._terms, rows.T, strict=True) if column.any()]
@@ -223,16 +236,16 @@ class PooledFit(Fit):
         if kind != "wald":
             return rules.combined_test(self._ask(lambda fit: fit.test(hypothesis, kind)))
 
-        def contrasts(fit: Fit) -> tuple[Array, Array]:
-            fit.test(hypothesis)  # for its refusals
+        def contrasts(fit: Fit) -> tuple[int, Array, Array]:
+            rank = fit.test(hypothesis).df  # it also refuses what this imputation cannot test
             picked = rows @ fit._picked(self._terms)
             along = picked @ fit._estimate.jacobian
-            return picked @ fit._estimate.values - values, along @ fit._estimate.covariance @ along.T
+            return rank, picked @ fit._estimate.values - values, along @ fit._estimate.covariance @ along.T
 
-        estimates, covariances = map(np.array, zip(*self._ask(contrasts), strict=True))
+        ranks, estimates, covariances = map(np.array, zip(*self._ask(contrasts), strict=True))
         scales = np.sqrt(np.diag(covariances.mean(axis=0)))
         correlations = covariances / scales / scales[:, None]
-        return rules.wald_test(estimates / scales, correlations, self.degrees_of_freedom, size)
+        return rules.wald_test(estimates / scales, correlations, self.degrees_of_freedom, int(ranks[0]))
 
     @cached_property
     def overidentification(self) -> Test | None:
@@ -275,7 +288,8 @@ class PooledFit(Fit):
 
     def _supplements(self, level: float) -> Iterator[Supplement]:
         if own := list(self._first._supplements(level)):
-            found = self._ask(lambda fit: {each.name: each.frame for each in fit._supplements(level)})
+            every = self._ask(lambda fit: own if fit is self._first else list(fit._supplements(level)))
+            found = [{each.name: each.frame for each in supplements} for supplements in every]
             for supplement in (each for each in own if all(each.name in frames for frames in found)):
                 yield replace(supplement, frame=self._pooled_supplement(supplement.name, found, level))
         table = self._table.loc["outcome"]
@@ -298,8 +312,7 @@ class PooledFit(Fit):
 
     def predict(self, new: object = None, level: float = 0.95, scale: str = "response") -> pd.DataFrame:
         """The mean outcome for each row of `new`, or of the rows used, pooled on the link's scale."""
-        first = self._first.predict(new, level, scale)
-        linked = scale == "response" and "scale" not in first.attrs
+        linked = str(scale) == "response" and len(self._first._margins().targets) == 1  # an ordinal outcome has several
         found = self._ask(lambda fit: fit.predict(new, level, "link" if linked else scale))
         pooled = tables.pooled_frame(found, level, self.degrees_of_freedom)
         if not linked:
@@ -308,7 +321,9 @@ class PooledFit(Fit):
         ends = [mean.value(pooled[name].to_numpy()) for name in ("lower", "upper")]
         centre, slope = mean(((), (0,)), pooled["estimate"].to_numpy())
         errors = pooled["se"].to_numpy() * np.abs(slope)
-        return first.assign(estimate=centre, se=errors, lower=np.minimum(*ends), upper=np.maximum(*ends))
+        pooled = pooled.assign(estimate=centre, se=errors, lower=np.minimum(*ends), upper=np.maximum(*ends))
+        pooled.attrs["measure"] = measure = mean_measure(self._first.model.design)
+        return pooled.rename_axis(columns=measure)
 
     def _tracer(self, traced: str | Question, level: float, null: float) -> tuple[str, Tracer]:
         if isinstance(traced, str):

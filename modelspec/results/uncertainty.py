@@ -18,6 +18,7 @@ from modelspec.inference.testing.roots import ratio_of
 from modelspec.results.estimates import Estimates
 from modelspec.spec import parse_hypothesis
 
+TEST_KINDS = ("wald", "ratio")
 _RAYS = 48
 _MOST_POINTS = 1_000
 
@@ -51,7 +52,7 @@ class Uncertainty(Estimates):
 
         The name of a term, such as "g" or "g:x", tests that all its columns are zero.
         """
-        require_choice(kind, "kind", ("wald", "ratio"))
+        require_choice(kind, "kind", TEST_KINDS)
         rows, values = self._hypothesis(hypothesis)
         with busy("Testing"):
             return hypotheses.linear_test(self._estimate, rows, values, kind)
@@ -73,7 +74,7 @@ class Uncertainty(Estimates):
 
         A ratio interval spans every value that the test accepts, around every root.
         """
-        require_choice(kind, "kind", ("wald", "ratio"))
+        require_choice(kind, "kind", TEST_KINDS)
         terms = self._terms if terms is None else require_names(terms, "terms")
         rows, coef, se = self._picked(terms), self.coef[terms].to_numpy(), self.se[terms].to_numpy()
         columns = wald_columns(coef, se, level, self.degrees_of_freedom)

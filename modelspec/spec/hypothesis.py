@@ -67,7 +67,7 @@ def _mask_labels(text: str, labels: Sequence[str]) -> tuple[str, dict[int, int]]
                 pieces.append("_" * (end - position))
                 break
         else:
-            if unknown := _SUFFIXED.match(text, position):
+            if unknown := _SUFFIXED.match(text, position, position + 1000):
                 raise _no_coefficient(Node(start=position, end=unknown.end()), text, labels)
             pieces.append(next(_PIECE.finditer(text, position))[0])
         position += len(pieces[-1])
