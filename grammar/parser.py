@@ -15,6 +15,7 @@ from modelspec.grammar.tree import Call, Chain, Dot, Name, Node, Number, Signed,
 MAX_LENGTH = 100_000
 MAX_DEPTH = 40
 MAX_WORD = 500
+_MOST_WAITING = 10 * MAX_DEPTH  # symbols on the parser's stack, where one level of nesting puts at most six
 
 _BACKTICKS = "A column name that holds it goes in backticks, as in `my-column %`."
 _RANDOM_EFFECT = regex.compile(r"\([^|]*\|\|?[^|()]+\)")  # as lme4 writes it: (1 | g), (1 + x || g)
@@ -38,7 +39,12 @@ def parse_text(text: str, start: Literal["formula", "equations"]) -> tuple[Node,
             'Name many columns at once with . or cols("u*").',
         )
     try:
-        return cast(tuple[Node, ...], _parser().parse(text, start=start))
+        parser = _parser().parse_interactive(text, start=start)
+        for token in parser.iter_parse():
+            # A node's depth is known only when it closes, which may be at the end of a long text.
+            if len(parser.parser_state.value_stack) > _MOST_WAITING:
+                raise _too_deep(Node(**_span(token)))
+        return cast(tuple[Node, ...], parser.feed_eof())  # type: ignore[no-untyped-call]
     except UnexpectedCharacters as error:
         raise _stray_character(text, error.pos_in_stream or 0) from None
     except UnexpectedToken as error:
@@ -65,12 +71,14 @@ def _span(first: Token, last: Token | None = None) -> dict[str, int]:
     return {"start": first.start_pos or 0, "end": (last or first).end_pos or 0}
 
 
+def _too_deep(place: Node) -> Mistake:
+    return Mistake(place, f"The text nests more than {MAX_DEPTH} deep.", "Compute this part as a column of the data.")
+
+
 def _depth_above(children: list[Node]) -> int:
     for child in children:
         if child.depth >= MAX_DEPTH:
-            raise Mistake(
-                child, f"The text nests more than {MAX_DEPTH} deep.", "Compute this part as a column of the data."
-            )
+            raise _too_deep(child)
     return 1 + max((child.depth for child in children), default=0)
 
 

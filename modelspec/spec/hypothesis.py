@@ -67,6 +67,7 @@ def _mask_labels(text: str, labels: Sequence[str]) -> tuple[str, dict[int, int]]
                 pieces.append("_" * (end - position))
                 break
         else:
+            # With no end, each match would search the rest of the text for a bracket.
             if unknown := _SUFFIXED.match(text, position, position + 1000):
                 raise _no_coefficient(Node(start=position, end=unknown.end()), text, labels)
             pieces.append(next(_PIECE.finditer(text, position))[0])

@@ -205,3 +205,16 @@ def test_any_text_gives_a_spec_or_a_formula_error(text):
     else:
         outcome = parse(str(spec), VOCABULARY) == spec
     assert outcome
+
+
+@pytest.mark.parametrize("opening", ["I(", "(", "-", "x^", "(x + "])
+def test_deep_nesting_is_refused_before_the_rest_is_read(opening):
+    text = opening * 10_000 + "$"
+    with pytest.raises(FormulaError, match="nests more than 40 deep"):
+        parse(f"y ~ {text}", VOCABULARY)
+    with pytest.raises(FormulaError, match="nests more than 40 deep"):
+        parse_hypothesis(text, ["x"])
+
+
+def test_nesting_up_to_the_limit_is_read():
+    assert parse_text("f(a, b, (" * 40 + "x" + "))" * 40, "equations")[0].depth == 40
