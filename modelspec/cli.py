@@ -177,7 +177,7 @@ def fit(
     """  # noqa: D301 - click's mark for a paragraph that must not be rewrapped
     with _importing():
         from modelspec.api.analysis import answer, confidence_sets, with_bootstrap_limits
-        from modelspec.api.comparing import columns_read
+        from modelspec.api.common_rows import columns_read
         from modelspec.api.model import Model
         from modelspec.api.questions import Questions
         from modelspec.api.table import table_of_result

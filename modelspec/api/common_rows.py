@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from modelspec.api.model import Model
+from modelspec.api.questions import Questions
 from modelspec.backends.runtime.busy import busy
 from modelspec.design import Design, Subset, gather, label_columns
 from modelspec.design.columns import Mask
@@ -16,11 +17,11 @@ from modelspec.errors import ModelspecError, collected_warnings
 from modelspec.estimators.methods import METHODS
 from modelspec.fitting import lacks_covariates, vocabulary
 from modelspec.grammar.mistakes import listing
-from modelspec.graphs.registry import Registry
+from modelspec.graphs.registry import Extension, Registry
 from modelspec.imputation.completed import Completed, Imputations, Imputed, can_share
 from modelspec.imputation.dropping import defeats, models_responding
 from modelspec.imputation.frames import refuse_stacked
-from modelspec.spec import parse
+from modelspec.spec import Vocabulary, parse
 
 
 @dataclass(frozen=True)
@@ -34,22 +35,36 @@ class Bound:
     notes: tuple[str, ...] = ()
 
 
-def columns_named(formulas: Iterable[str]) -> tuple[list[str], list[str]]:
+def vocabulary_with(extensions: Iterable[Extension]) -> Vocabulary:
+    """The built-in names and those of these extensions."""
+    return vocabulary(Registry.extended([*METHODS, *extensions]))
+
+
+def columns_named(formulas: Iterable[str], extensions: Iterable[Extension] = ()) -> tuple[list[str], list[str]]:
     """The `columns` and `labels` that `read_table` needs for these formulas. Their errors wait for `bind_all`."""
-    columns, labels = set[str](), set[str]()
+    names, columns, labels = vocabulary_with(extensions), set[str](), set[str]()
     for formula in formulas:
         with contextlib.suppress(ModelspecError):
-            spec = parse(formula, vocabulary())
+            spec = parse(formula, names)
             columns.update(spec.columns)
             labels.update(label_columns(spec))
     return sorted(columns), sorted(labels)
+
+
+def columns_read(
+    formulas: Iterable[str], asked: Questions, imputation: str | None, extensions: Iterable[Extension] = ()
+) -> tuple[list[str], list[str]]:
+    """The `columns` and `labels` for `read_table`: those of the formulas, the subgroups and the imputations."""
+    columns, labels = columns_named(formulas, extensions)
+    groups = [name for name in asked.groups if name not in columns]
+    return [*columns, *groups, *([imputation] if imputation else [])], [*labels, *groups]
 
 
 def _shared_imputations(
     formulas: Mapping[str, str], frame: pd.DataFrame, extensions: Sequence[Any], warned: dict[str, list[str]]
 ) -> dict[str, Completed]:
     """The imputations that several models can share, by model. An error is ignored here, and raised in binding."""
-    names, groups = vocabulary(Registry.extended([*METHODS, *extensions])), list[dict[str, Design]]()
+    names, groups = vocabulary_with(extensions), list[dict[str, Design]]()
     for name, formula in formulas.items():
         with contextlib.suppress(ModelspecError), collected_warnings() as warned[name]:
             if (spec := parse(formula, names)).imputes:

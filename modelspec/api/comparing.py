@@ -2,7 +2,7 @@
 
 import dataclasses
 import secrets
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ import pandas as pd
 
 from modelspec.api.analysis import Job, analyse, with_bootstrap_limits
 from modelspec.api.bootstrap import Bootstrap
-from modelspec.api.common_rows import Bound, bind_all, columns_named
+from modelspec.api.common_rows import Bound, bind_all, columns_read
 from modelspec.api.comparison import Comparison
 from modelspec.api.fit import Fit
 from modelspec.api.model import listed_extensions
@@ -139,13 +139,6 @@ def warn_about(comparison: Comparison) -> None:
         warn(message)
 
 
-def columns_read(formulas: Iterable[str], asked: Questions, imputation: str | None) -> tuple[list[str], list[str]]:
-    """The `columns` and `labels` for `read_table`: those of the formulas, the subgroups and the imputations."""
-    columns, labels = columns_named(formulas)
-    groups = [name for name in asked.groups if name not in columns]
-    return [*columns, *groups, *([imputation] if imputation else [])], [*labels, *groups]
-
-
 def _check_arguments(models: Any, plan: Plan) -> None:
     if not isinstance(models, Mapping) or not models or not all(isinstance(x, str) for p in models.items() for x in p):
         raise UsageError('Give the models as names and formulas: {"naive": "y ~ x", "shadow": "y ~ x | shadow(x)"}.')
@@ -211,9 +204,10 @@ def compare(
         if imputation is not None:
             raise UsageError("imputation= names a column of one long table. A list of frames needs none.")
         data, imputation = as_long(data)
-    columns, labels = columns_read(models.values(), questions, imputation)
+    extensions = listed_extensions(extensions)
+    columns, labels = columns_read(models.values(), questions, imputation, extensions)
     frame = read_table(data, columns=columns, labels=labels)
-    bound = bind_all(dict(models), frame, listed_extensions(extensions), imputation=imputation)
+    bound = bind_all(dict(models), frame, extensions, imputation=imputation)
     comparison = carry_out(bound, plan, describe(data, frame), workers)
     warn_about(comparison)
     return comparison

@@ -8,15 +8,13 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from modelspec import thresholds
-from modelspec.api.common_rows import bind_all, columns_named
+from modelspec.api.common_rows import bind_all, columns_named, vocabulary_with
 from modelspec.api.model import listed_extensions
 from modelspec.backends.runtime.busy import busy
 from modelspec.design import read_table
 from modelspec.errors import DataError, FitError, UsageError, require_list, warn
-from modelspec.estimators.methods import METHODS
-from modelspec.fitting import vocabulary
 from modelspec.grammar.printer import show_name
-from modelspec.graphs.registry import Extension, Registry
+from modelspec.graphs.registry import Extension
 from modelspec.inference.distributions import check_level
 from modelspec.inference.effects.scales import mean_measure
 from modelspec.inference.effects.shadows import Candidate, disagreement
@@ -56,7 +54,7 @@ def formulas_for(formula: str, candidates: Any, extensions: Iterable[Extension] 
         raise UsageError(f"candidates must be the names of one or more different columns, not {candidates!r}.")
     if not isinstance(formula, str):
         raise UsageError(f"formula must be text, not {formula!r}.")
-    known, formulas = vocabulary(Registry.extended([*METHODS, *extensions])), {}
+    known, formulas = vocabulary_with(extensions), {}
     for name in names:
         text = f"{formula}\n| shadow({show_name(name)})"
         spec = parse(text, known)
@@ -87,7 +85,7 @@ def shadows(
     check_level(level)
     extensions = listed_extensions(extensions)
     formulas = formulas_for(formula, candidates, extensions)
-    columns, labels = columns_named(formulas.values())
+    columns, labels = columns_named(formulas.values(), extensions)
     bound = bind_all(formulas, read_table(data, columns=columns, labels=labels), extensions)
     for name, error in bound.errors.items():
         raise DataError(f"With the shadow {name}: {error}")

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from modelspec.api.common_rows import Bound, bind_all
-from modelspec.api.comparing import Plan, carry_out, columns_read, warn_about
+from modelspec.api.common_rows import Bound, bind_all, columns_read
+from modelspec.api.comparing import Plan, carry_out, warn_about
 from modelspec.api.comparison import Comparison
 from modelspec.api.table import table_options
 from modelspec.backends.runtime.progress import working

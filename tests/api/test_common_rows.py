@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 import modelspec as ms
+from modelspec.graphs.registry import Registry
 
 CLUSTERS = np.arange(200) % 20
 DATA = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), columns=["y", "u", "t"]).assign(
@@ -35,3 +38,11 @@ def test_models_with_no_row_in_common_say_so():
     with pytest.warns(ms.ModelspecWarning):
         comparison = ms.compare({"a": "y ~ u", "b": "y ~ t"}, data, workers=1)
     assert "none in common" in comparison.errors["a"]
+
+
+def test_a_formula_with_an_extension_keeps_the_codes_of_a_file_apart(tmp_path):
+    path, mine = tmp_path / "data.csv", replace(Registry.extended().families["gaussian"], name="mine")
+    DATA.assign(c=[f"1.{code + 1}" for code in CLUSTERS]).to_csv(path, index=False)  # 1.1 and 1.10 are two clusters
+    with pytest.warns(ms.ModelspecWarning, match="kept apart"):
+        comparison = ms.compare({"a": "y ~ u | family(mine) | cluster(c)"}, path, extensions=[mine])
+    assert comparison.fits["a"].rows.clusters == 20
