@@ -100,6 +100,15 @@ def test_a_plain_fit_imports_nothing_slow():
     assert not slow & set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
 
 
+def test_a_fit_to_a_file_imports_no_simulation_or_comparison(tmp_path):
+    ms.example_data().to_csv(path := tmp_path / "data.csv", index=False)
+    code = "import sys; from modelspec.cli import main; main(standalone_mode=False); print(*sys.modules)"
+    done = subprocess.run(
+        [sys.executable, "-c", code, "fit", FORMULA, path], capture_output=True, text=True, check=True
+    )
+    assert not {"modelspec.study.designs", "modelspec.api.comparison"} & set(done.stdout.split())
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends a POSIX signal")
 def test_ctrl_c_leaves_no_traceback_and_no_output():
     Path("study.toml").write_text(STUDY.replace('"shadow"', '"continuous"') + "[bootstrap]\nreplicates = 1_000_000")
