@@ -15,11 +15,10 @@ from modelspec.api.model import Model
 from modelspec.api.questions import Questions
 from modelspec.errors import ModelspecError, collected_warnings
 from modelspec.report.document import percent
+from modelspec.results.answers import TESTED_COLUMNS
 from modelspec.results.comparison import ModelResult
 from modelspec.results.summary import summarize
 from modelspec.results.supplements import Supplement
-
-_NUMBERS = ["estimate", "se", "lower", "upper", "pvalue"]
 
 
 def _averages(source: Fit | Bootstrap, asked: Questions) -> Iterator[tuple[str, str | None, Callable[[], Any]]]:
@@ -52,8 +51,8 @@ def _quantities(answer: Any, by: str | None, whole: list[str]) -> pd.DataFrame:
         where = "" if by is None else f", where {by} = {parts.pop(0)[1]}"
         own = ", ".join(str(value) if name is None else f"{name} = {value}" for name, value in parts)
         names.append(measure if isinstance(answer, pd.Series) else (f"{own} ({measure})" if own else whole[0]) + where)
-    numbers = pd.DataFrame(table.reindex(columns=_NUMBERS).to_numpy(float), pd.Index(names, name="quantity"), _NUMBERS)
-    return numbers.assign(population=population)
+    numbers = table.reindex(columns=TESTED_COLUMNS).to_numpy(float)
+    return pd.DataFrame(numbers, pd.Index(names, name="quantity"), TESTED_COLUMNS).assign(population=population)
 
 
 def _effects(

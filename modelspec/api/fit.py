@@ -8,6 +8,7 @@ from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 from modelspec.api.bootstrap import Bootstrap
+from modelspec.api.questions import EFFECT_KINDS
 from modelspec.api.table import Table, table_of_fit
 from modelspec.api.trial import Trial
 from modelspec.backends.runtime.threads import quiet_blas
@@ -15,6 +16,7 @@ from modelspec.errors import UsageError, require_choice, require_flag
 from modelspec.inference.bootstrap import bootstrap
 from modelspec.inference.effects import questions
 from modelspec.inference.effects.questions import Question
+from modelspec.report.render import WIDTH
 from modelspec.report.summary import export
 from modelspec.results.answers import SensitivityCurve, listed
 from modelspec.results.summary import WithCautions
@@ -22,8 +24,6 @@ from modelspec.results.weighting import Responding
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-_WIDTH = 100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,7 +42,7 @@ class Sensitivity(SensitivityCurve, WithCautions):
         flagged = cautions.statuses.query("block == 'outcome' and status == 'weak'")["reason"].unique()
         notes = [self.meaning, *(f"The fit is weak, because {reason}." for reason in flagged), *cautions.objections]
         rows = table.to_string(index=False, float_format="{:.4g}".format, na_rep="no fit")
-        return "\n\n".join([fill(self.conclusion, _WIDTH), rows, "\n".join(fill(each, _WIDTH) for each in notes)])
+        return "\n\n".join([fill(self.conclusion, WIDTH), rows, "\n".join(fill(each, WIDTH) for each in notes)])
 
 
 class Fit(Trial, Responding):
@@ -92,7 +92,7 @@ class Fit(Trial, Responding):
             raise UsageError("Under visits(), vary the assumption in the outcome's own units, with fit.tipping(term).")
         if (term is not None) + require_flag(mean, "mean") + (effect is not None) != 1:
             raise UsageError('Name one thing to trace: a coefficient, mean=True, or effect="column".')
-        require_choice(kind, "kind", ("difference", "ratio", "odds_ratio"))
+        require_choice(kind, "kind", EFFECT_KINDS)
         if effect is None and (kind != "difference" or contrast is not None):
             raise UsageError('kind and contrast describe an effect. Name its column, as effect="column".')
         traced: str | Question

@@ -121,6 +121,6 @@ def table_of_result(result: ModelResult, bootstrap: BootstrapResults | None = No
     return Table(alone, chosen)
 
 
-def table_of_fit(fit: Uncertainty, level: float = 0.95, **options: Any) -> Table:
+def table_of_fit(fit: Uncertainty, level: float, **options: Any) -> Table:
     """As `table_of_result`, from a fit."""
     return table_of_result(ModelResult("", fit.formula, summarize(fit, level)), **options)

@@ -10,8 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from modelspec.backends.runtime.busy import busy
+from modelspec.report.document import pvalue
+from modelspec.report.render import WIDTH
+from modelspec.results.answers import TESTED_COLUMNS
 from modelspec.results.summary import WithCautions
-from modelspec.results.tipping import COLUMNS, TippingMap, tipping_map
+from modelspec.results.tipping import TippingMap, tipping_map
 from modelspec.results.trial import Visits
 from modelspec.results.uncertainty import Uncertainty
 
@@ -34,18 +37,16 @@ class Tipping(TippingMap, WithCautions):
 
     def __repr__(self) -> str:
         grid = self.grid
-        for name in grid.columns[: -len(COLUMNS)] if len(grid) > _ROWS else ():
+        for name in grid.columns[: -len(TESTED_COLUMNS)] if len(grid) > _ROWS else ():
             values = np.unique(grid[name])
             grid = grid[grid[name].isin(values[np.linspace(0, len(values) - 1, _SHOWN).round().astype(int)])]
         supplement = self.supplement()
-        formats: dict[Any, Any] = dict.fromkeys(grid.columns[: -len(COLUMNS)], "{:g}".format)
+        formats: dict[Any, Any] = dict.fromkeys(grid.columns[: -len(TESTED_COLUMNS)], "{:g}".format)
         places = int(np.clip(2 - np.floor(np.log10(np.nan_to_num(grid["se"].median(), nan=1.0))), 0, 12))
-        formats |= dict.fromkeys(COLUMNS, f"{{:.{places}f}}".format) | {
-            "pvalue": lambda p: "<0.001" if p < 0.001 else f"{p:.3f}"
-        }
+        formats |= dict.fromkeys(TESTED_COLUMNS, f"{{:.{places}f}}".format) | {"pvalue": pvalue}
         table = grid.head(_ROWS).to_string(index=False, formatters=formats, col_space=8)
         rest = [f"({min(len(grid), _ROWS)} of the {len(self.grid):,} rows of .grid)"] * (len(self.grid) > _ROWS)
-        return "\n".join([supplement.title, "", textwrap.fill(" ".join(supplement.notes), 100), "", table, *rest])
+        return "\n".join([supplement.title, "", textwrap.fill(" ".join(supplement.notes), WIDTH), "", table, *rest])
 
 
 class Trial(Uncertainty, Visits):

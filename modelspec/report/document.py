@@ -58,6 +58,11 @@ class Table:
     label_width: int | None = None
 
     @property
+    def heading(self) -> str:
+        """The caption, marked if the table is continued, or else the title."""
+        return self.caption + " (continued)" * self.continued if self.caption else self.title
+
+    @property
     def wraps(self) -> bool:
         """Whether it has a `label_width`."""
         return self.label_width is not None

@@ -20,7 +20,7 @@ from modelspec.report.summary import errors_in_words, selection_notes
 from modelspec.report.tables import scales
 from modelspec.results.coding import Piece, term_name
 from modelspec.results.comparison import ComparisonResults, TableOptions
-from modelspec.results.summary import Summary
+from modelspec.results.summary import REGRESSION_BLOCKS, Summary, regression
 
 _BASELINES = {
     "odds ratio": "odds",
@@ -63,7 +63,7 @@ class Publication:
         self.labels = {key: text for r in self.records.values() for key, text in r.coding.labels.items()}
         self.labels |= options.labels
         self.rows = list(self._rows())
-        numbers = comparison.estimates.query("block in ['outcome', 'derived']")
+        numbers = regression(comparison.estimates).reset_index()
         if options.intervals == "bootstrap":
             numbers = numbers.assign(lower=numbers["bootstrap_lower"], upper=numbers["bootstrap_upper"])
         if options.exponentiate:
@@ -185,7 +185,7 @@ class Publication:
             return [sentence(f"No fit: {self.comparison.errors[name].splitlines()[0]}")]
         record, shown = self.records[name], {row.terms.get(name) for row in self.rows}
         params = record.params[~record.params["status"].isin(["ok", "zeroed"])]
-        said = params["reason"][params["block"].isin(["outcome", "derived"]) & params["term"].isin(shown)]
+        said = params["reason"][params["block"].isin(REGRESSION_BLOCKS) & params["term"].isin(shown)]
         hidden = params[~params["reason"].isin(said)]
         statuses = [
             sentence(f"{listing(rows['term'])} ({block} model): {status}" + (f", because {why}" if why else ""))

@@ -44,10 +44,6 @@ def _tabulate(table: Table, header: list[str], escape: Callable[[str], str], ind
     return str(tabulate(rows, heads, style, disable_numparse=True, colalign=align, preserve_whitespace=table.wraps))
 
 
-def _title(table: Table) -> str:
-    return table.caption + " (continued)" * table.continued if table.caption else table.title
-
-
 def _text_table(table: Table) -> str:
     header = _spanned(table, lambda text, head, width: f"{textwrap.fill(text, width + 2)}\n{head}")
     escape = one_line
@@ -59,7 +55,7 @@ def _text_table(table: Table) -> str:
     lines = [line.rstrip() for line in _tabulate(table, header, escape, "  ", "simple").split("\n")]
     if table.footer:
         lines.insert(-len(table.footer), next(line for line in lines if line.startswith("--") and not line.strip("- ")))
-    title = [_wrap(_title(table))] if _title(table) else []
+    title = [_wrap(table.heading)] if table.heading else []
     return "\n".join([*title, *lines, *(_wrap(note, "", "  ") for note in table.notes)])
 
 
@@ -114,7 +110,7 @@ def _markdown(block: Block) -> str:
         case Items(items):
             return "\n".join(f"- **{escape(item.label)}**: {escape(' '.join(item.text.split()))}" for item in items)
         case Table():
-            title = [f"**{escape(_title(block))}**"] if _title(block) else []
+            title = [f"**{escape(block.heading)}**"] if block.heading else []
             header = _spanned(block, lambda text, head, _: f"{text}: {head}")
             return "\n\n".join([*title, _tabulate(block, header, escape, "&emsp;", "pipe"), *map(escape, block.notes)])
 
@@ -202,7 +198,7 @@ def _latex_table(table: Table) -> str:
     ]
     if not table.caption:
         return "\n".join([*lines, r"\medskip"])
-    caption = r"\addtocounter{table}{-1}" * table.continued + rf"\caption{{{escape(_title(table))}}}\smallskip"
+    caption = r"\addtocounter{table}{-1}" * table.continued + rf"\caption{{{escape(table.heading)}}}\smallskip"
     return "\n".join([r"\begin{table}[htbp]", caption, *lines, r"\end{table}"])
 
 
@@ -234,7 +230,7 @@ def _html_table(table: Table) -> str:
     return (
         (f'<p class="title"><b>{html.escape(table.title)}</b></p>' if table.title else "")
         + '<div style="overflow-x:auto"><table>'
-        + (f"<caption>{html.escape(_title(table))}</caption>" if table.caption else "")
+        + (f"<caption>{html.escape(table.heading)}</caption>" if table.caption else "")
         + f"<thead>{f'<tr><th></th>{spanners}</tr>' if spanners else ''}{line(table.header, tag='th')}</thead>"
         + f"<tbody>{''.join(line(row, at) for at, row in enumerate(table.rows))}</tbody>"
         + (f"<tfoot>{''.join(map(line, table.footer))}</tfoot>" if table.footer else "")

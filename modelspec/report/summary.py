@@ -16,7 +16,7 @@ from modelspec.report.serializing import to_csv, to_json
 from modelspec.results.bootstrap import BootstrapResults
 from modelspec.results.comparison import ModelResult, with_bootstrap
 from modelspec.results.estimates import Rows
-from modelspec.results.summary import Cautions, Summary, regression, summarize
+from modelspec.results.summary import REGRESSION_BLOCKS, Cautions, Summary, regression, summarize
 from modelspec.results.supplements import Supplement
 from modelspec.results.uncertainty import Uncertainty
 
@@ -228,7 +228,7 @@ def caution_notes(cautions: Cautions) -> list[str]:
     """The statuses of every block and the objections, as sentences under a table of the regression alone."""
     statuses = cautions.statuses
     notes = _reasons(regression(statuses).reset_index())
-    for block, rows in statuses.query("block not in ['outcome', 'derived']").groupby("block", sort=False):
+    for block, rows in statuses[~statuses["block"].isin(REGRESSION_BLOCKS)].groupby("block", sort=False):
         notes += [f"{str(block).capitalize()} model. {reason}" for reason in _reasons(rows)]
     return [*notes, *cautions.objections]
 
@@ -273,8 +273,6 @@ def export_result(result: ModelResult, style: str, bootstrap: BootstrapResults |
     return render([*summary_blocks(record, bootstrap), *map(supplement_block, answers)], style)
 
 
-def export(
-    fit: Uncertainty, style: str = "text", bootstrap: BootstrapResults | None = None, level: float = 0.95
-) -> str:
+def export(fit: Uncertainty, style: str = "text", level: float = 0.95) -> str:
     """As `export_result`, from a fit."""
-    return export_result(ModelResult("", fit.formula, summarize(fit, level)), style, bootstrap)
+    return export_result(ModelResult("", fit.formula, summarize(fit, level)), style)

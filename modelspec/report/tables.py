@@ -17,7 +17,7 @@ from modelspec.report.serializing import to_csv, to_json
 from modelspec.report.summary import caution_notes, selection_notes, supplement_block
 from modelspec.results.answers import SensitivityCurve
 from modelspec.results.comparison import ComparisonResults
-from modelspec.results.summary import Summary
+from modelspec.results.summary import Summary, regression
 
 
 def _joined(names: Sequence[str]) -> str:
@@ -101,8 +101,7 @@ def scales(records: Iterable[Summary]) -> tuple[str, ...]:
 
 def estimates(comparison: ComparisonResults, style: str) -> list[Block]:
     """Coefficients with their standard errors, and the verdict where there is no number."""
-    rows = comparison.estimates
-    cells = _cells(rows[rows["block"].isin(["outcome", "derived"])], "term", _with_error)
+    cells = _cells(regression(comparison.estimates).reset_index(), "term", _with_error)
 
     def notes(names: Sequence[str]) -> tuple[str, ...]:
         return grouped({name: _cautions(comparison, name) for name in names})

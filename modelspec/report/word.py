@@ -39,7 +39,7 @@ def _rule(cell: _Cell, *sides: str) -> None:
 
 def _add(document: Document, table: Table) -> None:
     if table.caption:
-        document.add_paragraph(one_line(table.caption) + " (continued)" * table.continued, "Caption")
+        document.add_paragraph(one_line(table.heading), "Caption")
     spanned = ("", *(text for name, span in table.spanners for text in (name, *[""] * (span - 1))))
     heads = [spanned, table.header] if table.spanners else [table.header]
     lines = [*heads, *table.rows, *table.footer]

@@ -23,6 +23,8 @@ from modelspec.inference.effects.tables import COLUMNS, answer, on_scale, summar
 from modelspec.inference.estimate import Estimate
 from modelspec.results.estimates import Estimates
 
+TESTED_COLUMNS = [*COLUMNS, "pvalue"]  # of an answer that has a test
+
 
 @dataclass(frozen=True, eq=False)
 class SensitivityCurve:

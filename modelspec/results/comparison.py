@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from modelspec.errors import UsageError
-from modelspec.results.answers import SensitivityCurve
+from modelspec.results.answers import TESTED_COLUMNS, SensitivityCurve
 from modelspec.results.bootstrap import BootstrapResults
 from modelspec.results.provenance import Provenance
 from modelspec.results.summary import Summary, regression
@@ -39,9 +39,7 @@ class ModelResult:
     formula: str  # as written
     record: Summary | None = None
     error: str | None = None
-    effects: pd.DataFrame | None = (
-        None  # quantity, estimate, se, lower, upper, pvalue, and the population if it was saved
-    )
+    effects: pd.DataFrame | None = None  # quantity, `TESTED_COLUMNS`, and the population if it was saved
     sensitivity: tuple[SensitivityCurve, ...] = ()
     profiles: dict[str, pd.DataFrame] = field(default_factory=dict)
     unanswered: dict[str, str] = field(default_factory=dict)  # why, by question
@@ -154,7 +152,7 @@ class ComparisonResults:
     def effects(self) -> pd.DataFrame:
         """A row for each mean, quantile or effect of each model. A bootstrap's limits stand beside Wald's."""
         frames = {result.name: result.effects for result in self.results if result.effects is not None}
-        table = _stack(frames, ["quantity", "estimate", "se", "lower", "upper", "pvalue"])
+        table = _stack(frames, ["quantity", *TESTED_COLUMNS])
         weak = table["model"].isin([name for name, record in self.records.items() if record.cautions.weak])
         status = np.select([table["estimate"].isna(), weak], ["not reportable", "weak"], "ok")
         return self._with_objections(table.assign(status=status))

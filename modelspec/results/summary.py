@@ -17,6 +17,7 @@ from modelspec.results.estimates import Estimates, Rows
 from modelspec.results.supplements import Supplement, Supplemented
 from modelspec.results.uncertainty import Uncertainty
 
+REGRESSION_BLOCKS = ("outcome", "derived")  # the coefficients, and the combinations of them that are determined
 _BINS = 40
 
 
@@ -143,7 +144,7 @@ class Summary:
 
 def regression(params: pd.DataFrame) -> pd.DataFrame:
     """The regression's coefficients and those derived from them, indexed by term."""
-    return params[params["block"].isin(["outcome", "derived"])].set_index("term")
+    return params[params["block"].isin(REGRESSION_BLOCKS)].set_index("term")
 
 
 def parameters(fit: Estimates, level: float = 0.95) -> pd.DataFrame:

@@ -20,11 +20,11 @@ from modelspec.inference.distributions import wald_columns
 from modelspec.inference.tipping.scan import Scan, grid_of
 from modelspec.inference.tipping.surface import Quadratic, Refitted, Surface
 from modelspec.pooling.rules import Pooled
+from modelspec.results.answers import TESTED_COLUMNS
 from modelspec.results.estimates import Estimates
 from modelspec.results.supplements import Supplement
 
 MAX_SHIFTS = 20_000  # points of a grid
-COLUMNS = ("estimate", "se", "lower", "upper", "pvalue")
 _FARTHEST_ON_LINK = {"log": 5.0, "probit": 5.0}  # else 10, in log odds: a mean is then at the end of its range
 
 
@@ -84,9 +84,9 @@ def _groups(design: Design, by: str | None) -> tuple[list[str], Array]:
     if not column.discrete or len(levels) > 12:
         raise UsageError(f"`{by}` has {len(levels):,} values. by takes a column of at most 12 groups, such as the arm.")
     names = list(map(column.name_of, levels))
-    return [f"{by}={name}" for name in names] if set(names) & set(COLUMNS) else names, np.searchsorted(
-        levels, column.values
-    )
+    if set(names) & set(TESTED_COLUMNS):
+        names = [f"{by}={name}" for name in names]
+    return names, np.searchsorted(levels, column.values)
 
 
 def _axis(values: Any) -> Array:
@@ -169,7 +169,7 @@ def tipping_map(fits: Sequence[Estimates], term: str, by: str | None, shifts: An
     found = scan.points()
     nodes = np.vstack([np.zeros(len(names)), grid_of(axes or scan.default_axes(found))])
     columns = at(nodes)
-    table = pd.DataFrame(dict(zip(names, nodes.T, strict=True)) | {name: columns[name] for name in COLUMNS})
+    table = pd.DataFrame(dict(zip(names, nodes.T, strict=True)) | {name: columns[name] for name in TESTED_COLUMNS})
     missing = np.bincount(groups, design.counts * ~design.observed).round().astype(int)
     points = pd.DataFrame({"missing": missing, "below": found[:, 0], "above": found[:, 1]}, pd.Index(names, name=by))
     words = _conclusion(coefficient.label, table.iloc[0], level, points, by, units, farthest)

@@ -16,10 +16,9 @@ from modelspec.grammar.mistakes import suggest
 from modelspec.inference.effects.scales import mean_measure
 from modelspec.inference.search import infer
 from modelspec.inference.table import Parameters
-from modelspec.results.answers import Answers
+from modelspec.results.answers import TESTED_COLUMNS, Answers
 from modelspec.results.supplements import Supplement, Supplemented
 
-_COLUMNS = ["estimate", "se", "lower", "upper", "pvalue"]
 _PATTERNS_SHOWN = 12
 _FEWEST_IN_A_MEAN = 3  # so that saved results hold no subject's own outcomes
 
@@ -86,7 +85,9 @@ class Visits(Answers, Supplemented):
         with busy("Fitting each visit"):
             parts = [(visit, each) for visit, fit in self._visits.items() for each in _means(fit, name, arms, level)]
         visits, frames = zip(*parts, strict=True)
-        frame: pd.DataFrame = pd.concat(frames, keys=visits, names=["visit", "quantity"]).reindex(columns=_COLUMNS)
+        frame: pd.DataFrame = pd.concat(frames, keys=visits, names=["visit", "quantity"]).reindex(
+            columns=TESTED_COLUMNS
+        )
         scales = [each.attrs["scale"] for each in frames for _ in each.index]
         frame.attrs = {"measure": mean_measure(self.model.design), "population": "all subjects", "scale": scales}
         return frame.rename_axis(columns=None)

@@ -222,15 +222,15 @@ def _check_propensity(spec: Spec, rule: MethodRule, places: Places) -> None:
     if name := _first(spec.shadows, spec.propensity.columns):
         advice = "A shadow is assumed not to affect who responds. Remove it from the propensity."
         raise Mistake(mention(places["propensity"], name), f"The propensity holds the shadow `{name}`.", advice)
-    if (name := _first(spec.outcome_columns, spec.propensity.columns)) and spec.method in ("heckman", "aipw"):
+    name = _first(spec.outcome_columns, spec.propensity.columns)
+    if name and spec.method in ("heckman", "aipw"):
         problem = {
             "heckman": "In Heckman's model, responding depends on the outcome through correlated errors.",
             "aipw": "The aipw method assumes that responding does not depend on the outcome.",
         }[spec.method]
         advice = f"Remove `{name}` from the propensity, or use method(ipw) with a shadow()."
         raise Mistake(mention(places["propensity"], name), problem, advice)
-    identified = spec.shadows or rule.joint
-    if (name := _first(spec.outcome_columns, spec.propensity.columns)) and not identified:
+    if name and not (spec.shadows or rule.joint):
         problem = f"The propensity holds the outcome `{name}`, and nothing identifies its effect."
         raise Mistake(mention(places["propensity"], name), problem, "Add a shadow(), or use method(selection).")
     if rule.joint and spec.ignorable and not spec.has_patterns:

@@ -22,6 +22,8 @@ from modelspec.study.toml_source import Key, Source, parse_toml
 
 MOST_CHARACTERS = 200_000
 _MOST_MISTAKES = 20
+# Keys of the top level that hold text, and so pass for a model if they stray below [models].
+_TEXT_KEYS = ("base", "title", "reference", "effects", "sensitivity", "by", "imputation")
 _SHAPE = re.compile(r"""`[^`]*+`?|"[^"]*+"?|'[^']*+'?|#[^\n]*+|[()~]""")
 
 
@@ -148,15 +150,7 @@ def _mistakes(content: Content, formulas: Mapping[str, str]) -> Iterator[Mistake
     for name, formula in formulas.items():
         if not name.strip():
             yield Mistake(("models", name), "A model needs a name.")
-        elif name in (
-            "base",
-            "title",
-            "reference",
-            "effects",
-            "sensitivity",
-            "by",
-            "imputation",
-        ) and not _has_regression(content.models[name]):
+        elif name in _TEXT_KEYS and not _has_regression(content.models[name]):
             yield Mistake(("models", name), _unknown_key("models", name))
         elif not _has_regression(formula):
             hint = " The base must be at the top of the file, above every [section]." if "base" in formulas else ""

@@ -101,7 +101,7 @@ def open_study(path: _Path, data: Any = None) -> Study:
     file = read_model_file(path)
     section = file.content.data
     source = _source(location, file) if data is None else data
-    options = section.model_dump(exclude={"path", "example"}) | {"missing": [str(code) for code in section.missing]}
+    options = section.model_dump(exclude={"path", "example"})
     with working("Reading the data"):
         try:
             frame = read_source(

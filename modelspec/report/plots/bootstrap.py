@@ -54,7 +54,7 @@ def distribution(bootstrap: BootstrapResults, terms: Sequence[str] | None = None
                 axes.plot(edge, under, marker, color=INK, markersize=5, clip_on=False)
         axes.set(xlim=(left, right), ylim=(2 * under, None))
         axes.xaxis.set_major_locator(MaxNLocator(4))
-        axes.set_title(label(term, 26), fontsize=10.5, fontweight="bold")
+        axes.set_title(label(term, 26), **canvas.TITLE)
         if missing := int(draws[term].isna().sum()):
             axes.set_xlabel(f"{missing:,} not finite", fontsize=8.5, color=canvas.ALERT)
     words = f"{len(draws):,} bootstrap replicates, the estimate and its {percent(level)} percentile interval."
@@ -81,7 +81,7 @@ def convergence(bootstraps: Mapping[str, BootstrapResults], terms: Sequence[str]
                 (lines[name],) = axes.plot(at + 1, running[at], linewidth=1.3, **canvas.line_style(position))
         axes.set(xlim=(0, None), ylim=(0, 1.05 * axes.get_ylim()[1]))
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
-        axes.set_title(label(term, 26), fontsize=10.5, fontweight="bold")
+        axes.set_title(label(term, 26), **canvas.TITLE)
         axes.set_xlabel("replicates", fontsize=9)
     grid[0].set_ylabel("bootstrap standard error", fontsize=9)
     if several:

@@ -15,6 +15,7 @@ from modelspec.report.render import one_line
 from modelspec.results.summary import Cautions
 
 INK, MAIN, ALERT, MUTED, FAINT = "#222222", "#0b5fa5", "#c8501e", "#767676", "#e6e6e6"
+TITLE: dict[str, Any] = {"fontsize": 10.5, "fontweight": "bold"}
 MOST_PANELS = 12
 _COLOURS = ("#0b5fa5", "#c8501e", "#1a936f", "#8e4a9e", "#b8860b", "#3aa6d0", "#d1609b", "#555555")
 _DASHES = ("-", "--", ":", "-.")

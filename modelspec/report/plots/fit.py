@@ -18,7 +18,6 @@ from modelspec.results.answers import SensitivityCurve
 from modelspec.results.summary import Cautions, WeightHistograms, parameters, regression, summarize
 from modelspec.results.uncertainty import Uncertainty
 
-_TITLE: dict[str, Any] = {"fontsize": 10.5, "fontweight": "bold"}
 _MOST_BALANCE_ROWS = 30
 _MOST_NAMED_PATHS = 12
 
@@ -47,7 +46,7 @@ def path(selection: Selection | None, zeroed: pd.DataFrame) -> Figure:
             axes.xaxis.set_major_formatter("{x:g}")
             axes.minorticks_off()
         axes.set(xlabel="penalty strength", ylabel="standardized coefficient")
-        axes.set_title(str(block), **_TITLE)
+        axes.set_title(str(block), **canvas.TITLE)
         if 0 < len(named) <= _MOST_NAMED_PATHS:
             axes.legend(named.values(), named, frameon=False, fontsize=8.5, loc="upper left", bbox_to_anchor=(1, 1))
     canvas.caption(figure, "Coloured terms are selected, grey ones are not. Dashed: the strength used.")
@@ -141,7 +140,7 @@ def sensitivities(curves: Sequence[tuple[str, SensitivityCurve]], remark: str = 
             tipping = f"tipping point {sensitivity.tipping_point:.3g}"
         axes.set_xlabel(f"{sensitivity.parameter} ({tipping})", fontsize=9)
         axes.set_ylabel(label(sensitivity.term), fontsize=9)
-        axes.set_title(label(title, 34), **_TITLE)
+        axes.set_title(label(title, 34), **canvas.TITLE)
     words = "The estimate and its interval as the assumption fails; the dot is the fit as it stands."
     if any(sensitivity.curve["estimate"].isna().any() for _, sensitivity in curves):
         words += " Crosses: no fit."

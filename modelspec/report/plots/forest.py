@@ -152,7 +152,7 @@ def across_models(
         shown = rows[rows["term"] == term].set_index("model")
         shown = shown.reindex([*shown.index, *failed]).fillna({"status": "failed", "objections": ""})
         _panel(axes, shown, names, _span(shown))
-        axes.set_title(label(term.replace(" (", "\n("), 26), fontsize=10.5, fontweight="bold")
+        axes.set_title(label(term.replace(" (", "\n("), 26), **canvas.TITLE)
     canvas.caption(
         figure,
         _key(rows[rows["term"].isin(chosen)], level, kind) + canvas.omitted(available, chosen) + f" {remark}".rstrip(),
@@ -189,7 +189,7 @@ def across_terms(rows: pd.DataFrame, level: float, title: str) -> Figure:
     if apart:
         axes.set_xticks([0])
     _beside(axes, printed)
-    axes.set_title(label(title, 60), fontsize=10.5, fontweight="bold")
+    axes.set_title(label(title, 60), **canvas.TITLE)
     canvas.caption(figure, _key(rows, level) + " Each line has its own scale." * apart)
     return figure
 

@@ -12,12 +12,13 @@ from modelspec.report.plots import fit as plots
 from modelspec.report.publication import Publication
 from modelspec.report.tables import scales
 from modelspec.results.comparison import ComparisonResults, ModelResult
+from modelspec.results.summary import regression
 
 Drawings = dict[str, Callable[[], Figure]]
 
 
 def _forest(comparison: ComparisonResults, terms: Sequence[str] | None) -> Figure:
-    rows = comparison.estimates.query("block in ['outcome', 'derived']")
+    rows = regression(comparison.estimates).reset_index()
     return forest.across_models(
         rows, comparison.names, comparison.level, terms, " ".join(scales(comparison.records.values()))
     )

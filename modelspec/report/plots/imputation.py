@@ -1,7 +1,5 @@
 """Plots of an imputation: which values were missing, what was imputed, and whether the chains settled."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -12,7 +10,6 @@ from modelspec.report.plots import canvas
 from modelspec.report.plots.canvas import ALERT, FAINT, MAIN, MUTED, label
 from modelspec.results.supplements import Supplement
 
-_TITLE: dict[str, Any] = {"fontsize": 10.5, "fontweight": "bold"}
 _MOST_TRACES, _MOST_LEVELS = 6, 12
 
 
@@ -53,7 +50,7 @@ def plot_imputed(supplement: Supplement) -> Figure:
     figure, grid = canvas.panels(len(chosen), 3.1, 2.4, most=3, margin=0.6 if len(chosen) > 1 else 2.0)
     for axes, name in zip(grid, chosen, strict=True):
         _distribution(axes, supplement.frame[supplement.frame["column"] == name])
-        axes.set_title(label(str(name), 28, 1), **_TITLE)
+        axes.set_title(label(str(name), 28, 1), **canvas.TITLE)
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
     figure.legend(*grid[0].get_legend_handles_labels(), frameon=False, fontsize=9, ncols=2, loc="outside upper right")

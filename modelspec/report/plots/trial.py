@@ -8,9 +8,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from modelspec.report.plots import canvas
+from modelspec.results.answers import TESTED_COLUMNS
 from modelspec.results.summary import Cautions
 from modelspec.results.supplements import Supplement
-from modelspec.results.tipping import COLUMNS
 
 _VERDICTS = {"interval below 0": "#9cc3e6", "interval holds 0": "#f2f2f2", "interval above 0": "#f0b79a"}
 
@@ -109,7 +109,7 @@ def _map(axes: Axes, rows: pd.DataFrame, across: str, down: str) -> None:
 
 def plot_tipping(supplement: Supplement, cautions: Cautions | None = None) -> Figure:
     """The conclusion over the shifts of the first two groups that vary, with any others at their least shift."""
-    rows, groups = supplement.frame, supplement.frame.columns[: -len(COLUMNS)].tolist()
+    rows, groups = supplement.frame, supplement.frame.columns[: -len(TESTED_COLUMNS)].tolist()
     varied, held = [name for name in groups if rows[name].nunique() > 1][:2] or groups[:1], ""
     for name in (each for each in groups if each not in varied):
         least = min(rows[name], key=abs)
