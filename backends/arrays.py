@@ -38,15 +38,15 @@ def summed[Total](
     return reduce(add, on_threads(lambda run: reduce(add, map(function, parts[run])), runs))
 
 
+def each_chunk(work: Callable[[slice], None], count: int) -> None:
+    """Do some work on each chunk of `count` rows."""
+    summed(work, count, lambda *_: None)
+
+
 def filled(function: Callable[[slice], Array], into: Array | tuple[int, ...]) -> Array:
     """An array, or a new one of this shape, with each chunk of its rows set by a function."""
     result = np.empty(into) if isinstance(into, tuple) else into
-
-    def fill(rows: slice) -> int:
-        result[rows] = function(rows)
-        return 0
-
-    summed(fill, len(result))
+    each_chunk(lambda rows: result.__setitem__(rows, function(rows)), len(result))
     return result
 
 

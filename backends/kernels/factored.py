@@ -28,17 +28,27 @@ class Scaled:
             factors = None if self.factors is None else self.factors[order]
             vars(self).update(columns=self.columns[order], factors=factors, rows=self.rows[order])
 
+    @property
+    def span(self) -> slice:
+        """The matrix's columns that it adds to."""
+        return slice(self.start, self.start + self.columns.shape[1])
+
     def locate(self, rows: slice | Array) -> tuple[slice | Array, slice | Array]:
         """Which of the matrix's `rows` it holds, and their positions here."""
         if self.rows is None:
             return slice(None), rows
         if isinstance(rows, slice):
-            own = slice(*np.searchsorted(self.rows, (rows.start, rows.stop)))
-            return self.rows[own] - rows.start, own
+            run = slice(*np.searchsorted(self.rows, (rows.start, rows.stop)))
+            return self.rows[run] - rows.start, run
         own = np.searchsorted(self.rows, rows)
         inside = np.flatnonzero(own < len(self.rows))
         inside = inside[self.rows[own[inside]] == rows[inside]]
         return inside, own[inside]
+
+    def weighted(self, weights: Array) -> Array:
+        """Its factors times the `weights` (n,) of the matrix's rows."""
+        own = weights if self.rows is None else weights[self.rows]
+        return own if self.factors is None else own * self.factors
 
     def values(self, own: slice | Array) -> Array:
         """Its rows at these positions."""
@@ -67,6 +77,25 @@ class Factored:
         """Its rows and columns."""
         return self.count, self.width if self.right is None else self.right.shape[1]
 
+    @staticmethod
+    def split(mask: Array, inside: Array, outside: Array) -> Factored:
+        """The matrix that has the rows `inside` where a mask holds, and those `outside` elsewhere."""
+        blocks = Scaled(inside, rows=np.flatnonzero(mask)), Scaled(outside, rows=np.flatnonzero(~mask))
+        return Factored(len(mask), inside.shape[1], blocks)
+
+    def beside(self, other: Factored) -> Factored:
+        """The columns of both, if neither has been multiplied or centred."""
+        moved = (replace(block, start=block.start + self.width) for block in other.blocks)
+        return Factored(self.count, self.width + other.width, (*self.blocks, *moved))
+
+    def plus(self, *blocks: Scaled) -> Factored:
+        """With more blocks in its sum."""
+        return replace(self, blocks=(*self.blocks, *blocks))
+
+    def scaled(self, factors: Array) -> Factored:
+        """With each row times its factor (n,), if it has not been centred."""
+        return replace(self, blocks=tuple(replace(each, factors=each.weighted(factors)) for each in self.blocks))
+
     def __matmul__(self, other: Array) -> Factored:
         right = other if self.right is None else self.right @ other
         return replace(self, right=right, centre=np.broadcast_to(self.centre, len(other)) @ other)
@@ -78,7 +107,7 @@ class Factored:
         values = np.zeros((rows.stop - rows.start if isinstance(rows, slice) else len(rows), self.width))
         for block in self.blocks:
             places, own = block.locate(rows)
-            values[places, block.start : block.start + block.columns.shape[1]] += block.values(own)
+            values[places, block.span] += block.values(own)
         if self.right is not None:
             values = values @ self.right
         if np.any(self.centre):
@@ -88,40 +117,31 @@ class Factored:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return filled(self.__getitem__, self.shape)
 
-    def _total(self, weights: Array) -> Array:
-        """Σ_i w_i row_i, before `centre` is taken off."""
+    def total(self, weights: Array) -> Array:
+        """Σ_i w_i row_i."""
         total = np.zeros(self.width)
         for block in self.blocks:
-            own = weights if block.rows is None else weights[block.rows]
-            own = own if block.factors is None else own * block.factors
-            total[block.start : block.start + block.columns.shape[1]] += own @ block.columns
-        return total if self.right is None else total @ self.right
+            total[block.span] += block.weighted(weights) @ block.columns
+        return np.asarray((total if self.right is None else total @ self.right) - weights.sum() * self.centre)
 
     def centred(self, weights: Array) -> Factored:
         """Less its mean under weights (n,) that sum to 1."""
-        return replace(self, centre=self._total(weights))
+        return replace(self, centre=self.centre + self.total(weights))
 
     def squared_lengths(self) -> Array:
         """Of its rows, (n,)."""
         return filled(lambda rows: np.vecdot(values := self[rows], values), (self.count,))
 
     def gram(self, weights: Array) -> Array:
-        """Σ_i w_i row_i row_iᵀ, for weights (n,) that are not negative."""
+        """Σ_i w_i row_i row_iᵀ, for weights (n,)."""
         if self.right is not None and self.count > CHUNK and np.linalg.cond(self.right) ** -2 > tolerances.SQUARED:
             centre = np.broadcast_to(self.centre, self.shape[1])
-            cross = np.outer(self._total(weights) - weights.sum() * centre / 2, centre)
-            plain = Factored(self.count, self.width, self.blocks).gram(weights)
-            return np.asarray(self.right.T @ plain @ self.right - cross - cross.T)
+            cross = np.outer(self.total(weights) + weights.sum() * centre / 2, centre)
+            inner = Factored(self.count, self.width, self.blocks).gram(weights)
+            return np.asarray(self.right.T @ inner @ self.right - cross - cross.T)
 
-        def part(rows: slice) -> Array:
-            if (
-                len(self.blocks) == 1
-                and self.blocks[0].columns.shape[1] == self.width
-                and self.right is None
-                and not np.any(self.centre)
-            ):
-                places, own = self.blocks[0].locate(rows)
-                return gram(values := self.blocks[0].values(own), weights[rows][places], values)
-            return gram(values := self[rows], weights[rows], values)
-
-        return summed(part, self.count)
+        plain = self.right is None and not np.any(self.centre)
+        if plain and len(self.blocks) == 1 and (first := self.blocks[0]).columns.shape[1] == self.width:
+            squares = first.weighted(weights) * (1.0 if first.factors is None else first.factors)
+            return gram(first.columns, squares, first.columns)
+        return summed(lambda rows: gram(values := self[rows], weights[rows], values), self.count)

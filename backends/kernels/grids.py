@@ -1,6 +1,6 @@
 """Objectives on a grid: the log of a sum over nodes for each row, and a sum over pairs of rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement, product
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 
-from modelspec.backends.arrays import Array, chunks, gram, summed
+from modelspec.backends.arrays import CHUNK, Array, chunks, gram, summed
 from modelspec.backends.kernels.objectives import Derivatives
 from modelspec.backends.kernels.slots import Patch, Slot
 from modelspec.backends.kernels.tiles import Grid, Operand, Reduction, row_sums
@@ -240,13 +240,19 @@ class PairSum:
     def _both(self) -> list[int]:
         return [*range(self.free), *range(len(self.slots), len(self.slots) + self.free)]
 
-    def _runs(self) -> Iterator[tuple[slice, Grid]]:
-        """The blocks, as many at a time as make a good piece of work."""
-        for part in chunks(len(self.blocks), max(1, _ROWS_AT_ONCE // self.blocks[0].stop)):
-            blocks = self.blocks[part]
-            first, last = blocks[0].start, blocks[-1].stop
+    def _summed[Total](
+        self, point: Array, weights: Array, orders: list[Order], read: Callable[[slice, _Pass], Total]
+    ) -> Total:
+        """The sum of what is `read` from each pass, over as many blocks at a time as make a good piece of work."""
+
+        def part(chosen: slice) -> Total:
+            blocks = self.blocks[chosen]
+            rows = slice(first := blocks[0].start, blocks[-1].stop)
             within = [slice(block.start - first, block.stop - first) for block in blocks]
-            yield slice(first, last), Grid(last - first, last - first, within)
+            grid = Grid(rows.stop - first, rows.stop - first, within)
+            return read(rows, self._run(point, weights, rows, grid, orders))
+
+        return summed(part, len(self.blocks), size=max(1, CHUNK // self.blocks[0].stop))
 
     def _run(self, point: Array, weights: Array, rows: slice, grid: Grid, orders: list[Order]) -> _Pass:
         count = len(self.slots)
@@ -269,37 +275,48 @@ class PairSum:
     @np.errstate(all="ignore")
     def derivatives(self, point: Array, weights: Array) -> Derivatives:
         """At (B, P), under weights (B, n)."""
-        free = range(self.free)
-        total = Derivatives.zeros(len(point), self.size)
-        for rows, grid in self._runs():
-            swept = self._run(point, weights, rows, grid, [*((index,) for index in free), *self._seconds])
-            total.value[:] += swept.sums[()].sum(axis=(1, 2)) / 2
-            total.gradient[:] += swept.scores(free, self.size).sum(axis=1)
-            self._add_hessian(total.hessian, swept)
-        return total
+
+        def read(_: slice, swept: _Pass) -> Derivatives:
+            hessian = np.zeros((len(point), self.size, self.size))
+            self._add_hessian(hessian, swept)
+            return Derivatives(swept.sums[()].sum(axis=(1, 2)) / 2, self._gradient(_, swept), hessian)
+
+        return self._summed(point, weights, [*((index,) for index in range(self.free)), *self._seconds], read)
+
+    def _gradient(self, _: slice, swept: _Pass) -> Array:
+        return swept.gradient(range(self.free), self.size, np.ones((1, 1)))
 
     @np.errstate(all="ignore")
     def gradient(self, point: Array, weights: Array) -> Array:
         """The gradient alone, (B, size)."""
-        free, total = range(self.free), np.zeros((len(point), self.size))
-        for rows, grid in self._runs():
-            swept = self._run(point, weights, rows, grid, [(index,) for index in free])
-            total += swept.gradient(free, self.size, np.ones((1, 1)))
-        return total
+        return self._summed(point, weights, [(index,) for index in range(self.free)], self._gradient)
 
     @np.errstate(all="ignore")
     def sensitivities(self, point: Array, weights: Array) -> Sensitivities:
         """At (P,), under weights (n,)."""
-        mixed = list(product(range(self.free, len(self.slots)), self._both))
-        orders = [*((index,) for index in self._both), *self._seconds, *mixed]
-        scores, second = np.empty((len(weights), self.size)), np.zeros((1, len(point), self.size))
-        for rows, grid in self._runs():
-            swept = self._run(point[None], weights, rows, grid, orders)
+        mixed, scores = (
+            list(product(range(self.free, len(self.slots)), self._both)),
+            np.empty((len(weights), self.size)),
+        )
+
+        def read(rows: slice, swept: _Pass) -> Array:
             scores[rows] = swept.scores(self._both, self.size)[0] / weights[rows, None]
-            self._add_hessian(second, swept)
+            self._add_hessian(second := np.zeros((1, len(point), self.size)), swept)
             for order in mixed:
                 swept.add_hessian(second, order, both=False)
-        return Sensitivities(scores, second[0, : self.size], second[0, self.size :].T)
+            return np.asarray(second[0])
+
+        second = self._summed(point[None], weights, [*((index,) for index in self._both), *self._seconds, *mixed], read)
+        return Sensitivities(scores, second[: self.size], second[self.size :].T)
+
+    @np.errstate(all="ignore")
+    def structure(self, point: Array, weights: Array) -> Array:
+        """Σ_i w_i s_i s_iᵀ at (P,), for the gradient's derivative s_i in each weight."""
+
+        def read(rows: slice, swept: _Pass) -> Array:
+            return gram(parts := swept.scores(self._both, self.size)[0], 1 / weights[rows], parts)
+
+        return self._summed(point[None], weights, [(index,) for index in self._both], read)
 
     def graph(self, point: Tensor, weights: Array) -> Any:
         """The same objective in pytensor."""

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 
-from modelspec.backends.arrays import Array, apply, gram
+from modelspec.backends.arrays import Array, apply, each_chunk, gram
 from modelspec.backends.kernels.factored import Factored, Scaled
 from modelspec.backends.kernels.leverages import Leverages, RowTerms, lookup
 from modelspec.backends.kernels.rows import Linear
@@ -27,7 +27,7 @@ class Block:
 
     `rows` are the positions of the rows that it has a value on, by default all; its predictors, data and columns hold
     only those. `order` takes a derivative of the summand in its place: (0,) turns a log-density into its score. A
-    block that `continues` the one before it adds to the same equations, as for other rows.
+    block that `continues` the one before it adds to the same equations, as for other rows. `scale` multiplies it.
     """
 
     summand: Summand
@@ -37,6 +37,7 @@ class Block:
     rows: Array | None = None
     order: tuple[int, ...] = ()
     continues: bool = False
+    scale: float = 1.0
 
 
 class Stack:
@@ -74,7 +75,7 @@ class Stack:
         values: Any = pt.zeros((len(self.order), self.size), dtype="float64")
         for block, place, span in zip(self.blocks, self.places, self.spans, strict=True):
             arguments = [*(each.graph(point) for each in block.predictors), *map(np.float64, block.data)]
-            factor = pt.atleast_1d(block.summand.graph(*arguments, order=block.order))
+            factor = block.scale * pt.atleast_1d(block.summand.graph(*arguments, order=block.order))
             columns = block.columns.graph(point) if isinstance(block.columns, RowVector) else block.columns
             values = pt.inc_subtensor(values[place, span], factor[:, None] * columns)
         return values
@@ -93,7 +94,7 @@ class _BlockAt:
         for linear in block.predictors:
             if id(linear) not in known:
                 known[id(linear)] = linear(point)
-        self.arguments = [*(known[id(linear)] for linear in block.predictors), *block.data]
+        self.arguments: list[Any] = [*(known[id(linear)] for linear in block.predictors), *block.data]
         self.shape = (len(point), block.columns.shape[0])
         self.matrices = [linear.columns(slice(0, self.shape[1])) for linear in block.predictors]
         self.value, *self.slopes = self.derivatives([(), *((index,) for index in range(len(block.predictors)))])
@@ -101,8 +102,25 @@ class _BlockAt:
         self.columns: Array = block.columns if self.vector is None else self.vector.values  # type: ignore[assignment]
 
     def derivatives(self, orders: Sequence[tuple[int, ...]]) -> list[Array]:
-        found = self.block.summand(tuple(self.block.order + each for each in orders), *self.arguments)
-        return [each if each.shape == self.shape else np.broadcast_to(each, self.shape) for each in found]
+        found, asked = np.empty((len(orders), *self.shape)), tuple(self.block.order + each for each in orders)
+
+        def fill(rows: slice) -> None:
+            arguments = (each[..., rows] if np.shape(each)[-1:] == self.shape[1:] else each for each in self.arguments)
+            for target, values in zip(found, self.block.summand(asked, *arguments), strict=True):
+                np.multiply(values, self.block.scale, out=target[:, rows])
+
+        each_chunk(fill, self.shape[1])
+        return list(found)
+
+    def add(self, target: Array, span: slice, factors: Array, columns: Array) -> None:
+        """Add `columns` times `factors` (B, n) to its rows of a matrix (B, ·, ·) in the stack's order."""
+        place = self.place
+
+        def part(rows: slice) -> None:
+            at = slice(place.start + rows.start, place.start + rows.stop) if isinstance(place, slice) else place[rows]
+            target[:, at, span] += factors[:, rows, None] * columns[..., rows, :]
+
+        each_chunk(part, self.shape[1])
 
     def predictors(self) -> Iterator[tuple[slice, Array, Array]]:
         """Each predictor's parameters, its matrix, and the summand's slope in it."""
@@ -124,10 +142,7 @@ class StackAt:
         """G, (B, n, m)."""
         values = np.zeros((self.count, len(self.stack.order), self.stack.size))
         for part in self.parts:
-            if isinstance(part.place, slice) and not part.block.continues:
-                np.multiply(part.value[..., None], part.columns, out=values[:, part.place, part.span])
-            else:
-                values[:, part.place, part.span] += part.value[..., None] * part.columns
+            part.add(values, part.span, part.value, part.columns)
         return values
 
     def by_row(self) -> Factored:
@@ -165,17 +180,31 @@ class StackAt:
                 jacobian[:, part.span, part.vector.vector.span] += part.vector.jacobian(shares * part.value)
         return jacobian
 
-    def directional(self, multipliers: Array) -> Array:
-        """∂(λᵀG_i)/∂θ on the varying rows, (B, n', P)."""
-        result = np.zeros((self.count, self.stack.varying.stop, self.parameters))
+    def _directions(self, multipliers: Array) -> Iterator[tuple[_BlockAt, slice, Array, Array]]:
+        """The terms of ∂(λᵀG_i)/∂θ, each as its block, its parameters, factors (B, n) and columns."""
         for part in self.varying:
             own = multipliers[:, part.span]
             combined = apply(part.columns, own)
             for span, matrix, slope in part.predictors():
-                result[:, part.place, span] += (combined * slope)[..., None] * matrix
+                yield part, span, combined * slope, matrix
             if part.vector:
-                result[:, part.place, part.vector.vector.span] += part.value[..., None] * part.vector.directional(own)
+                slopes = part.vector.directional(own)
+                yield part, part.vector.vector.span, part.value, np.broadcast_to(slopes, (*part.shape, slopes.shape[2]))
+
+    def directional(self, multipliers: Array) -> Array:
+        """∂(λᵀG_i)/∂θ on the varying rows, (B, n', P)."""
+        result = np.zeros((self.count, self.stack.varying.stop, self.parameters))
+        for part, span, factors, columns in self._directions(multipliers):
+            part.add(result, span, factors, columns)
         return result
+
+    def directional_by_row(self, multipliers: Array) -> Factored:
+        """The same at one point, in the data's order, (n, P)."""
+        blocks = tuple(
+            Scaled(columns[0] if columns.ndim == 3 else columns, factors[0], part.block.rows, span.start)
+            for part, span, factors, columns in self._directions(multipliers)
+        )
+        return Factored(len(self.stack.order), self.parameters, blocks)
 
     def curvature(self, multipliers: Array, weights: Array) -> Array:
         """Σ_i c_i ∂²(λᵀG_i)/∂θ², (B, P, P)."""

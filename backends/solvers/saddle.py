@@ -9,7 +9,8 @@ import numpy as np
 import pytensor.tensor as pt
 
 from modelspec.backends import tolerances
-from modelspec.backends.arrays import Array, apply, block_diagonal, dot, gram, symmetric_inverse
+from modelspec.backends.arrays import Array, apply, block_diagonal, dot, filled, gram, summed, symmetric_inverse
+from modelspec.backends.kernels.factored import Factored
 from modelspec.backends.kernels.leverages import Leverages, RowTerms
 from modelspec.backends.kernels.objectives import Derivatives, Objective
 from modelspec.backends.kernels.stack import Stack, StackAt, StackRows
@@ -86,8 +87,8 @@ class Criterion:
         return Inner(multipliers, total - decrement / 2, first, second, slope, curvature, solved)
 
     @np.errstate(all="ignore")
-    def profile(self, at: StackAt, inner: Inner) -> tuple[Derivatives, Array, Array]:
-        """ℓ with its envelope derivatives; and ∂(λᵀG_i)/∂θ (B, n', P) and -∂λ/∂θ (B, m, P), for the sandwich."""
+    def profile(self, at: StackAt, inner: Inner) -> tuple[Derivatives, Array]:
+        """ℓ with its envelope derivatives, and -∂λ/∂θ (B, m, P), for the sandwich."""
         directional = at.directional(inner.multipliers)
         rows = at.stack.varying
         cross = at.jacobian(inner.first) + gram(at.values[:, rows], inner.second[:, rows], directional)
@@ -103,7 +104,12 @@ class Criterion:
             gradient = gradient / value[:, None]
             hessian = hessian / value[:, None, None] - gradient[:, :, None] * gradient[:, None]
             value = np.log(value)
-        return Derivatives(np.where(inner.solved, value, -np.inf), gradient, hessian), directional, response
+        return Derivatives(np.where(inner.solved, value, -np.inf), gradient, hessian), response
+
+
+def _in_both(at: StackAt, multipliers: Array) -> Factored:
+    """The derivative of λᵀG_i in (θ, λ) at one point, (n, P + m)."""
+    return at.directional_by_row(multipliers).beside(at.by_row())
 
 
 class MomentObjective(Objective):
@@ -113,43 +119,43 @@ class MomentObjective(Objective):
         self.stack, self.weights = stack, stack.arranged(weights)
 
     @abstractmethod
-    def sensitivities(self, at: StackAt) -> tuple[Array, Array]:
-        """For one replicate: the Hessian (P, P), and the gradient's derivative in the weight of each stacked row."""
+    def sensitivities(self, at: StackAt) -> tuple[Array, Array | Factored]:
+        """For one replicate: the Hessian (P, P), and the gradient's derivative in the weight of each row of data."""
 
     @abstractmethod
     def leverages(self, at: StackAt) -> Leverages:
         """For one replicate: those of the equations that a saddle point in (θ, λ) solves."""
 
-    def _saddle(self, at: StackAt, multipliers: Array, first: Array, second: Array, spread: Array | None) -> Leverages:
+    def _saddle(
+        self, at: StackAt, multipliers: Array, first: Array, second: Array, spread: Factored | None
+    ) -> Leverages:
         """Those of Σ_i w_i ρ(λᵀG_i), where `first` and `second` (n,) are ρ's derivatives at each stacked row.
 
         With a `spread` (n, m), the sum of w_i (λᵀ spread_i)² / 2 is added, whose rows do not depend on θ.
         """
         rows, size, weights = StackRows(at, multipliers), at.parameters, self.weights[0]
-        positions, inward = self.stack.positions, np.zeros((len(weights), size + self.stack.size))
-        if spread is None:
-            inward[self.stack.varying, :size], inward[:, size:] = at.directional(multipliers)[0], at.values[0]
-        else:
-            inward[:, size:] = spread
-        pull = first if spread is None else spread @ multipliers[0]
+        positions, inward, pull = self.stack.positions, _in_both(at, multipliers), first
+        if spread is not None:
+            inward = spread @ np.eye(self.stack.size, size + self.stack.size, size)
+            pull = self.stack.arranged(np.asarray(spread @ multipliers.T)[:, 0])
         cross, curvature = (
             at.jacobian((weights * first)[None])[0],
             at.curvature(multipliers, (weights * first)[None])[0],
         )
-        jacobian = gram(inward, weights * second, inward)
+        jacobian = inward.gram(self.stack.restored(weights * second))
         jacobian += np.block([[curvature, cross.T], [cross, np.zeros((len(cross),) * 2)]])
-        total = (weights * pull) @ inward
+        total = inward.total(self.stack.restored(weights * pull))
         if spread is not None:
             total += np.concatenate([multipliers[0] @ cross, at.mean(self.weights)[0]])
 
         def terms(chosen: Array) -> RowTerms:
-            own, here, count = rows.terms(chosen), positions[chosen], rows.count
+            own, here, count, both = rows.terms(chosen), positions[chosen], rows.count, inward[chosen]
             left, right = np.zeros((2, len(chosen), 2 * count + 1, len(jacobian)))
-            right[:, :count, :size], right[:, count:-1, size:], right[:, -1] = own.right, own.left, inward[here]
+            right[:, :count, :size], right[:, count:-1, size:], right[:, -1] = own.right, own.left, both
             left[:, :count, :size], left[:, :count, size:] = rows.curves(chosen) @ own.right, own.left
             left[:, count:-1, :size] = own.right
             left *= first[here, None, None]
-            left[:, -1], values = second[here, None] * inward[here], pull[here, None] * inward[here]
+            left[:, -1], values = second[here, None] * both, pull[here, None] * both
             if spread is not None:
                 values[:, :size] += apply(own.right.mT, own.left @ multipliers[0])
                 values[:, size:] += own.values
@@ -178,16 +184,16 @@ class Tilted(MomentObjective):
         self.multipliers[members[inner.solved]] = inner.multipliers[inner.solved]
         return self.criterion.profile(at, inner)[0]
 
-    def sensitivities(self, at: StackAt) -> tuple[Array, Array]:
+    def sensitivities(self, at: StackAt) -> tuple[Array, Factored]:
         """They allow for the estimation of λ, so they hold under misspecified moments."""
         inner, logged = self.criterion.inner(at.values, self.weights, self.multipliers), self.criterion.logged
-        derivatives, directional, response = self.criterion.profile(at, inner)
-        scores = at.values[0] @ -response[0]
-        scores[self.stack.varying] += directional[0]
-        if logged:  # the quotient rule, which matters only where a penalty keeps the gradient from zero
-            scores -= derivatives.gradient[0]
-        scores *= (inner.first[0] / self.weights[0] / (inner.total[0] if logged else 1.0))[:, None]
-        return derivatives.hessian[0], scores
+        derivatives, response = self.criterion.profile(at, inner)
+        factors = self.stack.restored(inner.first[0] / self.weights[0] / (inner.total[0] if logged else 1.0))
+        parts = _in_both(at, inner.multipliers).beside(Factored.of(np.ones((len(factors), 1)))).scaled(factors)
+        # The last row is the quotient rule, which matters only where a penalty keeps the gradient from zero.
+        return derivatives.hessian[0], parts @ np.vstack(
+            [np.eye(at.parameters), -response[0], -derivatives.gradient * logged]
+        )
 
     def leverages(self, at: StackAt) -> Leverages:
         """Those of the joint equations in (θ, λ). A row's effect on λ matters where the moments are many."""
@@ -237,17 +243,16 @@ class Quadratic(MomentObjective):
         root = self.root.reshape(self.root.shape[-2:])
         return -apply(root, at.mean(self.weights)) @ root, root.T @ (root @ at.jacobian(self.weights)[0])
 
-    def sensitivities(self, at: StackAt) -> tuple[Array, Array]:
+    def sensitivities(self, at: StackAt) -> tuple[Array, Array | Factored]:
         """With A held fixed."""
         multipliers, response = self._response(at)
-        scores = at.values[0] @ -response
-        scores[self.stack.varying] += at.directional(multipliers)[0]
+        scores = _in_both(at, multipliers) @ np.vstack([np.eye(at.parameters), -response])
         return self._at(at, np.zeros(1, int), exact=True).hessian[0], scores
 
     def leverages(self, at: StackAt) -> Leverages:
         """The objective is the minimum of λᵀḠ + ½ ‖ν‖² over λ = Rᵀν."""
         root, ones = self.root.reshape(self.root.shape[-2:]), np.ones(len(self.stack.order))
-        system = self._saddle(at, self._response(at)[0], ones, ones, np.zeros((len(ones), self.stack.size)))
+        system = self._saddle(at, self._response(at)[0], ones, ones, Factored(len(ones), self.stack.size, ()))
         system = system.along(block_diagonal([np.eye(at.parameters), root.T]))
         return replace(system, jacobian=system.jacobian + np.diag(np.arange(len(system.jacobian)) >= at.parameters))
 
@@ -269,17 +274,17 @@ class SecondStep(Quadratic):
     def sensitivities(self, at: StackAt) -> tuple[Array, Array]:
         """A row's weight also acts on A, both directly and through the first step (Windmeijer's correction)."""
         (hessian, scores), (multipliers, response) = super().sensitivities(at), self._response(at)
-        at, rows = self.stack(self.point), self.stack.varying
+        at, weights = self.stack(self.point), self.stack.restored(self.weights[0])
         first_hessian, first_scores = self.first.sensitivities(at)
-        centred = at.values[0] - at.mean(self.weights)
-        tilts, slopes = centred @ multipliers[0], at.directional(multipliers)[0]
-        by_first = at.jacobian(self.weights * tilts)[0] + gram(centred[rows], self.weights[0, rows], slopes)
-        scores += first_scores @ (symmetric_inverse(first_hessian) @ by_first.T @ response)
-        centred *= tilts[:, None]
-        scores -= centred @ response
-        return hessian, scores
+        centred, slopes = at.by_row().centred(weights), at.directional_by_row(multipliers)
+        tilts = np.asarray(centred @ multipliers.T)
+        by_first = at.jacobian(self.weights * self.stack.arranged(tilts[:, 0]))[0]
+        by_first += summed(lambda rows: gram(centred[rows], weights[rows], slopes[rows]), len(weights))
+        moved, direct = first_scores @ (symmetric_inverse(first_hessian) @ by_first.T @ response), centred @ response
+        return hessian, filled(lambda rows: scores[rows] + moved[rows] - tilts[rows] * direct[rows], scores.shape)
 
     def leverages(self, at: StackAt) -> Leverages:
         """The objective is the minimum of λᵀḠ + ½ λᵀSλ, and a row that is left out leaves S too."""
         first, ones = self.stack(self.point), np.ones(len(self.stack.order))
-        return self._saddle(at, self._response(at)[0], ones, ones, first.values[0] - first.mean(self.weights))
+        spread = first.by_row().centred(self.stack.restored(self.weights[0]))
+        return self._saddle(at, self._response(at)[0], ones, ones, spread)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from modelspec.backends import tolerances
-from modelspec.backends.arrays import CHUNK, Array, gram, product, summed, well_conditioned
+from modelspec.backends.arrays import CHUNK, Array, filled, gram, product, summed, well_conditioned
 from modelspec.backends.kernels.rows import Linear
 from modelspec.backends.kernels.slots import Slot
 from modelspec.design import Design, Encoder, Table
@@ -182,7 +182,7 @@ class Columns:
         left_index, right_index = np.nonzero(core.any(axis=0))
         terms = core[:, left_index, right_index].T
         return Slot(
-            split.left @ left,
+            filled(lambda part: split.left[part] @ left, split.left),  # in place, and stored by column
             split.right @ right,
             left_index,
             right_index,

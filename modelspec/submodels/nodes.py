@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from modelspec.backends.arrays import Array, chunks, group_sums
+from modelspec.backends.arrays import Array, filled, group_sums
 from modelspec.design import Column, Design, Table, cell_codes
 from modelspec.design.cells import renumbered, representatives
 from modelspec.design.columns import take
@@ -31,12 +31,9 @@ class Nodes:
         spread = (weights[:, :, None] * self.shares).reshape(len(weights), -1)
         return group_sums(spread, self.index.ravel(), len(self.groups))
 
-    def spread(self, by_mass: Array) -> Array:
-        """Derivatives in the masses (K, P) as derivatives in the rows' weights (n, P)."""
-        spread = np.empty((len(self.index), by_mass.shape[1]))
-        for rows in chunks(len(spread), 1024):
-            spread[rows] = (self.shares[rows, None] @ by_mass[self.index[rows]])[:, 0]
-        return spread
+    def spread(self, by_mass: Array, by_row: Array) -> Array:
+        """Derivatives in the rows' weights (n, P), with those through the masses (K, P) added in place."""
+        return filled(lambda rows: by_row[rows] + (self.shares[rows, None] @ by_mass[self.index[rows]])[:, 0], by_row)
 
 
 def ranks(values: Array, weights: Array) -> Array:
@@ -81,9 +78,7 @@ def _gauss_rules(values: Array, weights: Array, panels: Array, points: int) -> t
         polynomials[degree + 1] = rest / np.where(length > 0, length, np.inf)[panels]
     nodes, vectors = np.linalg.eigh(jacobi)
     lagrange = vectors * np.where(nodes > 0.5, vectors[:, 0], 0.0)[:, None]
-    shares = np.empty((len(values), points))
-    for rows in chunks(len(values), 1024):
-        shares[rows] = (polynomials.T[rows, None] @ lagrange[panels[rows]])[:, 0]
+    shares = filled(lambda rows: (polynomials.T[rows, None] @ lagrange[panels[rows]])[:, 0], (len(values), points))
     return low[:, None] + np.clip(nodes - 1.0, 0.0, 1.0) * (high - low)[:, None], shares
 
 
@@ -115,7 +110,9 @@ def empirical_nodes(design: Design, weights: Array, groups: Array, level: int) -
         pieces = (1 if level < 3 else 64 << (level - 3)) if binned else 4 << level
         apart = table | _steps(design, name)
         others = cell_codes(apart, [each for each in apart if each != name])
-        keys = (groups * (others.max() + 1) + others) * pieces + (cut(values, weights, pieces) if pieces > 1 else 0)
+        keys: Array = (groups * (others.max() + 1) + others) * pieces + (
+            cut(values, weights, pieces) if pieces > 1 else 0
+        )
         panels = renumbered(keys)
         if distinct.max() > 1.5 * points * panels.max():
             nodes, shares = _gauss_rules(values, weights, panels, points)

@@ -1,6 +1,5 @@
 """The response model, or propensity: the chance π that the outcome is observed."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from modelspec import thresholds
-from modelspec.backends.arrays import Array, apply, chunks, effective_size, gram
+from modelspec.backends.arrays import Array, apply, effective_size, gram, summed
 from modelspec.backends.kernels.rows import Linear
 from modelspec.backends.solvers.newton import Solution
-from modelspec.design import Column, Design
+from modelspec.design import Column, Design, Encoder
 from modelspec.errors import FitError
 from modelspec.estimation.columns import Columns
 from modelspec.estimation.layout import Layout
@@ -151,8 +150,8 @@ def check_overlap(design: Design, chances: Array) -> None:
 
 
 def require_seen(design: Design, terms: Terms, matrix: Array) -> None:
-    """Refuse terms whose whitened columns (n, q) have a combination that is zero on every observed row."""
-    if np.linalg.eigvalsh(gram(matrix, design.weights * design.observed, matrix)).min(initial=1.0) > 1e-12:
+    """Refuse terms whose whitened columns have a combination that is zero on all the observed rows, (n', q)."""
+    if np.linalg.eigvalsh(gram(matrix, design.weights[design.observed], matrix)).min(initial=1.0) > 1e-12:
         return
     for level in unobserved_levels(design, terms):
         raise FitError(
@@ -213,19 +212,30 @@ def _by_outcome(design: Design, inverse: Array) -> pd.DataFrame:
     return pd.DataFrame(table)
 
 
-def weighting(design: Design, inverse: Array, columns: Array, labels: Sequence[str]) -> Weighting:
-    """The diagnostics of the observed rows' inverse propensities (n',), with their balance of `columns` (n, k)."""
-    seen, weights, varies = design.observed, design.weights, np.ptp(columns, axis=0) > 0
-    shares = np.zeros((2, len(seen)))
-    shares[:, seen] = weights[seen], weights[seen] * inverse
-    mean, gaps, variance = weights @ columns, np.zeros((2, len(varies))), np.zeros(len(varies))
-    for rows in chunks(len(seen)):
-        centred = columns[rows] - mean
-        gaps, variance = gaps + shares[:, rows] @ centred, variance + weights[rows] @ centred**2
-    gaps = gaps[:, varies] / shares.sum(axis=1, keepdims=True) / np.sqrt(variance[varies])
+def _balance(design: Design, inverse: Array, encoder: Encoder) -> pd.DataFrame:
+    """The standardized mean difference of the observed rows from all, in each column that varies."""
+    seen, shares = design.observed, np.tile(design.weights, (3, 1))
+    shares[1:, ~seen] = 0.0
+    shares[2, seen] *= inverse
+    shares /= shares.sum(axis=1, keepdims=True)
+    origin = encoder.chunk(design.table, np.array([np.argmax(design.weights)]))  # a constant is then exactly 0
+
+    def moments(rows: slice) -> Array:
+        columns = encoder.chunk(design.table, rows) - origin
+        return np.vstack([shares[:, rows] @ columns, shares[0, rows] @ columns**2])
+
+    mean, before, after, square = summed(moments, len(seen))
+    varies = square > 0
+    gaps = (np.array([before, after]) - mean)[:, varies] / np.sqrt((square - mean**2)[varies])
+    return pd.DataFrame(gaps.T, np.array(encoder.labels)[varies], ["before", "after"])
+
+
+def weighting(design: Design, inverse: Array, encoder: Encoder) -> Weighting:
+    """The diagnostics of the observed rows' inverse propensities (n',), with their balance of an encoder's columns."""
+    seen = design.observed
     counts = design.counts[seen]
     return Weighting(
-        pd.DataFrame(gaps.T, np.array(labels)[varies], ["before", "after"]),
+        _balance(design, inverse, encoder),
         1 / inverse,
         inverse * design.unit_weights[seen],
         counts,

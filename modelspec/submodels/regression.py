@@ -1,8 +1,8 @@
 """Regressions by maximum likelihood on some rows: the complete-case method, and a part of every other."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -46,15 +46,15 @@ _ON_BOUNDARY = (
 class GridFactor:
     """One density in M_ij, on a grid of rows i and nodes j.
 
-    `response` runs along the rows if `by_row`, else along the nodes. Each predictor has a slot in `slots`, and in
-    `own` its value with nothing swapped, or None where that is the same.
+    `response` runs along the rows if `by_row`, else along the nodes. Each predictor has a slot in `slots`. Where it
+    changes with j, `own` has a function that makes its value with nothing swapped, which only pairs need.
     """
 
     density: Density
     response: Array
     by_row: bool
     slots: tuple[Slot, ...]
-    own: tuple[Slot | None, ...]
+    own: tuple[Callable[[], Slot] | None, ...]
 
     @property
     def shape(self) -> Shape:
@@ -93,11 +93,17 @@ class Likelihood(Estimator):
     def factor(self, start: int, rows: Table, nodes: Table, response: Array, *, by_row: bool) -> GridFactor:
         """Its density on a grid, for `response` in the data's units."""
         swapped = bool(set(self.columns.terms.columns) & set(nodes))
+
+        def unswapped(first: int) -> Slot:
+            return Slot.of(self.columns.linear(first, rows))
+
         pairs = [
-            (self.columns.slot(each.start, rows, nodes), Slot.of(each))
-            if swapped and each.matrix is not None
-            else (Slot.of(each), None)
-            for each in self.predictors(start, rows)
+            (Slot.of(each), None)
+            if each.matrix is None
+            else (self.columns.slot(each.start, rows, nodes), partial(unswapped, each.start))
+            if swapped
+            else (unswapped(each.start), None)
+            for each in self.predictors(start)
         ]
         slots, own = zip(*pairs, strict=True)
         return GridFactor(self.density, response - self.centre, by_row, slots, own)
@@ -201,8 +207,10 @@ class Glm(Likelihood):
         score = self.row_sum().by_row(((0,),), self.safe_start)
         return float(np.sqrt(np.average(score[0] ** 2, weights=self.columns.weights)))
 
-    def _instruments(self, matrix: Array) -> Array:
-        return np.asarray(matrix[:, self.live] / (self.unit * self.score_scale))
+    def _score_block(self, summand: Summand, predictors: Sequence[Linear], data: Sequence[Array | float]) -> Block:
+        matrix = predictors[0].columns(slice(None))
+        columns = matrix if self.live.all() else matrix[:, self.live]
+        return Block(summand, predictors, data, columns, order=(0,), scale=1 / (self.unit * self.score_scale))
 
     def score_blocks(
         self, weight: Summand, predictors: Sequence[Linear], data: Sequence[Array | float] = (), start: int = 0
@@ -213,8 +221,8 @@ class Glm(Likelihood):
         """
         total = self.row_sum(start)
         given = [*self.safe_start[self.width :].tolist(), *total.data, *data]
-        summand, columns = weighted(total.summand, 1, weight), self._instruments(self.columns.matrix)
-        return [Block(summand, [total.predictors[0], *predictors], given, columns, self.rows, order=(0,))]
+        block = self._score_block(weighted(total.summand, 1, weight), [total.predictors[0], *predictors], given)
+        return [replace(block, rows=self.rows)]
 
     def expected_blocks(
         self, other: Glm, other_start: int, weight: Summand, predictors: Sequence[Linear],
@@ -232,8 +240,7 @@ class Glm(Likelihood):
             theirs = replace(theirs, offset=moved if theirs.offset is None else moved + theirs.offset)
         given = [*self.safe_start[self.width :].tolist(), *trials, *data]
         summand = weighted(density_at_mean(self.density, other.density.link), 2, weight)
-        columns = self._instruments(own.columns(slice(None)))
-        return [Block(summand, [own, theirs, *predictors], given, columns, order=(0,), continues=True)]
+        return [replace(self._score_block(summand, [own, theirs, *predictors], given), continues=True)]
 
 
 @dataclass(eq=False, kw_only=True)

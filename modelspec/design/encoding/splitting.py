@@ -105,7 +105,7 @@ def split_columns(columns: list[tuple[int, tuple[Part, ...]]], rows: Table, node
             entries.append((left.index(row_part), right.index(node_part), column))
     left_index, right_index, targets = np.array(entries, dtype=np.intp).reshape(-1, 3).T.copy()
     order = list(dict.fromkeys([0, *left_index[right_index > 0].tolist(), *range(len(left.columns))]))
-    lefts = np.column_stack([left.columns[at] for at in order])
+    lefts = np.stack([left.columns[at] for at in order]).T
     return Split(lefts, np.column_stack(right.columns), np.argsort(order)[left_index], right_index, targets)
 
 

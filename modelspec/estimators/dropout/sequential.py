@@ -149,7 +149,7 @@ class Weighted(Analysis, Reweighting):
         if not np.array_equal(self.inside, self.design.observed):
             return None
         inverse, encoder = np.exp(self.handover.value(self.handover.first.solution.point)[0]), self.balanced.encoder
-        return weighting(self.design, inverse, encoder.matrix(self.design.table), encoder.labels)
+        return weighting(self.design, inverse, encoder)
 
 
 def sequential_weighting(outcome: Outcome, registry: Registry, values: Array, assumption: str, visit: int) -> Weighted:

@@ -91,7 +91,7 @@ class Equations(Estimator, Overidentified):
             half = (root := self._root_of_metric(efficient)) @ jacobian
             return Linearization(-half.T @ half, at.by_row() @ (-root.T @ half), information)
         hessian, scores = self.objective(self.design.weights[None]).sensitivities(at)
-        return Linearization(hessian, self.stack.restored(scores), information)
+        return Linearization(hessian, scores, information)
 
     def leverages(self, point: Array) -> Leverages:
         """At a root the multipliers are zero with any unit left out, so the stack's own leverages are enough."""

@@ -69,8 +69,8 @@ class QuasiScore:
         blocks = self.outcome.score_blocks(inverse_propensity(link), [propensity])
         if self.instruments is self.outcome.columns:
             return blocks
-        columns = self.instruments.matrix[:, self.instruments.live] / self.outcome.score_scale
-        return [replace(block, columns=columns) for block in blocks]
+        columns = self.instruments.matrix[:, self.instruments.live]
+        return [replace(block, columns=columns, scale=1 / self.outcome.score_scale) for block in blocks]
 
     def _refit(self, weights: Array) -> Solution:
         return self.outcome.approach(weights, np.tile(self.outcome.safe_start, (len(weights), 1)))

@@ -155,9 +155,7 @@ class Tilting(Equations, Sensitive, Reweighting, Screened, Traced):
 
     def weighting(self, point: Array) -> Weighting:
         """The balance and the weights at θ."""
-        design, encoder = self.design, self.calibration.columns.encoder
-        inverse = self.inverse_propensities(point[None])[0]
-        return weighting(design, inverse, encoder.matrix(design.table), encoder.labels)
+        return weighting(self.design, self.inverse_propensities(point[None])[0], self.calibration.columns.encoder)
 
     def inverse_propensities(self, points: Array) -> Array:
         """1/π on the observed rows at each θ."""

@@ -5,13 +5,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from modelspec.backends.arrays import Array
+from modelspec.backends.arrays import Array, chunks
 from modelspec.backends.kernels.grids import PairSum
 from modelspec.backends.kernels.objectives import Constant, Objective, Weighted
 from modelspec.design import Design
 from modelspec.design.columns import take
 from modelspec.estimation.capabilities import Departure, Sketched
-from modelspec.estimation.protocol import Estimator, Linearization, Solutions, converged
+from modelspec.estimation.protocol import Linearization, Solutions, converged, generic_point
 from modelspec.estimators.shadow.likelihood import ShadowLikelihood, ShadowModels
 from modelspec.graphs.densities import InTwoParts
 from modelspec.graphs.likelihoods import pair_summand
@@ -36,7 +36,7 @@ def _narrowed(outcome: GridFactor) -> GridFactor:
     if not len(swapped):
         return outcome
     by_row, rest, diagonal = slot.apart()
-    slots, own = (by_row, rest, *outcome.slots[1:]), (None, diagonal, *outcome.own[1:])
+    slots, own = (by_row, rest, *outcome.slots[1:]), (None, lambda: diagonal, *outcome.own[1:])
     return replace(outcome, density=InTwoParts(outcome.density), slots=slots, own=own)
 
 
@@ -73,7 +73,9 @@ class Conditional(ShadowLikelihood, Sketched):
         weights = self.design.weights[self.rows] * self._inflation
         pairs = self.pairs.sensitivities(self.models.with_nuisance(point), weights)
         scores = self.models.nuisance.through_parameters(pairs.cross)
-        scores[self.rows] += pairs.scores * self._inflation
+        pairs.scores[:] *= self._inflation
+        for part in chunks(len(self.rows)):
+            scores[self.rows[part]] += pairs.scores[part]
         return Linearization(pairs.hessian, scores)
 
     def _thinned(self, partners: int = _FEW_PARTNERS, most: int | None = None) -> Conditional:
@@ -85,8 +87,9 @@ class Conditional(ShadowLikelihood, Sketched):
         return self._thinned(_FEWEST_PARTNERS) if len(self.rows) > _ROWS_TO_SKETCH else self
 
     def structure(self) -> Array:
-        """As `Estimator.structure`, on a subset of the pairs if they are many."""
-        return Estimator.structure(self._thinned() if self.cost > _MANY_PAIRS else self)
+        """From the pairs' own scores, on a subset of the pairs if they are many."""
+        pairs, weights = (self._thinned() if self.cost > _MANY_PAIRS else self).pairs, self.design.weights[self.rows]
+        return pairs.structure(self.models.with_nuisance(generic_point(self.neutral)), weights)
 
     def search(self) -> Solutions:
         """Start from the estimate on a small share of the pairs, which saves passes over all of them."""
@@ -122,7 +125,11 @@ def conditional(design: Design, registry: Registry) -> Conditional:
     factors, count = models.factors(rows, nodes, models.nuisance.groups[rows]), len(rows)
     factors[0] = _narrowed(factors[0])
     slots = [
-        [slot for pair in zip(factor.slots, factor.own, strict=True) for slot in pair if slot is not None]
+        [
+            each
+            for slot, own in zip(factor.slots, factor.own, strict=True)
+            for each in ([slot, own()] if own else [slot])
+        ]
         for factor in factors
     ]
     exact = count <= EXACT_ROWS or design.spec.pairs == "all"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from modelspec.backends.arrays import Array
+from modelspec.backends.kernels.factored import Factored, Scaled
 from modelspec.backends.kernels.grids import LogSum
 from modelspec.backends.kernels.objectives import Objective, Weighted
 from modelspec.design import Design
@@ -54,8 +55,9 @@ class Pseudo(ShadowLikelihood):
             through = nuisance.through_parameters(below.cross)
         else:
             through = nuisance.through_masses(self.nodes, below.cross, below.by_mass * self._tilt[:, None])
-        through[outcome.rows] += below.scores
-        return Linearization(above.jacobian - below.hessian, np.asarray(above.scores) - through)
+        minus = np.full(len(through), -1.0)
+        blocks = Scaled(through, minus), Scaled(below.scores, minus[outcome.rows], outcome.rows)
+        return Linearization(above.jacobian - below.hessian, Factored.of(above.scores).plus(*blocks))
 
     def at_level(self, level: int) -> tuple[Pseudo, bool]:
         """The method on 2^level times the nodes, and whether its sum is exact."""

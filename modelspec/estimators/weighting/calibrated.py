@@ -7,7 +7,7 @@ from scipy import special
 
 from modelspec import thresholds
 from modelspec.backends import tolerances
-from modelspec.backends.arrays import Array, gram, symmetric_inverse, whitening
+from modelspec.backends.arrays import Array, gram, product, symmetric_inverse, whitening
 from modelspec.backends.kernels.objectives import Derivatives, Ridge, Weighted
 from modelspec.backends.kernels.rows import Linear, RowSum
 from modelspec.backends.kernels.stack import Block
@@ -28,12 +28,11 @@ _STRAIGHT = "No weights balance the covariates' ranks as well, so the model of r
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Calibrated(ResponseModel):
-    """The weights balance the `known` columns b exactly, and the `instruments` up to the ridge.
+    """The weights balance the columns b of its `terms` exactly, and the `instruments` up to the ridge.
 
-    Each is a pair: on the observed rows, and on the others. The instruments are combinations of `candidates`, A.
+    Those are a pair: on the observed rows, and on the others. They are combinations of `candidates`, A.
     """
 
-    known: tuple[Array, Array]
     instruments: tuple[Array, Array]
     terms: ResponseTerms
     candidates: Instruments
@@ -49,7 +48,7 @@ class Calibrated(ResponseModel):
     def blocks(self, predictor: Linear) -> list[Block]:
         """(r/π - 1) times those columns."""
         seen, others, blocks = np.flatnonzero(self.design.observed), np.flatnonzero(~self.design.observed), []
-        for observed, missing in (self.known, self.instruments):
+        for observed, missing in ((self.terms.known, self.terms.others), self.instruments):
             blocks.append(Block(odds_summand(self.link), [predictor], [], observed, seen))
             blocks.append(Block(nonrespondent_summand(), [], [], missing, others, continues=True))
         return blocks
@@ -58,7 +57,7 @@ class Calibrated(ResponseModel):
 class _Profile:
     """-½ mᵀV⁻¹m as a function of φ, where m = Σ w (r/π - 1) A, and γ solves Σ w (r/π - 1) b = 0.
 
-    The missing rows enter only by their mean, which is the last row of each matrix. Gauss-Newton gives the Hessian.
+    The missing rows enter only by their totals. Gauss-Newton gives the Hessian.
     """
 
     def __init__(
@@ -70,29 +69,29 @@ class _Profile:
         start: Array,
         shift: Array | None,
     ) -> None:
-        seen, self.terms, self.found = design.observed, terms, found
-        absent = weights * ~seen / (weights @ ~seen)
-        self.shift = 0.0 if shift is None else np.append(shift, 0.0)
+        self.terms, self.found, self.shift = terms, found, 0.0 if shift is None else shift
+        self.weights, absent = weights[design.observed], weights[~design.observed]
         self.whitening = whitening(found.variance, tolerances.VANISHING_MOMENT)
-        self.known, moments = (np.vstack([each[seen], absent @ each]) for each in (terms.known, found.matrix))
-        self.moments, self.tilts = moments @ self.whitening, np.vstack([terms.tilts, np.zeros(terms.tilts.shape[1])])
-        self.weights = np.append(weights[seen], weights @ ~seen)
-        self.observed = np.append(np.ones(len(terms.tilts)), 0.0)
-        self.gamma, self.phi = np.split(start, [self.known.shape[1]])
+        totals = RowSum(calibration_summand(), [Linear((absent @ terms.others)[None], 0)], [np.zeros(1)])
+        self.others, self.total = Weighted(totals, np.ones((1, 1))), absent @ found.missing
+        self.gamma, self.phi = np.split(start, [terms.others.shape[1]])
         self.drift, self.jacobian = np.zeros((len(self.gamma), len(self.phi))), np.zeros((0, 0))
 
     def __call__(self, points: Array, members: Array) -> Derivatives:
-        phi = points[0]
-        predictor = Linear(self.known, 0, self.tilts @ phi + self.shift)
-        balance = Weighted(RowSum(calibration_summand(), [predictor], [self.observed]), self.weights[None])
+        phi, terms, moments = points[0], self.terms, self.found.observed
+        predictor = Linear(terms.known, 0, terms.tilts @ phi + self.shift)
+        observed = RowSum(calibration_summand(), [predictor], [np.ones(len(moments))])
+        balance = Weighted(observed, self.weights[None]) + self.others
         inner = maximize(balance, (self.gamma + self.drift @ (phi - self.phi))[None], tolerances.START_STEP)
         if not inner.converged[0]:
             return Derivatives(np.full(1, -np.inf), np.zeros((1, len(phi))), np.zeros((1, len(phi), len(phi))))
-        residuals, slopes = calibration_summand()(((0,), (0, 0)), predictor(inner.point)[0], self.observed)
-        slopes, mean = self.weights * slopes, (self.weights * residuals) @ self.moments
+        residuals, slopes = self.weights * observed.by_row(((0,), (0, 0)), inner.point[0])
+        mean = (residuals @ moments - self.total) @ self.whitening
         self.gamma, self.phi = inner.point[0], phi
-        self.drift = symmetric_inverse(inner.curvature[0], 1e-8) @ gram(self.known, slopes, self.tilts)
-        self.jacobian = gram(self.moments, slopes, self.tilts) + gram(self.moments, slopes, self.known) @ self.drift
+        self.drift = symmetric_inverse(inner.curvature[0], 1e-8) @ gram(terms.known, slopes, terms.tilts)
+        self.jacobian = (
+            self.whitening.T @ gram(moments, slopes, terms.matrix) @ np.vstack([self.drift, np.eye(len(phi))])
+        )
         parts = -mean @ mean / 2, -mean @ self.jacobian, -self.jacobian.T @ self.jacobian
         return Derivatives(*(np.asarray(each)[None] for each in parts))
 
@@ -117,7 +116,7 @@ def _minimum(design: Design, logit: Link, profile: _Profile, centre: Array) -> C
     The minimum is a root of JᵀV⁻¹m + Λφ, where J = ∂m/∂φ. So with J held there, the equations are as many as the
     parameters, and their columns are b and A V⁻¹ J.
     """
-    seen, shadows, terms, found = design.observed, " and ".join(design.spec.shadows), profile.terms, profile.found
+    shadows, terms, found = " and ".join(design.spec.shadows), profile.terms, profile.found
     precision = terms.precision / effective_units(design)
     ridge = Ridge(precision, centre)
     solution = maximize(lambda *at: profile(*at) + ridge(*at), profile.phi[None], tolerances.START_STEP)
@@ -126,7 +125,7 @@ def _minimum(design: Design, logit: Link, profile: _Profile, centre: Array) -> C
     combination, information = profile.whitening @ profile.jacobian, profile.jacobian.T @ profile.jacobian
     sizes, axes = np.linalg.eigh(information + np.diag(precision))
     scale = axes / np.sqrt(np.maximum(sizes, 1e-12)) @ axes.T
-    columns, matrix = found.matrix @ (combination @ scale), np.column_stack([profile.known[:-1], terms.tilts])
+    observed, missing = (product(each, combination @ scale) for each in (found.observed, found.missing))
     ridged, start = precision > 0, np.concatenate([profile.gamma, profile.phi])
     # Under the prior, the minimum is a chi-square with as many degrees of freedom as there are instruments.
     conflict = (
@@ -139,11 +138,11 @@ def _minimum(design: Design, logit: Link, profile: _Profile, centre: Array) -> C
         and (scale @ scale)[0, 0] * precision[0] > thresholds.PRIOR_SHARE,
     }
     return Calibrated(
-        design=design, link=logit, layout=terms.layout, matrix=matrix,
+        design=design, link=logit, layout=terms.layout, matrix=terms.matrix,
         start=start, ridge=np.pad(scale * precision, ((len(profile.gamma), 0), (0, 0)))[:, ridged],
         deviations=terms.precision[ridged] ** -0.5,
-        known=(matrix[:, : len(profile.gamma)], terms.known[~seen]), instruments=(columns[seen], columns[~seen]),
-        terms=terms, candidates=found, doubt=next((doubt for doubt, holds in doubts.items() if holds), None),
+        instruments=(observed, missing), terms=terms, candidates=found,
+        doubt=next((doubt for doubt, holds in doubts.items() if holds), None),
     )  # fmt: skip
 
 
@@ -151,7 +150,7 @@ def _written(design: Design, registry: Registry, outcome: Array, bins: Bins) -> 
     """A user's own propensity. Under another link, the logit's fit gives the instruments and the start."""
     propensity = Propensity.of(design, registry)
     terms, columns = written_terms(propensity, outcome, bins), propensity.columns
-    varies = np.abs(terms.known).max(axis=0) > tolerances.COLLINEAR
+    varies = np.maximum(*(np.abs(each).max(axis=0) for each in (terms.known, terms.others))) > tolerances.COLLINEAR
     require_seen(design, columns.terms.without(design.spec.outcome_columns), terms.known[:, varies])
     if (model := _fitted(design, registry, terms, bins)) is None or propensity.link == model.link:
         return model

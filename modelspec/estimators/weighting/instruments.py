@@ -11,7 +11,8 @@ import numpy as np
 from scipy import special
 
 from modelspec.backends import tolerances
-from modelspec.backends.arrays import Array, chunks, gram, symmetric_inverse
+from modelspec.backends.arrays import Array, filled, gram, summed, symmetric_inverse
+from modelspec.backends.kernels.factored import Factored
 from modelspec.backends.kernels.objectives import Derivatives, Ridge, Weighted
 from modelspec.backends.solvers.newton import maximize
 from modelspec.design import Design
@@ -29,7 +30,7 @@ _LIGHT_RIDGE = 0.1  # the precision of a coefficient of unit variance, which kee
 
 
 def _outcome_model(
-    design: Design, logit: Link, known: Array, rows: Array, codes: Array, weights: Array
+    design: Design, logit: Link, known: Factored, rows: Array, codes: Array, weights: Array
 ) -> tuple[Array, Array]:
     """Proportional odds on b(u), the shadows' terms and their ranks to the cube: cut points, and each predictor."""
     spec = design.spec
@@ -38,11 +39,9 @@ def _outcome_model(
     for name in spec.shadows:
         for label, values in features(design, name).items():
             curves += [values, values**2, values**2 * values] if label.startswith("rank(") else [values]
-    table = {name: design.table[name] for name in held.columns.union(spec.shadows)}
 
     def columns(part: Array | slice) -> Array:
-        piece = {name: column.take(part) for name, column in table.items()}
-        return np.column_stack([encoder.matrix(piece), known[part], *(each[part] for each in curves)])
+        return np.column_stack([encoder.chunk(design.table, part), known[part], *(each[part] for each in curves)])
 
     basis, live = whiten(raw := columns(rows), weights)
     basis = basis[:, live][:, 1:]
@@ -51,7 +50,7 @@ def _outcome_model(
     ridge = Ridge(_LIGHT_RIDGE / effective_units(design) * (np.arange(len(start)) < basis.shape[1]), start)
     solution = maximize(Weighted(model.row_sum(codes), weights[None]) + ridge, start[None], tolerances.FIRST_STAGE_STEP)
     slopes, cuts = np.split(solution.point[0], [basis.shape[1]])
-    return cuts, np.concatenate([columns(part) @ (basis @ slopes) for part in chunks(len(known), 65_536)])
+    return cuts, filled(lambda part: columns(part) @ (basis @ slopes), (known.count,))
 
 
 def _bin_chances(cuts: Array, predictor: Array) -> Array:
@@ -83,12 +82,13 @@ class _Nonrespondent:
 
 @dataclass(frozen=True)
 class Instruments:
-    """`matrix` is A (n, d), and `variance` that of Σ w (r/π - 1) A for one unit.
+    """`observed` and `missing` are A on those rows, (·, d), and `variance` is that of Σ w (r/π - 1) A for one unit.
 
     `start` is the likelihood's (γ, φ), and `chances` (n,) are its chances of responding given (u, z).
     """
 
-    matrix: Array
+    observed: Array
+    missing: Array
     variance: Array
     start: Array
     chances: Array
@@ -97,7 +97,8 @@ class Instruments:
 @np.errstate(all="ignore")
 def instruments(design: Design, terms: ResponseTerms, bins: Bins, logistic: Linked) -> Instruments:
     """A = c (E₀T - its projection on b), where c = 1 / E₀(1/π), under the weights w c q for q = P(r = 0 | u, z)."""
-    seen, known, groups = design.observed, terms.known, np.zeros(len(design.weights), dtype=int)
+    seen, groups = design.observed, np.zeros(len(design.weights), dtype=int)
+    known = Factored.split(seen, terms.known, terms.others)
     groups[seen] = bins.codes + 1
     strides = np.clip(np.bincount(groups) // np.where(np.arange(groups.max() + 1), 30, _ROWS // 4), 1, None)
     rows, weights = thinned(groups, design.weights, np.minimum(strides, -(-len(seen) // _ROWS)))
@@ -118,11 +119,18 @@ def instruments(design: Design, terms: ResponseTerms, bins: Bins, logistic: Link
 
     start = maximize(likelihood, np.zeros((1, len(precision))), tolerances.FIRST_STAGE_STEP).point[0]
     matrix, absent, harmonic = np.empty((len(seen), terms.mix.shape[1])), np.empty(len(seen)), np.empty(len(seen))
-    for part in chunks(len(seen)):
-        at = _Nonrespondent.of(terms, known[part], terms.by_row[part], _bin_chances(cuts, predictor[part]), start)
+
+    def fill(part: slice) -> Array:
+        """Set these rows, and give the weighted products of b with itself and with E₀T."""
+        own = known[part]
+        at = _Nonrespondent.of(terms, own, terms.by_row[part], _bin_chances(cuts, predictor[part]), start)
         matrix[part], absent[part], harmonic[part] = at.mean, special.expit(at.log_odds), at.harmonic
-    shares = design.weights * harmonic * absent
-    matrix -= known @ (symmetric_inverse(gram(known, shares, known)) @ gram(known, shares, matrix))
-    variance = gram(matrix, shares, matrix)
+        weights = design.weights[part] * harmonic[part] * absent[part]
+        return np.hstack([gram(own, weights, own), gram(own, weights, at.mean)])
+
+    squares, cross = np.hsplit(summed(fill, len(seen)), [known.width])
+    projection = known @ (symmetric_inverse(squares) @ cross)
+    filled(lambda part: matrix[part] - projection[part], matrix)
+    variance = gram(matrix, design.weights * harmonic * absent, matrix)
     matrix *= harmonic[:, None]
-    return Instruments(matrix, variance, start, 1 - absent)
+    return Instruments(matrix[seen], matrix[~seen], variance, start, 1 - absent)

@@ -77,12 +77,12 @@ class AtRandom(ResponseModel):
     def of(design: Design, registry: Registry) -> AtRandom:
         """That of the formula's propensity."""
         model, seen = response_model(design, registry), design.observed
-        matrix, start = model.columns.matrix, model.solution.point[0]
+        matrix, start = model.columns.matrix[seen], model.solution.point[0]
         require_seen(design, model.columns.terms, matrix[:, model.columns.live])
         check_overlap(design, model.means(start))
         return AtRandom(
-            design=design, link=model.density.link, layout=model.layout, matrix=matrix[seen], start=start,
-            ridge=np.zeros((len(start), 0)), deviations=np.zeros(0), others=matrix[~seen],
+            design=design, link=model.density.link, layout=model.layout, matrix=matrix, start=start,
+            ridge=np.zeros((len(start), 0)), deviations=np.zeros(0), others=model.columns.matrix[~seen],
         )  # fmt: skip
 
     def blocks(self, predictor: Linear) -> list[Block]:

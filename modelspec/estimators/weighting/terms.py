@@ -1,16 +1,17 @@
 """The terms of a response model that holds the outcome: logit π = b(u)ᵀγ + T(y, u)ᵀφ."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import compress
 
 import numpy as np
 from scipy import special
 
 from modelspec import thresholds
-from modelspec.backends.arrays import Array, gram, symmetric_inverse
+from modelspec.backends.arrays import Array, by_column, filled, gram, symmetric_inverse
 from modelspec.design import Design
 from modelspec.design.columns import take
-from modelspec.estimation.columns import coefficients_of, whiten, with_constant
+from modelspec.estimation.columns import coefficients_of, whiten, whiten_chunks, with_constant
 from modelspec.estimation.layout import Coefficient, Group, Layout
 from modelspec.spec import Terms, Vocabulary
 from modelspec.spec.defaults import with_weighting
@@ -49,20 +50,30 @@ class Bins:
 
 @dataclass(frozen=True, eq=False)
 class ResponseTerms:
-    """`known` is b(u) on every row (n, q), and `tilts` is T on the respondents (n', d).
+    """`matrix` is b(u) and then T on the respondents (n', q + d), and `others` is b(u) on the other rows.
 
     Row i with an outcome in bin k has T = (by_row[i] * by_bin[k]) · mix. `precision` (d,) is the ridge Λ on φ, and
     `rank` counts the terms of T that repeat no others.
     """
 
     layout: Layout
-    known: Array
-    tilts: Array
+    matrix: Array
+    others: Array
     by_row: Array
     by_bin: Array
     mix: Array
     precision: Array
     rank: int
+
+    @property
+    def known(self) -> Array:
+        """b(u) on the respondents, (n', q)."""
+        return self.matrix[:, : self.others.shape[1]]
+
+    @property
+    def tilts(self) -> Array:
+        """T, (n', d)."""
+        return self.matrix[:, self.others.shape[1] :]
 
 
 def written_terms(propensity: Propensity, outcome: Array, bins: Bins) -> ResponseTerms:
@@ -75,8 +86,9 @@ def written_terms(propensity: Propensity, outcome: Array, bins: Bins) -> Respons
     split = columns.encoder.split(design.table, nodes)
     by_row, by_bin = split.left[:, split.left_index], split.right[:, split.right_index]
     mix = columns.basis[split.column]
+    others = by_row[~design.observed] @ (by_bin[0, :, None] * mix[:, :known])
     return ResponseTerms(
-        propensity.layout, (by_row * by_bin[0]) @ mix[:, :known], columns.matrix[:, known:], by_row, by_bin,
+        propensity.layout, columns.matrix, others, by_row, by_bin,
         mix[:, known:], np.zeros(columns.size - known), int(columns.live[known:].sum()),
     )  # fmt: skip
 
@@ -109,7 +121,8 @@ def _leading(design: Design, names: list[str], scores: Array, most: int) -> dict
             slopes = inverse @ ((shares * target) @ matrix)
             merit += slopes**2 / (np.diag(inverse) * (shares @ (target - matrix @ slopes) ** 2) + 1e-100)
         chosen = [chosen[index] for index in np.sort(np.argsort(-merit[1:], kind="stable")[:most])]
-    whole = {name: features(design, name) for name in {name for name, _ in chosen}}
+    names = sorted({name for name, _ in chosen})
+    whole = dict(zip(names, by_column(partial(features, design), names, len(outcome)), strict=True))
     return {label: whole[name][label] for name, label in chosen}
 
 
@@ -124,19 +137,29 @@ def _shadow_free_terms(design: Design) -> Terms:
     return spec.propensity.without(spec.outcome_columns)
 
 
-def _covariate_terms(design: Design, curves: dict[str, Array]) -> tuple[Array, Layout]:
-    """The whitened columns b: the shadow-free terms and then `curves`, less any that repeat others."""
-    encoder = design.encoder(terms := _shadow_free_terms(design))
-    raw = np.column_stack([encoder.matrix(design.table), *curves.values()])
-    basis, live = whiten(raw[pilot_rows(design)], design.weights[pilot_rows(design)])
+def _covariate_terms(design: Design, ranked: dict[str, Array], spare: int) -> tuple[Array, Array, Layout]:
+    """The whitened columns b: the shadow-free terms, `ranked` covariates and their squares, less any that repeat.
+
+    They are given on the respondents, followed by `spare` columns to fill, and on the others.
+    """
+    encoder, curves = design.encoder(terms := _shadow_free_terms(design)), [*ranked, *(f"{each}^2" for each in ranked)]
+
+    def raw(rows: slice | Array) -> Array:
+        values = [each[rows] for each in ranked.values()]
+        return np.vstack([encoder.chunk(design.table, rows).T, *values, *map(np.square, values)]).T
+
+    basis, live = whiten(raw(pilot_rows(design)), design.weights[pilot_rows(design)])
     if pilot_rows(design).step > 1 and not live[: len(encoder.labels)].all():  # the subsample may lack a rare level
-        basis, live = whiten(raw, design.weights)
+        basis, live = whiten_chunks(raw, design.weights)
     listed = compress([*coefficients_of(encoder, "propensity"), *map(_coefficient, curves)], live)
     reported, own = np.eye(len(live)), slice(0, len(encoder.labels))
     reported[own, own] = basis[own, own]
-    known = raw @ basis[:, live]
-    require_seen(design, terms, known[:, : live[own].sum()])
-    return known, Layout(tuple(listed), reported[np.ix_(live, live)], np.zeros(live.sum()))
+    seen, unseen, basis = np.flatnonzero(design.observed), np.flatnonzero(~design.observed), basis[:, live]
+    matrix = np.empty((len(seen), basis.shape[1] + spare))
+    filled(lambda part: raw(seen[part]) @ basis, matrix[:, : basis.shape[1]])
+    require_seen(design, terms, matrix[:, : live[own].sum()])
+    others = filled(lambda part: raw(unseen[part]) @ basis, (len(unseen), basis.shape[1]))
+    return matrix, others, Layout(tuple(listed), reported[np.ix_(live, live)], np.zeros(live.sum()))
 
 
 def _outcome_terms(design: Design, means: Array, bins: Bins) -> tuple[Array, Array, Layout, Array]:
@@ -173,14 +196,14 @@ def automatic_terms(design: Design, outcome: Array, bins: Bins, *, curved: bool)
     names = sorted(_shadow_free_terms(design).columns | ({spec.outcome.trials} if spec.outcome.trials else set()))
     covariates = _leading(design, names, middle[bins.codes], most)
     curves = {label: each for label, each in covariates.items() if curved and label.startswith("rank(")}
-    known, first = _covariate_terms(design, curves | {f"{label}^2": each**2 for label, each in curves.items()})
     alone, deviations, second, intercept = _outcome_terms(
         design, np.bincount(bins.codes, own * outcome) / bins.shares, bins
     )
 
     products = {label: each for label, each in covariates.items() if np.ptp(each[seen])}
+    matrix, others, first = _covariate_terms(design, curves, len(deviations) + len(products))
     spreads = np.sqrt([own @ (middle[bins.codes] * each[seen]) ** 2 + 1e-100 for each in products.values()])
-    by_row = np.column_stack([np.ones((len(seen), len(deviations))), *products.values()])
+    by_row = np.vstack([np.broadcast_to(1.0, (len(deviations), len(seen))), *products.values()]).T
     by_bin = np.column_stack([alone, middle[:, None] / spreads])
     listed = tuple(
         _coefficient(f"rank({spec.outcome.response.label}):{each}", *spec.outcome_columns) for each in products
@@ -188,5 +211,6 @@ def automatic_terms(design: Design, outcome: Array, bins: Bins, *, curved: bool)
     layout = Layout.join([first, second, Layout(listed, np.eye(len(listed)), np.zeros(len(listed)))])
     layout.basis[0, first.size : first.size + second.size] = intercept
     precision = np.append(deviations, np.full(len(products), _INTERACTION)) ** -2
-    tilts = by_row[seen] * by_bin[bins.codes]
-    return ResponseTerms(layout, known, tilts, by_row, by_bin, np.eye(len(precision)), precision, len(precision))
+    rows = np.flatnonzero(seen)
+    filled(lambda part: by_row[rows[part]] * by_bin[bins.codes[part]], matrix[:, first.size :])
+    return ResponseTerms(layout, matrix, others, by_row, by_bin, np.eye(len(precision)), precision, len(precision))

@@ -171,9 +171,7 @@ class Weighted(Equations, Sensitive, Reweighting, Screened, Perturbed):
         """The weights at θ, and their balance of every always-observed term and of the shadows."""
         design, spec = self.design, self.design.spec
         encoder = design.encoder(default_calibration(spec, spec.propensity or Terms()))
-        return weighting(
-            design, self.inverse_propensities(point[None])[0], encoder.matrix(design.table), encoder.labels
-        )
+        return weighting(design, self.inverse_propensities(point[None])[0], encoder)
 
     def narrowed(self, present: Array) -> Estimator | None:
         """A shorter regression under the same weights."""

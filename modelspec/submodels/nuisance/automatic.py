@@ -4,13 +4,14 @@ log p(bin k | u) = a_k + ψ(k)ᵀ Θ f(u), where ψ is the shadow and powers of 
 The bins set only the weights of the rows in them: the outcome's density always takes actual values of the shadow.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 from itertools import combinations_with_replacement
 
 import numpy as np
 
 from modelspec.backends import tolerances
-from modelspec.backends.arrays import Array, effective_size, group_sums, symmetric_inverse
+from modelspec.backends.arrays import Array, effective_size, filled, group_sums, symmetric_inverse
 from modelspec.backends.kernels.objectives import Weighted
 from modelspec.backends.kernels.slots import Indicators, Slot
 from modelspec.backends.kernels.softmax import Softmax
@@ -19,7 +20,7 @@ from modelspec.backends.solvers.starts import broyden, shares_jacobian
 from modelspec.design import Design, Table, cell_codes
 from modelspec.design.cells import renumbered
 from modelspec.errors import DataError, FitError
-from modelspec.estimation.columns import orthonormal, whiten, with_constant
+from modelspec.estimation.columns import whiten_chunks, with_constant
 from modelspec.estimation.subsampling import thinned
 from modelspec.graphs.densities import LogWeight
 from modelspec.spec import Terms
@@ -50,12 +51,37 @@ def _bins(design: Design, name: str, count: int) -> Array:
     return np.asarray(np.minimum(merged, max(current - 1, 0))[codes])
 
 
-def _nested(blocks: list[Array], weights: Array) -> tuple[Array, list[int]]:
-    """Centred orthonormal columns for the blocks in turn, and how many span the first one, two, ... of them."""
-    matrix = with_constant(*blocks)
-    basis, live = whiten(matrix, weights)
-    ends = np.cumsum([block.shape[1] for block in blocks])
-    return matrix @ basis[:, live][:, 1:], sorted({int(live[1 : end + 1].sum()) for end in ends})
+def _nested(chunk: Callable[[slice], Array], widths: list[int], weights: Array) -> tuple[Array, list[int]]:
+    """What makes a matrix's columns centred and orthonormal, and how many of those span its first blocks.
+
+    The matrix is a constant and then blocks of these `widths`. `chunk` gives some of its rows.
+    """
+    basis, live = whiten_chunks(chunk, weights)
+    return basis[:, live][:, 1:], sorted({int(live[1 : end + 1].sum()) for end in np.cumsum(widths)})
+
+
+class _Covariates:
+    """f(u) before it is whitened: a constant, the other covariates' terms, and products of those standardized."""
+
+    def __init__(self, design: Design) -> None:
+        names, self.table = other_covariates(design), design.table
+        self.encoder = design.encoder(Terms.of(names).union(design.spec.outcome.terms.without(design.spec.shadows)))
+        numeric = [name for name in names if design.table[name].levels is None]
+        numeric += [name for name in names if len(design.table[name].levels or ()) == 2]
+        self.scalings = {
+            name: (mean := design.weights @ values, np.sqrt(design.weights @ (values - mean) ** 2) or 1.0)
+            for name, values in ((name, design.table[name].values) for name in numeric)
+        }
+        pairs = list(combinations_with_replacement(numeric, 2))
+        self.pairs = [(one, other) for one, other in pairs if one == other or len(pairs) <= _MOST_PRODUCTS]
+        self.widths = [len(self.encoder.labels) - 1, len(self.pairs)]
+
+    def __call__(self, rows: slice | Array) -> Array:
+        scaled = {
+            name: (self.table[name].values[rows] - mean) / spread for name, (mean, spread) in self.scalings.items()
+        }
+        products = (scaled[one] * scaled[other] for one, other in self.pairs)
+        return np.vstack([self.encoder.chunk(self.table, rows).T, *products]).T
 
 
 class Automatic(Nuisance):
@@ -88,18 +114,9 @@ class Automatic(Nuisance):
         first = [Indicators(c.values, len(c.levels))[:] if c.levels else c.values[:, None] for c in columns]
         scores = [means(2 * ranks(c.values, self.weights)[:, None] - 1) for c in columns if not c.levels]
         powers = [np.column_stack(scores) ** degree for degree in range(1, _DEGREES)] if scores else []
-        return _nested([means(np.column_stack(first)), *powers], self.shares)
-
-    def _covariate_features(self) -> tuple[Array, list[int]]:
-        design, names = self.design, other_covariates(self.design)
-        terms = Terms.of(names).union(design.spec.outcome.terms.without(design.spec.shadows))
-        linear = design.encoder(terms).matrix(design.table)[:, 1:]
-        numeric = [design.table[name].values for name in names if design.table[name].levels is None]
-        numeric += [each.values for each in map(design.table.__getitem__, names) if len(each.levels or ()) == 2]
-        scaled = [orthonormal(with_constant(values), self.weights)[:, -1] for values in numeric]
-        pairs = list(combinations_with_replacement(scaled, 2))
-        products = [a * b for a, b in pairs if a is b or len(pairs) <= _MOST_PRODUCTS]
-        return _nested([linear, *([np.column_stack(products)] if products else [])], self.weights)
+        matrix = with_constant(*(blocks := [means(np.column_stack(first)), *powers]))
+        basis, depths = _nested(matrix.__getitem__, [block.shape[1] for block in blocks], self.shares)
+        return matrix @ basis, depths
 
     def _sample(self) -> tuple[Array, Array]:
         """Rows to choose the model on, with weights that keep each bin's share. A thin bin gives more of its rows."""
@@ -108,8 +125,13 @@ class Automatic(Nuisance):
 
     def _choose(self) -> tuple[Softmax, Array, str]:
         """The model with the least AIC. Each candidate starts from the last, which it contains."""
-        (classes, depths), (features, widths) = self._shadow_features(), self._covariate_features()
-        rows, weights = self._sample()
+        (classes, depths), covariates, (rows, weights) = (
+            self._shadow_features(),
+            _Covariates(self.design),
+            self._sample(),
+        )
+        basis, widths = _nested(covariates, covariates.widths, self.weights)
+        features = covariates(rows) @ basis
         units = float(effective_size(weights / self.design.counts[rows], self.design.counts[rows]))
         best: tuple[float, int, int, Array] | None = None
         core, levels = np.zeros((classes.shape[1], features.shape[1])), np.log(self.shares[1:] / self.shares[0])
@@ -117,7 +139,7 @@ class Automatic(Nuisance):
             for depth in depths:
                 if best is not None and depth * width > min(units / 5, 400):
                     break
-                model = Softmax(features[rows, :width], classes[:, :depth], self.groups[rows])
+                model = Softmax(features[:, :width], classes[:, :depth], self.groups[rows])
                 start = np.concatenate([core[:depth, :width].ravel(), levels])
                 solution = maximize(Weighted(model, weights[None]), start[None], tolerance=0.05)
                 point = solution.point[0]
@@ -132,7 +154,8 @@ class Automatic(Nuisance):
             f"{'linear' if width == widths[0] else 'quadratic'} in the other covariates, with {depth} "
             f"function{'s' * (depth != 1)} of the shadow."
         )
-        return Softmax(features[:, :width].copy(), classes[:, :depth], self.groups), point, note
+        features = filled(lambda part: covariates(part) @ basis[:, :width], (len(self.groups), width))
+        return Softmax(features, classes[:, :depth], self.groups), point, note
 
     @cached_property
     def _solution(self) -> Solution:
@@ -162,10 +185,15 @@ class Automatic(Nuisance):
 
     def factors(self, start: int, rows: Array, nodes: Table, groups: Array) -> list[GridFactor]:
         """ψ(k)ᵀ Θ f(u_i). The a_k go in the masses, and the normalizer cancels."""
-        features, classes = self.softmax.rows[rows], self.softmax.classes
+        every, classes = self.softmax.rows, self.softmax.classes
+        features = filled(lambda part: every[rows[part]], np.empty((every.shape[1], len(rows))).T)
+
+        def own() -> Slot:
+            products = classes[self.groups[rows]].T[:, None] * features.T
+            return Slot.product(products.reshape(-1, len(rows)).T, None, start)
+
         slot = Slot.product(classes[groups], features, start).mirrored
-        own = (classes[self.groups[rows]][:, :, None] * features[:, None]).reshape(len(rows), -1)
-        return [GridFactor(LogWeight(), np.zeros(len(rows)), True, (slot,), (Slot.product(own, None, start),))]
+        return [GridFactor(LogWeight(), np.zeros(len(rows)), True, (slot,), (own,))]
 
     def _levels(self, weights: Array, fit: NuisanceFit) -> Array:
         """exp(a_k) over the share of bin k, (B, bins)."""
@@ -188,4 +216,4 @@ class Automatic(Nuisance):
         by_level = group_sums(by_mass.T * masses, nodes.groups, len(levels))
         cross = cross + np.pad(by_level[:, 1:], ((0, 0), (self.softmax.slopes, 0)))
         within = by_mass * levels[nodes.groups, None] - (by_level / self.shares).T[nodes.groups]
-        return self.through_parameters(cross) + nodes.spread(within)
+        return nodes.spread(within, self.through_parameters(cross))

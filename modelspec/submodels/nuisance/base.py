@@ -72,4 +72,4 @@ class Nuisance(ABC):
 
     def through_masses(self, nodes: Nodes, cross: Array, by_mass: Array) -> Array:
         """Derivatives in γ (P, Q) and in the masses (K, P), as one derivative in the rows' weights (n, P)."""
-        return self.through_parameters(cross) + nodes.spread(by_mass)
+        return nodes.spread(by_mass, self.through_parameters(cross))

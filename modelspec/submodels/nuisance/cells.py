@@ -48,7 +48,7 @@ class Cells(Nuisance):
         """The log share of the cell (u_i, z_j)."""
         slot = Slot.product(Indicators(self.others[rows], self.shape[0]), Indicators(groups, self.shape[1]), start)
         own = Slot.product(Indicators(self.cells[rows], self.size), None, start)
-        return [GridFactor(LogWeight(), np.zeros(len(rows)), True, (slot,), (own,))]
+        return [GridFactor(LogWeight(), np.zeros(len(rows)), True, (slot,), (lambda: own,))]
 
     def masses(self, nodes: Nodes, weights: Array, fit: NuisanceFit) -> Array:
         """The cells' shares already count the nodes' own."""
