@@ -15,13 +15,19 @@ type Array = NDArray[Any]
 
 # Rows handled at a time, so that temporaries stay in the processor's cache whatever the size of the data.
 CHUNK = 8192
-_SHORTEST_RUN, _MOST_RUNS = 4, 32  # a thread takes a run of chunks at a time
+_NUMBERS, _FEWEST_ROWS = 2**17, 1024  # in a chunk of a wide matrix
+_SHORTEST_RUN, _MOST_RUNS = 3, 32  # a thread takes a run of chunks at a time
 _WIDE = 16
 
 
 def chunks(total: int, size: int = CHUNK) -> list[slice]:
     """Consecutive slices that cover range(total)."""
     return [slice(start, min(start + size, total)) for start in range(0, total, size)]
+
+
+def chunk_for(width: int) -> int:
+    """How many rows of a matrix to handle at a time."""
+    return min(max(_NUMBERS // max(width, 1), _FEWEST_ROWS), CHUNK)
 
 
 def summed[Total](
@@ -34,25 +40,28 @@ def summed[Total](
     if count <= size:
         return function(slice(0, count))
     parts = chunks(count, size)
-    runs = chunks(len(parts), max(_SHORTEST_RUN, len(parts) // _MOST_RUNS))
+    runs = chunks(len(parts), -(-len(parts) // min(2 * (len(parts) // _SHORTEST_RUN // 2) or 1, _MOST_RUNS)))
     return reduce(add, on_threads(lambda run: reduce(add, map(function, parts[run])), runs))
 
 
-def each_chunk(work: Callable[[slice], None], count: int) -> None:
+def each_chunk(work: Callable[[slice], None], count: int, size: int = CHUNK) -> None:
     """Do some work on each chunk of `count` rows."""
-    summed(work, count, lambda *_: None)
+    summed(work, count, lambda *_: None, size)
 
 
-def filled(function: Callable[[slice], Array], into: Array | tuple[int, ...]) -> Array:
-    """An array, or a new one of this shape, with each chunk of its rows set by a function."""
+def filled(function: Callable[[slice], Array], into: Array | tuple[int, ...], width: int = 0) -> Array:
+    """An array, or a new one of this shape, with each chunk of its rows set by a function.
+
+    `width` is that of the function's own arrays, if they are wider than the result.
+    """
     result = np.empty(into) if isinstance(into, tuple) else into
-    each_chunk(lambda rows: result.__setitem__(rows, function(rows)), len(result))
+    each_chunk(lambda rows: result.__setitem__(rows, function(rows)), len(result), chunk_for(width or result[:1].size))
     return result
 
 
 def by_column[Item, Result](function: Callable[[Item], Result], items: Sequence[Item], length: int) -> list[Result]:
     """A function of each of some columns, on threads if they have the `length` to pay for those."""
-    return on_threads(function, items) if length > _SHORTEST_RUN * CHUNK else list(map(function, items))
+    return on_threads(function, items) if length > 2 * _SHORTEST_RUN * CHUNK else list(map(function, items))
 
 
 def product(matrix: Array, right: Array) -> Array:
@@ -71,7 +80,7 @@ def gram(left: Array, weights: Array, right: Array) -> Array:
             return np.asarray(square if rising else -square)
         return np.asarray((one * shares).mT @ other if one.shape[-1] <= other.shape[-1] else one.mT @ (other * shares))
 
-    return summed(part, weights.shape[-1])
+    return summed(part, weights.shape[-1], size=chunk_for(max(left.shape[-1], right.shape[-1])))
 
 
 def apply(matrix: Array, vector: Array) -> Array:
@@ -89,23 +98,21 @@ def standard_deviation(values: Array, weights: Array) -> float:
     return float(np.sqrt(np.cov(values, aweights=weights, ddof=0)))
 
 
-def well_conditioned(matrix: Array, floor: float) -> Array | None:
-    """The inverse of a positive definite matrix, if no eigenvalue can be below `floor` times the largest.
+def is_definite(matrix: Array, floor: float) -> bool:
+    """Whether every eigenvalue of a symmetric matrix is above `floor` times their sum.
 
-    The two traces bound that, several times faster than the eigenvalues can be found.
+    One Cholesky factorization shows that, many times faster than the eigenvalues can be found.
     """
     try:
-        np.linalg.cholesky(matrix)
-        inverse = np.linalg.inv(matrix)  # rounding can let a singular matrix through the first
+        return bool(np.isfinite(np.linalg.cholesky(matrix - floor * abs(np.trace(matrix)) * np.eye(len(matrix)))).all())
     except np.linalg.LinAlgError:
-        return None
-    return inverse if 0 < floor * np.trace(matrix) * np.trace(inverse) < 1 else None
+        return False
 
 
 def symmetric_inverse(matrix: Array, floor: float = 1e-11) -> Array:
     """The inverse of a symmetric matrix, leaving out directions below `floor` times its largest eigenvalue."""
-    if matrix.ndim == 2 and len(matrix) >= _WIDE and (inverse := well_conditioned(matrix, floor)) is not None:
-        return inverse
+    if matrix.ndim == 2 and len(matrix) >= _WIDE and is_definite(matrix, floor):
+        return np.linalg.inv(matrix)
     values, vectors = np.linalg.eigh(matrix)
     live = np.abs(values) > floor * np.abs(values).max(axis=-1, keepdims=True, initial=0.0)
     reciprocal = np.divide(1.0, values, out=np.zeros_like(values), where=live)

@@ -1,12 +1,9 @@
 """Error rates of Heckman's model, of ordinal and binomial outcomes with a shadow, and of `ms.shadows`."""
 
-import time
-import timeit
 from functools import partial
 
 import numpy as np
 import pandas as pd
-import statsmodels.api as sm
 from harness.goals import Part, main, report
 from scipy.special import expit
 
@@ -76,28 +73,10 @@ def candidates(run):
     _show(run.rates(shadowed, partial(_contradiction, np.average(y, weights=expit(x / 2 - y / 2 - 1)))))
 
 
-def speed(_):
-    """Heckman's model on 100,000 rows and 11 columns, against statsmodels' probit of the selection alone."""
-    rng = np.random.default_rng(0)
-    matrix, (e, a) = rng.normal(size=(100_000, 11)), rng.normal(size=(2, 100_000))
-    names, seen = [f"x{index}" for index in range(11)], 0.5 + matrix @ np.linspace(0.1, 0.5, 11) + e > 0
-    data = pd.DataFrame(matrix, columns=names).assign(y=np.where(seen, matrix[:, :10].sum(axis=1) + e / 2 + a, np.nan))
-    formula = f"y ~ {' + '.join(names[:10])} | propensity({' + '.join(names)}) | method(heckman"
-
-    def least(work):
-        return min(timeit.repeat(work, timer=time.process_time, number=1, repeat=4))
-
-    probit = least(lambda: sm.Probit(seen * 1.0, sm.add_constant(matrix)).fit(disp=0).bse)
-    for end in (")", ", steps=2)"):
-        ours = least(partial(ms.fit, formula + end, data))
-        report(f"heckman{end[:-1]}: times the probit's {probit:.3f} s of CPU", ours / probit, high=3)
-
-
 PARTS = {
     "heckman": Part(heckman, 1500),
     "outcomes": Part(outcomes, 300),
     "candidates": Part(candidates, 200),
-    "speed": Part(speed, 1),
 }
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
-"""Imputation: the coverage of pooled intervals, the time beside scikit-learn's imputer, and the memory on large data.
+"""Imputation: the coverage of pooled intervals, and the memory on large data.
 
 python benchmarks/imputation.py coverage [scenario ...] [--samples 1000] [--rows 1000] [--imputations 5] [--minutes 600]
     [--workers 1]
-python benchmarks/imputation.py speed | memory | brandsma
+python benchmarks/imputation.py memory | brandsma
 """
 
 import argparse
@@ -20,6 +20,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from harness.workloads import incomplete_covariates
 from scipy.special import expit
 
 import modelspec as ms
@@ -102,38 +103,6 @@ def coverage(scenarios: list[str], count: int, rows: int, imputations: int, minu
     print(results.groupby("method")["covered"].mean().round(3).to_dict(), f"{time.monotonic() - start:.0f} s")
 
 
-def wide(rows: int, columns: int) -> tuple[str, pd.DataFrame]:
-    """Correlated covariates that each lack a tenth of their values, and an outcome that lacks a third."""
-    rng = np.random.default_rng(1)
-    values = rng.normal(size=(rows, columns)) + 0.6 * rng.normal(size=(rows, 1))
-    y = np.where(rng.random(rows) < 1 / 3, np.nan, values.mean(axis=1) + rng.normal(size=rows))
-    values[rng.random(values.shape) < 0.1] = np.nan
-    return "y ~ . | incomplete(impute, m=20)", pd.DataFrame(values).add_prefix("x").assign(y=y)
-
-
-def speed() -> None:
-    """Twenty imputations of 5,000 × 10, fitted and pooled, beside twenty by IterativeImputer that are not fitted."""
-    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-    from sklearn.impute import IterativeImputer
-
-    formula, data = wide(5_000, 10)
-    jobs = {
-        "modelspec": lambda: ms.fit(formula, data),
-        "IterativeImputer": lambda: [
-            IterativeImputer(max_iter=5, sample_posterior=True, random_state=seed).fit_transform(data)
-            for seed in range(20)
-        ],
-    }
-    print(jobs["modelspec"]().notes[0])
-    times = {name: [] for name in jobs}
-    for name in [*jobs] * 3:
-        start = time.process_time()
-        jobs[name]()
-        times[name].append(time.process_time() - start)
-    ours, theirs = map(min, times.values())
-    print(f"modelspec {ours:.2f} s, IterativeImputer {theirs:.2f} s: {theirs / ours:.1f} times faster")
-
-
 def brandsma() -> None:
     """Our imputation of a real school study beside mice's. It needs R, with mice."""
     with tempfile.TemporaryDirectory() as folder:
@@ -147,14 +116,14 @@ def brandsma() -> None:
 
 def memory() -> None:
     """The peak of the whole process, for twenty imputations of 200,000 × 30."""
-    start, fit = time.process_time(), ms.fit(*wide(200_000, 30))
+    start, fit = time.process_time(), ms.fit("y ~ . | incomplete(impute, m=20)", incomplete_covariates(200_000, 30))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     print(f"{fit.notes[0][-90:]}\n{time.process_time() - start:.0f} s, peak memory {peak:.2f} GB")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("study", choices=["coverage", "speed", "memory", "brandsma"])
+    parser.add_argument("study", choices=["coverage", "memory", "brandsma"])
     parser.add_argument("scenarios", nargs="*", default=list(SCENARIOS))
     for option, default in (("samples", 1000), ("rows", 1000), ("imputations", 5), ("minutes", 600), ("workers", 1)):
         parser.add_argument(f"--{option}", type=int, default=default)
@@ -164,4 +133,4 @@ if __name__ == "__main__":
         options = (getattr(arguments, name) for name in ("samples", "rows", "imputations", "minutes", "workers"))
         coverage(arguments.scenarios, *options)
     else:
-        {"speed": speed, "memory": memory, "brandsma": brandsma}[arguments.study]()
+        {"memory": memory, "brandsma": brandsma}[arguments.study]()

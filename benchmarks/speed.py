@@ -18,14 +18,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import peers, refits
+from harness import growth, peers, races, refits
 from harness.goals import best_time, matching, report, report_gap, report_race
 from harness.workloads import CHAIN, METHODS, MODELSPEC, Input, timed
 
 import modelspec as ms
 from modelspec.study.designs import ContinuousShadow, TiltingExperiment
 
-CONNECTICUT = Path(__file__).resolve().parents[2] / "shared" / "data" / "connecticut.csv"
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 TABLE_1 = "teacher ~ health + father | shadow(father) | nuisance(health ~ father, link=logit)"
 TILTING = TiltingExperiment(rows=500, columns=23)
 
@@ -68,7 +68,7 @@ def shadow(method, clause, rows, goal, _):
 
 def bootstrap(options):
     """A pseudo fit and 1,000 replicates, against one statsmodels logit, whose `father` is the same estimate."""
-    formulas, data = peers.python_peer("statsmodels.formula.api"), pd.read_csv(options.connecticut)
+    formulas, data = peers.python_peer("statsmodels.formula.api"), pd.read_csv(options.data / "connecticut.csv")
     theirs, logit = best_time(lambda: formulas.logit("teacher ~ health + father", data).fit(disp=False), 30)
     ours, _ = best_time(lambda: ms.fit(TABLE_1, data).bootstrap(1000, seed=1).interval(), 10)
     report(f"times one logit ({ours:.4f} s against {theirs:.4f} s)", ours / theirs, high=30)
@@ -78,7 +78,7 @@ def bootstrap(options):
 def start_up(options):
     """The whole `modelspec fit` process against importing statsmodels, as medians of alternating runs."""
     peers.python_peer("statsmodels")
-    command = [MODELSPEC, "fit", TABLE_1, options.connecticut]
+    command = [MODELSPEC, "fit", TABLE_1, options.data / "connecticut.csv"]
 
     def seconds(arguments, **environment):
         run = partial(subprocess.run, arguments, env=os.environ | environment, capture_output=True, check=True)
@@ -144,9 +144,12 @@ ROWS = {
     "lasso-cv-et": partial(refits.in_fits, Input(20_000, 31, 1), "et-at-random", refits.cross_validated, 10),
     "bootstrap-et": partial(refits.in_fits, Input(20_000, 31, 1), "et", refits.resampled, 5),
     "bootstrap-pseudo": partial(refits.in_fits, Input(20_000, 31, 1), "pseudo", refits.resampled, 5),
-    "bootstrap-strata": refits.many_strata,
     "sensitivity-pseudo": partial(refits.in_fits, Input(1_000_000, 3, 1), "pseudo", refits.traced, 1),
     "binary-conditional": refits.binary_conditional,
+    "antidepressant": races.trial,
+    "imputation": races.imputation,
+    "heckman": races.heckman,
+    **{f"growth-{name}": partial(growth.tenfold, job) for name, job in growth.JOBS.items()},
     **{f"scaling-{method}": partial(scaling, method) for method in METHODS},
     "threads": threads,
     "workers": workers,
@@ -157,13 +160,13 @@ def main():
     """Run the rows that the command line asks for."""
     parser = argparse.ArgumentParser(description=__doc__, epilog=f"Rows: {', '.join(ROWS)}")
     parser.add_argument("--only", nargs="+", default=["*"], metavar="ROW", help="names or glob patterns")
-    parser.add_argument("--connecticut", type=Path, default=CONNECTICUT, help="the Connecticut study's CSV file")
+    parser.add_argument("--data", type=Path, default=DATA, help="the folder of connecticut.csv and antidepressant.csv")
     options = parser.parse_args()
     warnings.simplefilter("ignore", ms.ModelspecWarning)
     for name in matching(parser, ROWS, options.only):
         print(name, flush=True)
-        if name.startswith("connecticut") and not options.connecticut.exists():
-            print("  not run: give the study's file with --connecticut")
+        if name.startswith(("connecticut", "antidepressant")) and not options.data.exists():
+            print("  not run: give the study's folder with --data")
         else:
             ROWS[name](options)
 

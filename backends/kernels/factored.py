@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from modelspec.backends import tolerances
-from modelspec.backends.arrays import CHUNK, Array, filled, gram, summed
+from modelspec.backends.arrays import CHUNK, Array, chunk_for, filled, gram, summed
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +130,7 @@ class Factored:
 
     def squared_lengths(self) -> Array:
         """Of its rows, (n,)."""
-        return filled(lambda rows: np.vecdot(values := self[rows], values), (self.count,))
+        return filled(lambda rows: np.vecdot(values := self[rows], values), (self.count,), self.width)
 
     def gram(self, weights: Array) -> Array:
         """Σ_i w_i row_i row_iᵀ, for weights (n,)."""
@@ -144,4 +144,6 @@ class Factored:
         if plain and len(self.blocks) == 1 and (first := self.blocks[0]).columns.shape[1] == self.width:
             squares = first.weighted(weights) * (1.0 if first.factors is None else first.factors)
             return gram(first.columns, squares, first.columns)
-        return summed(lambda rows: gram(values := self[rows], weights[rows], values), self.count)
+        return summed(
+            lambda rows: gram(values := self[rows], weights[rows], values), self.count, size=chunk_for(self.width)
+        )

@@ -11,9 +11,10 @@ from typing import Any, Protocol, Self, runtime_checkable
 import numpy as np
 import pytensor.tensor as pt
 
-from modelspec.backends.arrays import Array
+from modelspec.backends.arrays import CHUNK, Array
 from modelspec.backends.lowering.summand import Tensor
 
+_SPARSE = 0.75  # with a smaller share of rows in use, as in a resample, leaving out the rest repays the copy
 _ROUGH_ROWS, _ROUGH_FROM = 20_000, 80_000  # the size of a subsample, and the fewest rows that are worth one
 
 
@@ -102,7 +103,10 @@ class Weighted(Objective):
     """A kernel under each replicate's `weights`. `held` (B, Q) are first-stage parameters, which follow θ."""
 
     def __init__(self, kernel: Kernel, *weights: Array, held: Array | None = None) -> None:
-        self.kernel, self.weights, self.held = kernel, weights, held
+        own, *others = weights
+        if own.size > CHUNK and isinstance(kernel, ByRows) and 0 < (used := own.any(axis=0)).mean() < _SPARSE:
+            kernel, own = kernel.take(np.flatnonzero(used)), own[:, used]
+        self.kernel, self.weights, self.held = kernel, (own, *others), held
 
     def _arguments(self, point: Array, members: Array) -> list[Array]:
         full = point if self.held is None else np.concatenate([point, self.held[members]], axis=1)

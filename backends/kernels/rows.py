@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 
-from modelspec.backends.arrays import Array, filled, gram, summed
+from modelspec.backends.arrays import Array, chunk_for, filled, gram, summed
 from modelspec.backends.kernels.factored import Factored, Scaled
 from modelspec.backends.kernels.leverages import Leverages, RowTerms, lookup
 from modelspec.backends.kernels.objectives import Derivatives
@@ -82,7 +82,7 @@ class RowSum:
                     total.hessian[:, self.predictors[other].span, self.predictors[one].span] += block.mT
             return total
 
-        return summed(part, weights.shape[1])
+        return summed(part, weights.shape[1], size=chunk_for(point.shape[1] // 2))
 
     @np.errstate(all="ignore")
     def gradient(self, point: Array, weights: Array) -> Array:

@@ -20,7 +20,7 @@ class Indicators:
     codes: Array
     size: int
 
-    def __getitem__(self, rows: slice | Array) -> Array:
+    def __getitem__(self, rows: slice) -> Array:
         return np.asarray(self.codes[rows, None] == np.arange(self.size), dtype=float)
 
 
@@ -104,7 +104,9 @@ class Slot:
 
     def take(self, rows: Array) -> Slot:
         """The slot on some of its rows."""
-        return self if self.left is None else replace(self, left=self.left[rows])
+        if isinstance(self.left, np.ndarray):
+            return replace(self, left=self.left.T.take(rows, axis=1).T)  # stored by column, as a patch is
+        return self if self.left is None else replace(self, left=replace(self.left, codes=self.left.codes[rows]))
 
     def on(self, rows: slice, columns: slice) -> Patch:
         """The slot on a part of the grid."""

@@ -7,7 +7,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor.special import logsumexp
 
-from modelspec.backends.arrays import Array, filled, summed
+from modelspec.backends.arrays import Array, filled, group_sums, summed
 from modelspec.backends.kernels.objectives import Derivatives
 from modelspec.backends.lowering.summand import Tensor
 
@@ -37,31 +37,30 @@ class Softmax:
         """The size of Θ."""
         return int(self.rows.shape[1] * self.classes.shape[1])
 
-    def _at(self, point: Array, rows: slice) -> tuple[Array, Array, Array]:
-        """The probabilities (B, K, I), the class indicators less those (B, K, I), and log p(codes_i) (B, I)."""
+    def _at(self, point: Array, rows: slice) -> tuple[Array, Array]:
+        """The probabilities (B, K, I), and log p(codes_i) (B, I)."""
         core = point[:, : self.slopes].reshape(len(point), self.classes.shape[1], self.rows.shape[1])
-        logits = (self.classes @ core) @ self.rows[rows].T
+        logits = self.classes @ (core @ self.rows[rows].T)
         logits[:, 1:] += point[:, self.slopes :, None]
         logits -= logits.max(axis=1, keepdims=True)
-        chosen = (slice(None), self.codes[rows], np.arange(logits.shape[2]))
-        own = logits[chosen]
+        own = logits[:, self.codes[rows], np.arange(logits.shape[2])]
         chances = np.exp(logits, out=logits)
         totals = chances.sum(axis=1, keepdims=True)
-        chances /= totals
-        residuals = -chances
-        residuals[chosen] += 1.0
-        return chances, residuals, own - np.log(totals[:, 0])
+        chances *= 1 / totals
+        return chances, own - np.log(totals[:, 0])
 
-    def _gradient(self, residuals: Array, share: Array, rows: slice) -> Array:
-        slopes = ((self.classes.T @ residuals) * share) @ self.rows[rows]
-        return np.concatenate([slopes.reshape(len(slopes), -1), (residuals[:, 1:] @ share.mT)[..., 0]], axis=1)
+    def _gradient(self, chances: Array, share: Array, rows: slice) -> Array:
+        codes = self.codes[rows]
+        slopes = ((self.classes.T[:, codes] - self.classes.T @ chances) * share) @ self.rows[rows]
+        levels = group_sums(share[:, 0], codes, len(self.classes)) - (chances @ share.mT)[..., 0]
+        return np.concatenate([slopes.reshape(len(slopes), -1), levels[:, 1:]], axis=1)
 
     @np.errstate(all="ignore")
     def gradient(self, point: Array, weights: Array) -> Array:
         """The gradient alone, (B, P)."""
 
         def part(rows: slice) -> Array:
-            return self._gradient(self._at(point, rows)[1], weights[:, None, rows], rows)
+            return self._gradient(self._at(point, rows)[0], weights[:, None, rows], rows)
 
         return summed(part, weights.shape[1], size=_ROWS_AT_ONCE)
 
@@ -77,13 +76,13 @@ class Softmax:
 
         def part(rows: slice) -> Derivatives:
             total = Derivatives.zeros(*point.shape)
-            chances, residuals, own = self._at(point, rows)
+            chances, own = self._at(point, rows)
             share, features = weights[:, None, rows], self.rows[rows].T
             weighted = features * share
             means = self.classes.T @ chances
             spread = (squares @ chances - _outer(means, means)).reshape(len(point), depth, depth, -1)
             total.value[:] += np.vecdot(share[:, 0], own)
-            total.gradient[:] = self._gradient(residuals, share, rows)
+            total.gradient[:] = self._gradient(chances, share, rows)
             for index in range(depth):
                 span = slice(index * width, (index + 1) * width)
                 total.hessian[:, span, :slopes] -= weighted @ _outer(spread[:, index], features).mT
@@ -106,9 +105,9 @@ class Softmax:
         """Each row's gradient (n, P) times `onto` (P, q), without ever holding the gradients."""
 
         def part(rows: slice) -> Array:
-            residuals = self._at(point[None], rows)[1][0]
-            scores = _outer(self.classes.T @ residuals, self.rows[rows].T)
-            scores = np.concatenate([scores, residuals[1:]]).T
-            return np.asarray(scores @ onto)
+            residuals = -self._at(point[None], rows)[0][0]
+            residuals[self.codes[rows], np.arange(residuals.shape[1])] += 1.0
+            slopes = _outer(self.classes.T @ residuals, self.rows[rows].T)
+            return np.asarray(slopes.T @ onto[: self.slopes] + residuals[1:].T @ onto[self.slopes :])
 
-        return filled(part, (len(self.codes), onto.shape[1]))
+        return filled(part, (len(self.codes), onto.shape[1]), len(self.classes))

@@ -12,7 +12,7 @@ import numpy as np
 import pytensor.tensor as pt
 
 from modelspec.backends import tolerances
-from modelspec.backends.arrays import Array, group_sums, well_conditioned
+from modelspec.backends.arrays import Array, group_sums, is_definite
 from modelspec.backends.kernels.objectives import Derivatives, Objective
 from modelspec.backends.lowering.summand import Summand, Tensor
 from modelspec.backends.solvers.newton import Function
@@ -85,7 +85,7 @@ class Position:
 
 def positive_curvature(at: Derivatives) -> Array:
     """Minus the Hessian of the first replicate, made positive definite."""
-    if well_conditioned(-at.hessian[0], 1e-8) is not None:
+    if is_definite(-at.hessian[0], 1e-8):
         return np.asarray(-at.hessian[0])
     values, vectors = np.linalg.eigh(-at.hessian[0])
     return np.asarray((vectors * np.maximum(np.abs(values), 1e-8 * np.abs(values).max() + 1e-100)) @ vectors.T)

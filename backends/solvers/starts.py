@@ -10,10 +10,16 @@ import numpy as np
 from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array, apply, dot
 from modelspec.backends.kernels.objectives import Objective
-from modelspec.backends.solvers.newton import maximize
+from modelspec.backends.solvers.newton import Solution, maximize
 
 _MOST_STEPS = 16
 _FEWEST_ROWS, _ROWS_A_PARAMETER = 1_000, 30
+
+
+def is_finite_maximum(solution: Solution, start: Array) -> bool:
+    """Whether no replicate failed or ran off, as a subsample can where the whole does not."""
+    travel = np.abs(apply(solution.flat, solution.point - start)).max(initial=0.0)
+    return bool(solution.converged.all() and travel < tolerances.RAN_OFF)
 
 
 def from_subsample(objective: Objective, start: Array) -> Array:
@@ -24,11 +30,7 @@ def from_subsample(objective: Objective, start: Array) -> Array:
     if (rough := objective.rough()) is objective:
         return start
     found = maximize(rough, start, tolerances.FIRST_STAGE_STEP)
-    # A subsample can be separated where the whole is not.
-    ran_off = np.abs(apply(found.flat, found.point - start)).max(axis=1, initial=0.0) > tolerances.RAN_OFF
-    if not found.converged.all() or ran_off.any():
-        return start
-    return broyden(objective.gradient, found.point, found.inverse())[0]
+    return broyden(objective.gradient, found.point, found.inverse())[0] if is_finite_maximum(found, start) else start
 
 
 def shares_jacobian(rows: int, parameters: int) -> bool:

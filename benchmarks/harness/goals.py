@@ -69,10 +69,10 @@ def report_race(ours, theirs, goal):
     report(f"times faster ({ours:.4f} s against {theirs:.3f} s)", theirs / ours, low=goal)
 
 
-def report_gap(ours, theirs):
+def report_gap(ours, theirs, most=0.02):
     """Print the largest distance between the two sides' coefficients."""
     gap = (ours["estimate"] - theirs) / ours["se"]
-    report("largest difference, in standard errors", gap.abs().max(skipna=False), high=0.02)
+    report("largest difference, in standard errors", gap.abs().max(skipna=False), high=most)
 
 
 def matching(parser, names, patterns):

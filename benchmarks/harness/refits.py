@@ -1,7 +1,5 @@
 """The rows of speed.py that race tuned libraries, or that count a repeated job in plain fits of our own."""
 
-import timeit
-
 import numpy as np
 import pandas as pd
 
@@ -37,21 +35,25 @@ def logistic(_):
 
 
 def lasso(_):
-    """A ten-fold cross-validated lasso at 20,000 x 101, against LassoCV. Ours refits, so the answers differ."""
+    """A ten-fold cross-validated lasso at 20,000 x 101, against LassoCV.
+
+    Ours refits the terms that it selects and theirs stay shrunk, so the two are compared by how well they predict.
+    """
     given, linear = Input(20_000, 101, 1), peers.python_peer("sklearn.linear_model", "scikit-learn")
     data = given.data()
     theirs, model = best_time(lambda: linear.LassoCV(cv=10).fit(*_complete_cases(data)), 3)
     seconds, fit = best_time(lambda: ms.fit(f"{given.regression} | penalty(lasso, tune=cv)", data), 3)
     report_race(seconds, theirs, 2)
-    gap = fit.coef - pd.Series(model.coef_, model.feature_names_in_)
-    report("largest difference in a slope", gap.abs().max(), high=0.05)
+    columns, outcome = _complete_cases(Input(20_000, 101, 2).data())
+    errors = [np.mean((each - outcome) ** 2) for each in (fit.predict(columns)["estimate"], model.predict(columns))]
+    report("mean squared error on a new sample, over theirs", errors[0] / errors[1], low=0.99, high=1.01)
 
 
 def in_fits(given, method, work, goal, _):
     """The time of `work(formula, data, fit)`, in plain fits."""
     data, formula = given.data(), given.formula(method)
-    plain, fit = best_time(lambda: ms.fit(formula, data), 1)
-    seconds = timeit.timeit(lambda: work(formula, data, fit), number=1)
+    plain, fit = best_time(lambda: ms.fit(formula, data), 2)
+    seconds, _ = best_time(lambda: work(formula, data, fit), 2)
     report(f"plain fits ({seconds:.2f} s against {plain:.2f} s)", seconds / plain, high=goal)
 
 
@@ -75,15 +77,3 @@ def binary_conditional(_):
     given = Input(5_000, 61, 1)
     gaussian, binary = (timed(name, given, 600).seconds for name in ("fit-conditional", "fit-conditional-binomial"))
     report(f"times the gaussian fit ({binary:.1f} s against {gaussian:.1f} s)", binary / gaussian, high=3)
-
-
-def many_strata(_):
-    """A bootstrap at ten times the strata."""
-
-    def seconds(rows):
-        data = Input(rows, 3, 1).data().assign(k=np.arange(rows) // 5, s=np.arange(rows) // 10)
-        fit = ms.fit("y ~ u1 | cluster(k) | strata(s)", data)
-        return best_time(lambda: fit.bootstrap(20, seed=1, workers=1, progress=False), 2)[0]
-
-    small, large = seconds(20_000), seconds(200_000)
-    report(f"times longer ({large:.2f} s against {small:.2f} s)", large / small, high=12)

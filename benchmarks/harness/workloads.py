@@ -17,9 +17,10 @@ from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import modelspec as ms
-from modelspec.study.designs import ContinuousShadow
+from modelspec.study.designs import ContinuousShadow, Trial
 
 MODELSPEC = str(Path(sys.executable).with_name("modelspec"))
 CHAIN = "shadow(z) | nuisance(u1 ~ u2 + z) | nuisance(u2 ~ z)"
@@ -37,6 +38,7 @@ METHODS = {
     "auxiliary": "auxiliary(proxy ~ y + u1)",
 }
 CLAUSES = METHODS | {"et-at-random": "propensity(u1 + u2)", "pseudo-normal": "shadow(z) | nuisance(z ~ u1 + u2)"}
+JUMP = 'dropout(jump_to_reference, arm=arm, reference="placebo")'
 SURVEY = "weights(w) | cluster(cluster) | strata(stratum)"
 
 
@@ -68,6 +70,49 @@ class Input:
         return " | ".join([self.regression, CLAUSES[method], *clauses])
 
 
+def incomplete_covariates(rows, columns):
+    """Correlated covariates that each lack a tenth of their values, and an outcome that lacks a third."""
+    rng = np.random.default_rng(1)
+    values = rng.normal(size=(rows, columns)) + 0.6 * rng.normal(size=(rows, 1))
+    y = np.where(rng.random(rows) < 1 / 3, np.nan, values.mean(axis=1) + rng.normal(size=rows))
+    values[rng.random(values.shape) < 0.1] = np.nan
+    return pd.DataFrame(values).add_prefix("x").assign(y=y)
+
+
+def _ordered(data, _):
+    return data.assign(y=pd.qcut(data["y"], 5, labels=False))
+
+
+def _out_of_ten(data, _):
+    return data.assign(y=pd.qcut(data["y"], 11, labels=False), n=10)
+
+
+def _with_gaps(data, rng):
+    return data.assign(**{name: data[name].mask(rng.random(len(data)) < 0.1) for name in ("u1", "u2")})
+
+
+def _replicated(data, rng):
+    return data.assign(w=1.0, **{f"rw{index}": rng.choice([0.5, 1.5], len(data)) for index in range(40)})
+
+
+# What a clause needs of the data.
+VARIANTS = {
+    "ordinal": ("family(ordinal)", _ordered),
+    "trials": ("trials(n)", _out_of_ten),
+    "imputed": ("incomplete(impute)", _with_gaps),
+    "subset": ("subset(I(u1 > 0))", lambda data, _: data),
+    "replicates": ('weights(w) | replicates(cols("rw*"), type=fay, rho=0.5)', _replicated),
+}
+
+
+def _trial(given, family):
+    """Six visits in long form, so that the table has the given rows, with further covariates at baseline."""
+    design, rng = Trial(rows=given.rows // 6, visits=6, gaps=0.03, family=family), np.random.default_rng(given.seed)
+    data, names = design(rng), [f"x{index}" for index in range(given.columns - 2)]
+    data[names] = rng.standard_normal((design.rows, len(names)))[data["patient"] - 1]
+    return design.regression.replace("~", f"~ {' + '.join(names)} +"), data
+
+
 # Each function below prepares what is not to be timed, and returns what is.
 
 
@@ -75,6 +120,29 @@ def fitting(method, clauses, given, **options):
     """Parse, encode, fit and take standard errors."""
     data = given.data(**options)
     return lambda: ms.fit(given.formula(method, *clauses), data).se
+
+
+def fitting_variant(method, variant, given):
+    """Fit with one of `VARIANTS`."""
+    clause, change = VARIANTS[variant]
+    data = change(given.data(), np.random.default_rng(given.seed))
+    return lambda: ms.fit(given.formula(method, clause), data).se
+
+
+def fitting_trial(family, clauses, given):
+    """Fit a trial with dropout."""
+    formula, data = _trial(given, family)
+    return lambda: ms.fit(" | ".join([formula, *clauses]), data).se
+
+
+def using_trial(feature, given):
+    """Use one feature of a trial's fit."""
+    return partial(feature, ms.fit(*_trial(given, "gaussian")))
+
+
+def ranking_shadows(given):
+    """Rank two candidate shadows."""
+    return partial(ms.shadows, given.regression, given.data(), candidates=["z", "u1"])
 
 
 def using(method, feature, given):
@@ -129,11 +197,30 @@ def command_file(verb, given):
     return partial(_command, verb, "study.toml")
 
 
+def command_trial(given):
+    """Run a model file of a trial under two assumptions, with a tipping map and a table."""
+    formula, data = _trial(given, "gaussian")
+    data.to_csv("data.csv", index=False)
+    Path("study.toml").write_text(
+        f'base = "{formula}"\ntipping = ["arm"]\n[data]\npath = "data.csv"\n[models]\n'
+        f"random = 'dropout(at_random)'\njump = '{JUMP}'\n"
+    )
+    return partial(_command, "run", "study.toml")
+
+
+def command_imputed(given):
+    """Run `modelspec fit` with imputation and a shadow."""
+    _with_gaps(given.data(), np.random.default_rng(given.seed)).to_csv("data.csv", index=False)
+    return partial(_command, "fit", given.formula("ipw", "incomplete(impute)"), "data.csv")
+
+
 FEATURES = {
     "check": lambda fit, _: fit.check(),
     "summary": lambda fit, _: str(fit),
     "predict": lambda fit, data: fit.predict(data),
     "effect": lambda fit, _: (fit.mean(), fit.effect("u1"), fit.effect("u2")),
+    "subgroups": lambda fit, _: (fit.mean(by="u2"), fit.effect("u1", by="u2"), fit.adjusted_means("u2")),
+    "quantile": lambda fit, _: fit.quantile([0.25, 0.5]),
     "sensitivity": lambda fit, _: fit.sensitivity("u1"),
     "bootstrap100": lambda fit, _: fit.bootstrap(100, seed=1).interval(),
 }
@@ -149,7 +236,24 @@ WORKLOADS = {
         for family in ("binomial", "poisson", "negbinomial", "gamma")
         for method in ("pseudo", "conditional", "et", "ipw")
     },
-    **{f"fit-{name}-survey": partial(fitting, name, [SURVEY], clusters=48, weighted=True) for name in ("pseudo", "et")},
+    **{
+        f"fit-{name}-survey": partial(fitting, name, [SURVEY], clusters=48, weighted=True)
+        for name in ("pseudo", "et", "ipw")
+    },
+    **{
+        f"fit-{method}-{name}": partial(fitting_variant, method, name)
+        for name in VARIANTS
+        for method in ("complete_case", "ipw")
+    },
+    "fit-heckman-two-step": lambda given: partial(ms.fit, given.formula("heckman")[:-1] + ", steps=2)", given.data()),
+    "fit-visits": partial(fitting_trial, "gaussian", []),
+    "fit-visits-jump": partial(fitting_trial, "gaussian", [JUMP]),
+    "fit-visits-binomial": partial(fitting_trial, "binomial", []),
+    "fit-visits-ipw": partial(fitting_trial, "gaussian", ["method(ipw)"]),
+    "by-visit": partial(using_trial, lambda fit: fit.by_visit("arm")),
+    "tipping": partial(using_trial, lambda fit: fit.tipping("arm")),
+    "confidence-set": partial(using, "ipw", lambda fit, _: fit.confidence_set("u1")),
+    "shadows": ranking_shadows,
     **{
         f"scad-{method}": partial(fitting, method, ["penalty(scad)"])
         for method in ("complete_case", "pseudo", "conditional", "et-at-random")
@@ -164,6 +268,8 @@ WORKLOADS = {
     "compare": comparing,
     **{f"read-{suffix}": partial(reading, suffix) for suffix in ("csv", "parquet", "dta", "sav", "xlsx")},
     **{f"cli-fit-{method}": partial(command_fit, method) for method in METHODS},
+    "cli-fit-imputed": command_imputed,
+    "cli-run-trial": command_trial,
     **{f"cli-{verb}": partial(command_file, verb) for verb in ("check", "run")},
 }
 

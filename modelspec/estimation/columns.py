@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from modelspec.backends import tolerances
-from modelspec.backends.arrays import CHUNK, Array, filled, gram, product, summed, well_conditioned
+from modelspec.backends.arrays import CHUNK, Array, chunk_for, filled, gram, is_definite, product, summed
 from modelspec.backends.kernels.rows import Linear
 from modelspec.backends.kernels.slots import Slot
 from modelspec.design import Design, Encoder, Table
@@ -36,9 +36,10 @@ def _triangle(chunk: Callable[[slice], Array], weights: Array) -> Array:
     """
     shares = weights / weights.sum()
     if len(weights) > CHUNK:
-        products = summed(lambda rows: gram(part := chunk(rows), shares[rows], part), len(weights))
+        size = chunk_for(chunk(slice(0, 1)).size)
+        products = summed(lambda rows: gram(part := chunk(rows), shares[rows], part), len(weights), size=size)
         lengths = np.sqrt(np.diag(products))
-        if lengths.all() and well_conditioned(products / lengths / lengths[:, None], tolerances.SQUARED) is not None:
+        if lengths.all() and is_definite(products / lengths / lengths[:, None], tolerances.SQUARED):
             return np.asarray(np.linalg.cholesky(products, upper=True))
 
     def upper(*matrices: Array) -> Array:

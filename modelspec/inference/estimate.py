@@ -29,6 +29,10 @@ REASONS = {
     "leverage one": ("weak", "a single observed row or cluster sets the value, which leaves no robust standard error"),
     "high leverage": ("weak", "so few observed rows or clusters set the value that the standard error is unreliable"),
     "rare": ("weak", "there are under 10 events, or for a propensity missing outcomes, so Wald intervals mislead"),
+    "level": (
+        "weak",
+        "the objective is so level that other coefficients peak at absurd values, which may move this one",
+    ),
     "rivals": ("weak", "another fit is nearly as good and differs here"),
     "wide": ("weak", "the data are nearly silent here, so a Wald interval may mislead"),
     "ok": ("ok", ""),
@@ -266,6 +270,7 @@ class Estimate:
             "extreme" if self.extreme and not self.diverged else "limits": ~self.determined(each),
             "leverage one": ~self.measurable(each),
             "doubt": np.full(len(each), self.doubt is not None),
+            "level": np.full(len(each), self.extreme and not self.diverged),
             "rivals": ~np.all(
                 [layout.present, *(self._agree(each, rival, thresholds.RIVALS_CLOSE) for rival in self.rivals)], axis=0
             ),

@@ -163,6 +163,7 @@ def test_a_peak_at_absurd_values_is_no_estimate():
     assert "absurd values" in fit.params.loc[("outcome", "Intercept"), "reason"]
     assert fit.coef.abs().max() < 3
     assert np.isfinite(fit.coef["z"])
+    assert fit.params.loc[("outcome", "z"), "status"] == "weak"
 
 
 @pytest.mark.parametrize("penalty", ["scad", "lasso, outcome=5"])

@@ -8,6 +8,7 @@ import numpy as np
 from modelspec.backends.arrays import Array, chunks
 from modelspec.backends.kernels.grids import PairSum
 from modelspec.backends.kernels.objectives import Constant, Objective, Weighted
+from modelspec.backends.solvers.starts import is_finite_maximum
 from modelspec.design import Design
 from modelspec.design.columns import take
 from modelspec.estimation.capabilities import Departure, Sketched
@@ -96,8 +97,7 @@ class Conditional(ShadowLikelihood, Sketched):
         start, count, notes = self.start[None], len(self.rows), self.models.nuisance.notes
         if self.cost > _MANY_PAIRS:
             solution = self._thinned(most=400).solve(start)
-            if solution.converged[0] and np.abs(solution.point - start).max() < 10:  # else it may have run off
-                start = solution.point
+            start = solution.point if is_finite_maximum(solution, start) else start
         if len(self.pairs.blocks) > 1:
             note = (
                 f"Of {count * (count - 1) // 2:,} pairs of observed rows, a balanced and reproducible subset of "

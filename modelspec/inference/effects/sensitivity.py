@@ -10,6 +10,7 @@ import pandas as pd
 
 from modelspec import thresholds
 from modelspec.backends.arrays import Array
+from modelspec.backends.solvers.starts import from_subsample
 from modelspec.errors import ModelspecError, UsageError
 from modelspec.estimation.capabilities import sensitivity_of
 from modelspec.inference.covariance import Sandwich
@@ -145,7 +146,10 @@ class Tracer:
         if value == 0 or estimator is base.estimator:
             return replace(self.origin, value=value)
         far = max(unit, abs(near.value)) * 1.001 < abs(value - near.value) < 16 * unit
-        solution = estimator.solve(near.towards(value)[None]) if self.costly or not far else None
+        start = near.towards(value)[None]
+        if self.costly:
+            start = from_subsample(estimator.objective(estimator.design.weights[None]), start)
+        solution = estimator.solve(start) if self.costly or not far else None
         if solution is None or (far and not solution.converged[0]):
             near = self._at((value + near.value) / 2, near, passing=True)
             solution = estimator.solve(near.towards(value)[None])
