@@ -59,8 +59,8 @@ def filled(function: Callable[[slice], Array], into: Array | tuple[int, ...], wi
     return result
 
 
-def by_column[Item, Result](function: Callable[[Item], Result], items: Sequence[Item], length: int) -> list[Result]:
-    """A function of each of some columns, on threads if they have the `length` to pay for those."""
+def by_size[Item, Result](function: Callable[[Item], Result], items: Sequence[Item], length: int) -> list[Result]:
+    """A function of each item, on threads if its arrays have the `length` to pay for those."""
     return on_threads(function, items) if length > 2 * _SHORTEST_RUN * CHUNK else list(map(function, items))
 
 
@@ -144,7 +144,7 @@ def group_sums(values: Array, groups: Array, size: int) -> Array:
     """Sums within groups along the last axis: (..., n), (n,) -> (..., size)."""
     flat = values.reshape(math.prod(values.shape[:-1]), values.shape[-1])
     if len(groups) > CHUNK:
-        sums = by_column(lambda row: np.bincount(groups, row, size), list(flat), len(groups))
+        sums = by_size(lambda row: np.bincount(groups, row, size), list(flat), len(groups))
         return np.reshape(sums, (*values.shape[:-1], size))
     cells = (np.arange(len(flat))[:, None] * size + groups).ravel()
     return np.bincount(cells, flat.ravel(), len(flat) * size).reshape(*values.shape[:-1], size)

@@ -28,8 +28,10 @@ def trial(options):
 
 def imputation(_):
     """Twenty imputations of 5,000 x 10, fitted and pooled, against twenty by IterativeImputer that are not fitted."""
-    peers.python_peer("sklearn.experimental.enable_iterative_imputer", "scikit-learn")
-    imputer, data = peers.python_peer("sklearn.impute").IterativeImputer, incomplete_covariates(5_000, 10)
+    imputer, data = (
+        peers.python_peer("sklearn.impute", "scikit-learn").IterativeImputer,
+        incomplete_covariates(5_000, 10),
+    )
 
     def imputed():
         return [imputer(max_iter=5, sample_posterior=True, random_state=seed).fit_transform(data) for seed in range(20)]
@@ -42,7 +44,7 @@ def imputation(_):
 
 
 def heckman(_):
-    """Heckman's model at 100,000 x 11, against statsmodels' probit of the selection, which is the first of two steps."""
+    """Heckman's model at 100,000 x 11, against statsmodels' probit of the selection: the first of its two steps."""
     models, rng = peers.python_peer("statsmodels.api"), np.random.default_rng(0)
     matrix, (shared, own) = rng.normal(size=(100_000, 11)), rng.normal(size=(2, 100_000))
     names, seen = [f"x{index}" for index in range(11)], 0.5 + matrix @ np.linspace(0.1, 0.5, 11) + shared > 0

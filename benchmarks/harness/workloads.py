@@ -105,9 +105,9 @@ VARIANTS = {
 }
 
 
-def _trial(given, family):
+def _trial(given, family="gaussian", gaps=0.03):
     """Six visits in long form, so that the table has the given rows, with further covariates at baseline."""
-    design, rng = Trial(rows=given.rows // 6, visits=6, gaps=0.03, family=family), np.random.default_rng(given.seed)
+    design, rng = Trial(rows=given.rows // 6, visits=6, gaps=gaps, family=family), np.random.default_rng(given.seed)
     data, names = design(rng), [f"x{index}" for index in range(given.columns - 2)]
     data[names] = rng.standard_normal((design.rows, len(names)))[data["patient"] - 1]
     return design.regression.replace("~", f"~ {' + '.join(names)} +"), data
@@ -129,15 +129,15 @@ def fitting_variant(method, variant, given):
     return lambda: ms.fit(given.formula(method, clause), data).se
 
 
-def fitting_trial(family, clauses, given):
+def fitting_trial(clauses, given, **options):
     """Fit a trial with dropout."""
-    formula, data = _trial(given, family)
+    formula, data = _trial(given, **options)
     return lambda: ms.fit(" | ".join([formula, *clauses]), data).se
 
 
 def using_trial(feature, given):
     """Use one feature of a trial's fit."""
-    return partial(feature, ms.fit(*_trial(given, "gaussian")))
+    return partial(feature, ms.fit(*_trial(given)))
 
 
 def ranking_shadows(given):
@@ -199,7 +199,7 @@ def command_file(verb, given):
 
 def command_trial(given):
     """Run a model file of a trial under two assumptions, with a tipping map and a table."""
-    formula, data = _trial(given, "gaussian")
+    formula, data = _trial(given)
     data.to_csv("data.csv", index=False)
     Path("study.toml").write_text(
         f'base = "{formula}"\ntipping = ["arm"]\n[data]\npath = "data.csv"\n[models]\n'
@@ -246,10 +246,10 @@ WORKLOADS = {
         for method in ("complete_case", "ipw")
     },
     "fit-heckman-two-step": lambda given: partial(ms.fit, given.formula("heckman")[:-1] + ", steps=2)", given.data()),
-    "fit-visits": partial(fitting_trial, "gaussian", []),
-    "fit-visits-jump": partial(fitting_trial, "gaussian", [JUMP]),
-    "fit-visits-binomial": partial(fitting_trial, "binomial", []),
-    "fit-visits-ipw": partial(fitting_trial, "gaussian", ["method(ipw)"]),
+    "fit-visits": partial(fitting_trial, []),
+    "fit-visits-jump": partial(fitting_trial, [JUMP]),
+    "fit-visits-binomial": partial(fitting_trial, [], family="binomial", gaps=0),
+    "fit-visits-ipw": partial(fitting_trial, ["method(ipw)"], gaps=0),
     "by-visit": partial(using_trial, lambda fit: fit.by_visit("arm")),
     "tipping": partial(using_trial, lambda fit: fit.tipping("arm")),
     "confidence-set": partial(using, "ipw", lambda fit, _: fit.confidence_set("u1")),

@@ -14,7 +14,7 @@ import pandas as pd
 
 from modelspec.api.bootstrap import Bootstrap
 from modelspec.api.fit import Fit
-from modelspec.backends.arrays import Array
+from modelspec.backends.arrays import Array, by_size
 from modelspec.backends.runtime.busy import busy
 from modelspec.checks.verdicts import Check, Checks
 from modelspec.errors import (
@@ -43,7 +43,7 @@ from modelspec.results.estimates import Estimates, Rows
 from modelspec.results.supplements import Supplement
 from modelspec.results.uncertainty import TEST_KINDS
 
-_KEPT_VALUES = 10_000_000  # rows × parameters × imputations; larger fits are made again for each question
+_KEPT_VALUES = 40_000_000  # rows × parameters × imputations; larger fits are made again for each question
 
 # These are the same in every imputation, or read only the pooled members below. Any other member of `Fit` is refused.
 SHARED = frozenset(
@@ -81,20 +81,9 @@ class PooledFit(Fit):
 
     def __init__(self, model: BoundModel, vcov: str | None) -> None:
         vars(self).update(model=model, _vcov=vcov, _members=Members(model), _kept={}, _errors={})
-        found, count = [], self._members.count
-        with busy("Fitting the imputations", count) as advance, collected_warnings():
-            for index in range(count):
-                member = self._members.model(index)
-                try:
-                    fit = self._fitted(member)
-                    found.append((fit._table, fit.notes, fit.rows, bool(member.solutions.others)))
-                    if not self._kept or len(member.design.counts) * len(fit._table) * count <= _KEPT_VALUES:
-                        self._kept[index] = fit
-                except UsageError:
-                    raise
-                except ModelspecError as error:
-                    self._errors[index] = error
-                advance(1)
+        count = self._members.count
+        with collected_warnings():
+            found = [each for each in self._over("Fitting the imputations", self._tried, range(count)) if each]
         if len(self._errors) == count:
             raise self._errors[0]
         if len(found) < 2 or 2 * len(self._errors) > count:
@@ -125,13 +114,39 @@ class PooledFit(Fit):
     def _fitted(self, member: BoundModel) -> Fit:
         return Fit(member, *member.estimate(self._vcov))
 
+    def _tried(self, index: int) -> tuple[pd.DataFrame, tuple[str, ...], Rows, bool] | None:
+        """What is pooled at once from one imputation, or None if it has no fit. The first is kept, and small ones."""
+        member = self._members.model(index)
+        try:
+            fit = self._fitted(member)
+        except UsageError:
+            raise
+        except ModelspecError as error:
+            self._errors[index] = error
+            return None
+        if not self._kept or len(member.design.counts) * len(fit._table) * self._members.count <= _KEPT_VALUES:
+            self._kept[index] = fit
+        return fit._table, fit.notes, fit.rows, bool(member.solutions.others)
+
+    def _over[Answer](self, label: str, answer: Callable[[int], Answer], indices: Sequence[int]) -> list[Answer]:
+        """The answer for each imputation. The first fills the caches that all share, before the others take threads."""
+        design = self.model.design
+        with busy(label, len(indices)) as advance:
+
+            def counted(index: int) -> Answer:
+                found = answer(index)
+                advance(1)
+                return found
+
+            return [counted(indices[0]), *by_size(counted, indices[1:], len(design.counts) * len(design.table) // 4)]
+
     def _fit(self, index: int) -> Fit:
         with collected_warnings():
             return self._kept.get(index) or self._fitted(self._members.model(index))
 
     @property
     def _first(self) -> Fit:
-        return next(iter(self._kept.values()))
+        return self._kept[min(self._kept)]
 
     @property
     def _fitted_indices(self) -> list[int]:
@@ -139,15 +154,14 @@ class PooledFit(Fit):
 
     @property
     def _failures(self) -> str:
-        return diagnostics.failures({index: str(error) for index, error in self._errors.items()}, self._members.count)
+        return diagnostics.failures(
+            {index: str(error) for index, error in sorted(self._errors.items())}, self._members.count
+        )
 
     def _each(self, answer: Callable[[int], Any]) -> list[Any]:
         """The answer for each imputation that has a fit. A warning is raised once."""
-        answers, indices = [], self._fitted_indices
-        with busy("Pooling", len(indices)) as advance, collected_warnings() as messages:
-            for index in indices:
-                answers.append(answer(index))
-                advance(1)
+        with collected_warnings() as messages:
+            answers = self._over("Pooling", answer, self._fitted_indices)
         for message in dict.fromkeys(messages):
             warn(message)
         return answers

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from modelspec.backends.arrays import by_column
+from modelspec.backends.arrays import by_size
 from modelspec.design.cells import cell_codes, representatives
 from modelspec.design.columns import Column, Floats, Mask, Table, require_magnitude, take
 from modelspec.design.conversion import in_subset, table_for
@@ -103,7 +103,7 @@ def _collapsed(spec: Spec, table: Table, index: pd.Index, chosen: Mask | None, s
         return name, column
 
     variables = spec.variables
-    table = dict(by_column(merged, list(table), len(rows)))
+    table = dict(by_size(merged, list(table), len(rows)))
     source_rows = np.full(len(index), -1, dtype=np.intp)
     source_rows[kept] = cells
     strata = cell_codes(table, [] if spec.strata is None else [spec.strata])

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from modelspec import thresholds
-from modelspec.backends.arrays import by_column
+from modelspec.backends.arrays import by_size
 from modelspec.design.codes import Uses, ValueLabels, by_codes
 from modelspec.design.columns import MAX_MAGNITUDE, Column, Floats, Indices, Mask, Table, length_of
 from modelspec.design.encoding.arithmetic import Expression
@@ -53,7 +53,7 @@ def table_for(spec: Spec, vocabulary: Vocabulary, frame: pd.DataFrame, header: l
             refuse_merged(name, series)
         return name, column
 
-    table = dict(by_column(converted, list(given), len(frame)))
+    table = dict(by_size(converted, list(given), len(frame)))
     # How often each row counts: not at all if it is left out, and once if its count is missing.
     sizes = {clause: np.nan_to_num(table[name].values, nan=1.0) for clause, name in spec.sampling.items()}
     counts = sizes.get("counts", np.ones(len(frame))) * (sizes.get("weights", 1.0) != 0)

@@ -5,11 +5,12 @@ of its stratum stand in for the one that is left out, as in the JKn replicates o
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
 from modelspec.backends import tolerances
-from modelspec.backends.arrays import Array, apply, chunks
+from modelspec.backends.arrays import Array, apply, by_size, chunks
 from modelspec.backends.kernels.factored import Factored
 from modelspec.backends.kernels.leverages import Leverages, lookup
 from modelspec.backends.solvers.newton import Solution
@@ -70,6 +71,16 @@ def _sums(system: Leverages, rows: Array, weights: Array, most: int) -> tuple[Ar
     return values, jacobian
 
 
+def _times(terms: Array, matrix: Array) -> Array:
+    """(r, K, d) times (d, m). Each of the K terms is zero outside the parameters of one predictor."""
+    product = np.zeros((*terms.shape[:2], matrix.shape[1]))
+    for index, used in enumerate(map(np.flatnonzero, terms.any(axis=0))):
+        if len(used):
+            span = slice(used[0], used[-1] + 1)
+            np.matmul(terms[:, index, span], matrix[span], out=product[:, index])
+    return product
+
+
 def _steps(system: Leverages, units: Array, weights: Array, centre: Array, inverse: Array, most: int) -> list[Array]:
     """The units' values ψ_g less `centre` (B, m), and (I - J_g N)⁻¹ times those, for N = `inverse` (d, m)."""
     if units.shape[1] > most:  # one long cluster
@@ -78,7 +89,7 @@ def _steps(system: Leverages, units: Array, weights: Array, centre: Array, inver
     terms, count = system.terms(units.ravel()), len(units)
     values = (weights[:, None] @ (terms.values - system.total).reshape(*units.shape, -1))[:, 0] - centre
     left = (terms.left * weights.reshape(-1, 1, 1)).reshape(count, -1, len(centre))
-    right = (terms.right.reshape(-1, len(inverse)) @ inverse).reshape(left.shape)
+    right = _times(terms.right, inverse).reshape(left.shape)
     if left.shape[1] >= left.shape[2]:
         return [values, _unlevered(left.mT @ right, values)]
     # Woodbury's identity, where a unit has fewer terms than there are equations.
@@ -106,6 +117,13 @@ def leverage_correction(system: Leverages, sampling: Sampling, size: int, chosen
     plain, positions = solver(system.jacobian), lookup(chosen, len(sampling.counts))
     correction = np.zeros((positions.max() + 1, size))
     most = max(_NUMBERS_AT_ONCE // max(system.terms(np.zeros(1, dtype=int)).left.size, 1), 64)
+
+    def correct(own: Array, centre: Array, inverse: Array, batch: tuple[Array, Array]) -> None:
+        units, weights = batch
+        before, after = _steps(system, units, weights, centre, inverse, most)
+        change = before @ plain[:size].T - after @ own[:size].T
+        correction[positions[units]] = (change / weights.sum(axis=1)[:, None])[:, None]
+
     for rows, count, _ in _strata(sampling):
         own, centre, factor = plain, np.zeros(len(system.total)), 1.0
         if sampling.designed:
@@ -113,10 +131,9 @@ def leverage_correction(system: Leverages, sampling: Sampling, size: int, chosen
             own = solver(system.jacobian + system.equations @ jacobian @ system.unknowns / (count - 1))
             centre, factor = values / count, count / (count - 1)
         inverse = factor * system.unknowns @ own
-        for units, weights in _units(sampling, rows[positions[rows] >= 0], most):
-            before, after = _steps(system, units, weights, centre, inverse, most)
-            change = before @ plain[:size].T - after @ own[:size].T
-            correction[positions[units]] = (change / weights.sum(axis=1)[:, None])[:, None]
+        batches = list(_units(sampling, rows[positions[rows] >= 0], most))
+        work = partial(correct, own, centre, inverse)
+        by_size(work, batches, min(len(rows), len(correction)) * len(system.total) // 4)
     return correction
 
 

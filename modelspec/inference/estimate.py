@@ -217,9 +217,7 @@ class Estimate:
 
     @cached_property
     def _leverage(self) -> Leverage:
-        regression, weighting = regression_of(self.estimator), self.weighting
-        information = None if regression is None else regression.working_weights()
-        return Leverage(self.estimator, information, self.sampling, weighting.propensities if weighting else None)
+        return Leverage(self.estimator, self.point)
 
     @cached_property
     def _events(self) -> Array:

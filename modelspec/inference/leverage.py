@@ -14,6 +14,7 @@ from modelspec import thresholds
 from modelspec.backends.arrays import Array, gram, group_sums
 from modelspec.backends.kernels.factored import Factored, Scaled
 from modelspec.design.sampling import Sampling
+from modelspec.estimation.capabilities import Reweighting
 from modelspec.estimation.protocol import Estimator
 from modelspec.submodels.regression import Likelihood, regression_of
 
@@ -128,15 +129,18 @@ class Leverage:
     under those weights. Where rows with no outcome have a part in the fit, the mean over all rows bounds every share.
     """
 
-    def __init__(
-        self, estimator: Estimator, information: Array | None, sampling: Sampling, propensities: Array | None = None
-    ) -> None:
-        design, layout = estimator.design, estimator.layout
+    def __init__(self, estimator: Estimator, point: Array | None = None) -> None:
+        """With no θ, any propensities are left out."""
+        design, layout, sampling = estimator.design, estimator.layout, estimator.design.sampling
+        information = regression.working_weights() if (regression := regression_of(estimator)) else None
+        inverses = np.zeros(0)
+        if point is not None and isinstance(estimator, Reweighting):
+            inverses = estimator.inverse_propensities(point[None])
         used = design.observed | (not estimator.traits.complete_cases)
-        seen, inverse = design.observed, 1.0 if propensities is None else 1 / propensities
+        seen, inverse = design.observed, inverses[0] if len(inverses) else 1.0
         self.others = retained_by_mean(sampling, used)
         self.bound = self.others if (used & ~seen).any() else np.inf
-        if propensities is not None:
+        if len(inverses):
             self.others = min(self.others, retained_by_mean(sampling, seen, inverse))
         self.judged = np.zeros(len(layout.coefficients), dtype=bool)
         self.basis = self.whole = self.seen = np.zeros((0, 0))

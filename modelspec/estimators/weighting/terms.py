@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from modelspec import thresholds
-from modelspec.backends.arrays import Array, by_column, filled, gram, symmetric_inverse
+from modelspec.backends.arrays import Array, by_size, filled, gram, symmetric_inverse
 from modelspec.design import Design
 from modelspec.design.columns import take
 from modelspec.estimation.columns import coefficients_of, whiten, whiten_chunks, with_constant
@@ -122,7 +122,7 @@ def _leading(design: Design, names: list[str], scores: Array, most: int) -> dict
             merit += slopes**2 / (np.diag(inverse) * (shares @ (target - matrix @ slopes) ** 2) + 1e-100)
         chosen = [chosen[index] for index in np.sort(np.argsort(-merit[1:], kind="stable")[:most])]
     names = sorted({name for name, _ in chosen})
-    whole = dict(zip(names, by_column(partial(features, design), names, len(outcome)), strict=True))
+    whole = dict(zip(names, by_size(partial(features, design), names, len(outcome)), strict=True))
     return {label: whole[name][label] for name, label in chosen}
 
 

@@ -24,7 +24,6 @@ from modelspec.inference.identification import Directions
 from modelspec.inference.leverage import Leverage
 from modelspec.spec import Vocabulary
 from modelspec.spec.defaults import with_weighting
-from modelspec.submodels.regression import regression_of
 
 _STEPS_PER_ERROR = 40  # interpolated values of φ for each standard error that the fit moves; the statistic errs by 2e-4
 _MOST_STEPS = 2_000  # between two fitted values
@@ -125,12 +124,11 @@ def confidence_set(estimator: Estimator, term: str, level: float) -> pd.DataFram
             "A confidence set needs a propensity in which just one column holds the outcome. Remove the others, or "
             'use fit.interval(kind="ratio").'
         )
-    index, trace, regression = layout.rows("outcome")[names.index(term)], estimator.trace, regression_of(estimator)
+    index, trace = layout.rows("outcome")[names.index(term)], estimator.trace
     row = np.eye(len(layout.coefficients))[[index]]
-    leverage = Leverage(estimator, None if regression is None else regression.working_weights(), sampling)
     if (
         Directions.of(layout).moves(trace.flat[None])[0, index].any()
-        or leverage.retained(row)[0] <= thresholds.NO_VARIANCE
+        or Leverage(estimator).retained(row)[0] <= thresholds.NO_VARIANCE
     ):
         pieces = np.array([[-np.inf, np.inf]])  # no value can be rejected, whatever φ is
     else:
