@@ -8,7 +8,6 @@ from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 from modelspec.api.bootstrap import Bootstrap
-from modelspec.api.questions import EFFECT_KINDS
 from modelspec.api.table import Table, table_of_fit
 from modelspec.api.trial import Trial
 from modelspec.backends.runtime.threads import quiet_blas
@@ -16,6 +15,7 @@ from modelspec.errors import UsageError, require_choice, require_flag
 from modelspec.inference.bootstrap import bootstrap
 from modelspec.inference.effects import questions
 from modelspec.inference.effects.questions import Question
+from modelspec.inference.effects.scales import EFFECT_KINDS
 from modelspec.report.render import WIDTH
 from modelspec.report.summary import export
 from modelspec.results.answers import SensitivityCurve, listed

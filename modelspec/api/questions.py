@@ -9,8 +9,7 @@ from typing import Any
 from modelspec.errors import UsageError, require_choice, require_flag, require_list, require_names
 from modelspec.inference.covariance import KINDS
 from modelspec.inference.distributions import check_level
-
-EFFECT_KINDS = ("difference", "ratio", "odds_ratio")
+from modelspec.inference.effects.scales import EFFECT_KINDS
 
 
 @dataclass(frozen=True)

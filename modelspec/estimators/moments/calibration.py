@@ -81,7 +81,9 @@ class Calibration:
 
     def raw(self) -> Array:
         """The columns in the data's own units, one for each of `labels`; the first `kept` are balanced."""
-        return np.asarray(self.columns.encoder.matrix(self.design.table)[np.ix_(self.order, self.sequence)])
+        return np.asarray(
+            self.columns.encoder.matrix(self.design.table, self.order, np.eye(len(self.labels))[:, self.sequence])
+        )
 
     def blocks(self, propensity: Linear, link: Link) -> list[Block]:
         """(r/π - 1) · d, on the observed rows and on the others."""

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from modelspec.backends.arrays import Array, apply, gram, standard_deviation
+from modelspec.backends.arrays import Array, apply, gram, standard_deviation, summed
 from modelspec.backends.kernels.rows import Linear
 from modelspec.backends.kernels.stack import Block
 from modelspec.backends.kernels.vectors import RowVector, RowVectorAt
@@ -43,11 +43,16 @@ class Score(Protocol):
 
 def column_units(columns: Columns, raw: Array, everyone: Array, weights: Array, *, standardized: bool) -> Array:
     """T such that the live whitened columns times T are the `raw` ones, or those standardized as on `everyone`."""
-    if standardized:
-        mean, varies = weights @ everyone, np.ptp(everyone, axis=0) > 0
-        spread = np.where(varies, np.sqrt(weights @ (everyone - mean) ** 2), np.abs(mean) + (mean == 0))
-        raw = ((raw - mean * varies * columns.terms.intercept) / spread)[:, columns.live[: raw.shape[1]]]
-    return gram(columns.matrix[:, columns.live], columns.weights / columns.weights.sum(), raw)
+    shares = columns.weights / columns.weights.sum()
+    if not standardized:
+        return np.asarray(gram(columns.matrix, shares, raw)[columns.live])
+    mean = weights @ everyone
+    varies = summed(lambda rows: (everyone[rows] != everyone[0]).sum(axis=0), len(weights)) > 0
+    variance = summed(lambda rows: weights[rows] @ (everyone[rows] - mean) ** 2, len(weights))
+    spread = np.where(varies, np.sqrt(variance), np.abs(mean) + (mean == 0))
+    centre = mean * varies * columns.terms.intercept
+    products = summed(lambda rows: gram(columns.matrix[rows], shares[rows], raw[rows] - centre), len(shares))
+    return np.asarray((products[columns.live] / spread)[:, columns.live[: raw.shape[1]]])
 
 
 class QuasiScore:

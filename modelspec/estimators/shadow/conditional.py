@@ -23,6 +23,7 @@ from modelspec.submodels.regression import GridFactor
 
 EXACT_ROWS = 8_000  # 32 million pairs
 _FEWEST_PARTNERS = 256
+_FIRST_BLOCKS = 400  # a search begins on so many of the small blocks
 _ROWS_TO_SKETCH = 2_000
 _MANY_PAIRS, _FEW_PARTNERS = 200_000, 64  # past so many, rough work pairs each row with so few
 
@@ -95,8 +96,9 @@ class Conditional(ShadowLikelihood, Sketched):
     def search(self) -> Solutions:
         """Start from the estimate on a small share of the pairs, which saves passes over all of them."""
         start, count, notes = self.start[None], len(self.rows), self.models.nuisance.notes
-        if self.cost > _MANY_PAIRS:
-            solution = self._thinned(most=400).solve(start)
+        stages = [self._thinned(most=_FIRST_BLOCKS), self._thinned()][: 1 + (count > 4 * _FIRST_BLOCKS * _FEW_PARTNERS)]
+        for stage in stages if self.cost > _MANY_PAIRS else ():
+            solution = stage.solve(start)
             start = solution.point if is_finite_maximum(solution, start) else start
         if len(self.pairs.blocks) > 1:
             note = (

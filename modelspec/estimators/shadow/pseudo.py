@@ -1,6 +1,7 @@
 """The pseudo-likelihood: Σ_i w_i r_i [M_ii - log Σ_j w_j exp(M_ij)]."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -19,13 +20,30 @@ from modelspec.submodels.nodes import Nodes
 from modelspec.submodels.nuisance.base import NuisanceFit
 
 
+@dataclass(frozen=True, eq=False)
+class _Grid:
+    """The observed rows by some nodes. Its sum is as large as the data, so it is made only when it is used."""
+
+    models: ShadowModels
+    nodes: Nodes
+
+    @cached_property
+    def total(self) -> LogSum:
+        models, nodes = self.models, self.nodes
+        return log_sum(models.factors(models.outcome.rows, nodes.table, nodes.groups), 1, models.outcome.layout.size)
+
+
 @dataclass(eq=False, kw_only=True)
 class Pseudo(ShadowLikelihood):
-    """j runs over `nodes`, in the sum that `denominator` holds. `kappa` is the sensitivity parameter."""
+    """j runs over the nodes of `grid`. `kappa` is the sensitivity parameter."""
 
-    nodes: Nodes
-    denominator: LogSum
+    grid: _Grid
     kappa: float = 0.0
+
+    @property
+    def nodes(self) -> Nodes:
+        """The values of the shadow that j runs over."""
+        return self.grid.nodes
 
     @property
     def cost(self) -> int:
@@ -41,14 +59,14 @@ class Pseudo(ShadowLikelihood):
     def given(self, weights: Array, fit: NuisanceFit) -> Objective:
         """It leaves out the nuisance's part of M_ii, which does not depend on θ."""
         outcome, masses = self.models.outcome, self.models.nuisance.masses(self.nodes, weights, fit) * self._tilt
-        below = Weighted(self.denominator, weights[:, outcome.rows], masses, held=fit.parameters)
+        below = Weighted(self.grid.total, weights[:, outcome.rows], masses, held=fit.parameters)
         return outcome.objective(weights) - below
 
     def linearize(self, point: Array) -> Linearization:
         """A row's weight acts on its own term, on the nuisance model, and on the distribution of the shadow."""
         outcome, nuisance, weights = self.models.outcome, self.models.nuisance, self.design.weights
         above, masses = outcome.linearize(point), nuisance.masses(self.nodes, weights[None], nuisance.fitted)[0]
-        below = self.denominator.sensitivities(
+        below = self.grid.total.sensitivities(
             self.models.with_nuisance(point), weights[outcome.rows], masses * self._tilt, in_masses=nuisance.empirical
         )
         if below.by_mass is None:
@@ -61,7 +79,7 @@ class Pseudo(ShadowLikelihood):
 
     def at_level(self, level: int) -> tuple[Pseudo, bool]:
         """The method on 2^level times the nodes, and whether its sum is exact."""
-        finer = _on_nodes(self.models, level) if level else self
+        finer = _on_nodes(self.models, level) if level else replace(self, grid=replace(self.grid))
         return finer, finer.nodes.exact
 
     def search(self) -> Solutions:
@@ -80,8 +98,7 @@ class Pseudo(ShadowLikelihood):
 def _on_nodes(models: ShadowModels, level: int) -> Pseudo:
     nodes, rows = models.nuisance.nodes(level), models.outcome.rows
     check_size(len(rows), len(nodes.groups), "Use one continuous shadow, or method(et).")
-    denominator = log_sum(models.factors(rows, nodes.table, nodes.groups), 1, models.outcome.layout.size)
-    return Pseudo(**models.fields(), nodes=nodes, denominator=denominator)
+    return Pseudo(**models.fields(), grid=_Grid(models, nodes))
 
 
 def pseudo(design: Design, registry: Registry) -> Pseudo:

@@ -13,6 +13,8 @@ from modelspec.grammar.printer import show
 from modelspec.grammar.tree import Call, Chain, Name, Node, Signed
 from modelspec.spec import Factor
 
+EFFECT_KINDS = ("difference", "ratio", "odds_ratio")
+
 
 def identity(mean: Any) -> Any:
     """The scale of a difference."""
@@ -112,7 +114,7 @@ def _ratio(design: Design, response: Factor) -> Scale:
 
 def effect_scale(design: Design, kind: str) -> Scale:
     """The scale of a "difference", "ratio" or "odds_ratio" of the design's outcome."""
-    require_choice(kind, "kind", ("difference", "ratio", "odds_ratio"))
+    require_choice(kind, "kind", EFFECT_KINDS)
     response = design.spec.outcome.response
     if is_share(design):
         what = "" if design.spec.outcome.event is not None else f" in the {mean_measure(design)}"

@@ -73,7 +73,8 @@ class _Covariates:
             for name, values in ((name, design.table[name].values) for name in numeric)
         }
         pairs = list(combinations_with_replacement(numeric, 2))
-        self.pairs = [(one, other) for one, other in pairs if one == other or len(pairs) <= _MOST_PRODUCTS]
+        binary = {name for name in numeric if design.table[name].discrete and len(design.table[name].distinct()) <= 2}
+        self.pairs = [(a, b) for a, b in pairs if (a not in binary if a == b else len(pairs) <= _MOST_PRODUCTS)]
         self.widths = [len(self.encoder.labels) - 1, len(self.pairs)]
 
     def __call__(self, rows: slice | Array) -> Array:

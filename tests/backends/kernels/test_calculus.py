@@ -124,6 +124,21 @@ def test_an_objective_has_the_derivatives_of_its_graph(name):
     assert_same([at.value, at.gradient, at.hessian], expected)
 
 
+@pytest.mark.parametrize("name", ["rows", "nodes", "pairs", "softmax"])
+def test_the_gradient_alone_is_the_same(name):
+    objective = OnSubspace(objectives()[name], RNG.normal(size=(5, 5)) / 3, POINT[None]) - Constant(Y[:1])
+    assert_same([objective.gradient(POINT[None], FIRST)], objective(POINT[None], FIRST).gradient)
+
+
+@pytest.mark.parametrize("name", ["rows", "nodes", "softmax"])
+def test_a_sum_over_some_rows_is_one_with_zero_weights_elsewhere(name):
+    whole = objectives()[name]
+    own, *others = whole.weights
+    taken = Weighted(whole.kernel.take(ODD), own[:, ODD], *others)(POINT[None], FIRST)
+    zeroed = Weighted(whole.kernel, own * (np.arange(ROWS) % 2), *others)(POINT[None], FIRST)
+    assert_same(list(vars(taken).values()), [each[0] for each in vars(zeroed).values()])
+
+
 def instrumented():
     return Stack(
         [Block(summand(lambda eta, y: pt.tanh(y - eta)), [Linear(X, 0)], [Y + X[:, 0]], np.column_stack([X, Z]))], ROWS
@@ -161,4 +176,4 @@ def test_the_scores_of_two_step_gmm_count_the_first_step():
     curvature, scores = objective.sensitivities(stacked(point))
     step = 1e-5 * (np.eye(ROWS)[3] - WEIGHTS)
     moved = (second_step(WEIGHTS + step)[1] - second_step(WEIGHTS - step)[1])[0] / 2
-    np.testing.assert_allclose(-np.linalg.solve(curvature, step @ scores), moved, rtol=1e-4)
+    np.testing.assert_allclose(-np.linalg.solve(curvature, step @ np.asarray(scores)), moved, rtol=1e-4)
