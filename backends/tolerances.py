@@ -37,7 +37,7 @@ LEVERAGE_ONE = 1e-7  # a leverage nearer to 1 than this is 1 but for rounding
 
 GAUSS_NEWTON_STEPS = 8  # towards a root, before the moments' own curvature is counted
 HECKMAN_STEP = 1e-4  # it is taken unchecked, which leaves an error near its square
-RAN_OFF = 0.1  # a move along a flat direction that is no rounding
+FLAT_TRAVEL = 0.1  # the most that θ moves along flat directions on its way to a finite maximum
 START_STEP = 1e-3  # the last step of a search whose result the whole stack's solver finishes
 FIRST_STAGE_STEP = 1e-2  # the last Newton step of a first stage
 MOMENT_FLOOR = 1e-4  # added to each moment's, so that one that vanishes under separation stays flat

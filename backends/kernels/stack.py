@@ -128,7 +128,7 @@ class _BlockAt:
 
 
 class StackAt:
-    """A stack at B points. Weights c (B, n) and results by row are in the stack's order, and λ is (B, m)."""
+    """A stack at B points. Weights c (B, n) and dense results are in the stack's order, and λ is (B, m)."""
 
     @np.errstate(all="ignore")
     def __init__(self, stack: Stack, point: Array) -> None:

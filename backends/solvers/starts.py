@@ -1,6 +1,6 @@
 """Cheap ways to bring a start close to the solution, so that Newton's method needs few passes over large data.
 
-Neither decides anything. Newton's method still runs on all rows, and it judges convergence and flatness.
+For an estimate, Newton's method still runs on all rows after them, and it judges convergence and flatness.
 """
 
 from collections.abc import Callable
@@ -15,11 +15,14 @@ from modelspec.backends.solvers.newton import Solution, maximize
 _MOST_STEPS = 16
 _FEWEST_ROWS, _ROWS_A_PARAMETER = 1_000, 30
 
+# Takes points (B, P) and the positions (B,) of their replicates, and gives (B, m), or None if it cannot.
+type Equations = Callable[[Array, Array], Array | None]
+
 
 def is_finite_maximum(solution: Solution, start: Array) -> bool:
     """Whether no replicate failed or ran off, as a subsample can where the whole does not."""
     travel = np.abs(apply(solution.flat, solution.point - start)).max(initial=0.0)
-    return bool(solution.converged.all() and travel < tolerances.RAN_OFF)
+    return bool(solution.converged.all() and travel < tolerances.FLAT_TRAVEL)
 
 
 def from_subsample(objective: Objective, start: Array) -> Array:
@@ -39,11 +42,11 @@ def shares_jacobian(rows: int, parameters: int) -> bool:
 
 
 @np.errstate(all="ignore")
-def broyden(equations: Callable[[Array, Array], Array | None], start: Array, inverse: Array) -> tuple[Array, Array]:
+def broyden(equations: Equations, start: Array, inverse: Array) -> tuple[Array, Array]:
     """Broyden's method, from `start` (B, P) and an approximation (P, m) to minus the inverse of the Jacobian.
 
-    `equations` takes points and the positions of their replicates, and gives (B, m), or None if it cannot. A replicate
-    stops at its best point once its steps no longer shrink. Returns the points, and which are within `NEWTON_STEP`.
+    A replicate stops at its best point once its steps no longer shrink. Returns the points, and which of them are
+    within `NEWTON_STEP` of a root.
     """
     point, best, active = start.copy(), start.copy(), np.arange(len(start))
     least, converged = np.full(len(start), np.inf), np.zeros(len(start), dtype=bool)
@@ -63,3 +66,17 @@ def broyden(equations: Callable[[Array, Array], Array | None], start: Array, inv
         best[active[done]], converged[active], steps[turn, active] = point[active[done]], done, step
         active = active[shrinks & ~done]
     return best, converged
+
+
+def maximize_nearby(objective: Objective, equations: Equations, start: Array, inverse: Array | None) -> Solution:
+    """As `maximize`, after Broyden's steps on `equations` if there is an `inverse` for them.
+
+    Those steps can drift along a direction that is flat in one replicate alone, which would pass for running off to
+    infinity. Such a replicate is solved again without them, and so is one that fails.
+    """
+    near = start if inverse is None else broyden(equations, start, inverse)[0]
+    solution = maximize(objective, near)
+    drifted = np.abs(apply(solution.flat, near - start)).max(axis=1, initial=0.0) > tolerances.ZERO_SIZE
+    if len(again := np.flatnonzero((near != start).any(axis=1) & (drifted | ~solution.converged))):
+        return solution.merged(again, maximize(lambda point, members: objective(point, again[members]), start[again]))
+    return solution

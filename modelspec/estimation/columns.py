@@ -19,7 +19,7 @@ def whiten(matrix: Array, weights: Array) -> tuple[Array, Array]:
     """An upper triangular V (p, p) and a mask of live columns.
 
     The live columns of matrix · V are orthonormal under the weights. The others, each a combination of those before
-    it, are zero.
+    it, are zero but for rounding.
     """
     return whiten_chunks(matrix.__getitem__, weights)
 

@@ -11,8 +11,8 @@ from modelspec.backends.arrays import Array
 from modelspec.backends.kernels.factored import Factored
 from modelspec.backends.kernels.leverages import Leverages
 from modelspec.backends.kernels.objectives import Objective
-from modelspec.backends.solvers.newton import Solution, maximize
-from modelspec.backends.solvers.starts import broyden, from_subsample, shares_jacobian
+from modelspec.backends.solvers.newton import Solution
+from modelspec.backends.solvers.starts import from_subsample, maximize_nearby, shares_jacobian
 from modelspec.design import Design
 from modelspec.errors import FitError
 from modelspec.estimation.layout import Layout
@@ -124,7 +124,7 @@ class Estimator(ABC):
         With the `shared_inverse` of a solution nearby, all steps but the last need no Hessian.
         """
         objective, first_stages, found = self.prepare(weights)
-        solution = maximize(objective, start if inverse is None else broyden(objective.gradient, start, inverse)[0])
+        solution = maximize_nearby(objective, objective.gradient, start, inverse)
         return Refit(replace(solution, converged=solution.converged & found), first_stages)
 
     def approach(self, weights: Array, start: Array) -> Solution:

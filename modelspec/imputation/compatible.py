@@ -42,7 +42,7 @@ class OutcomeModel:
     def __init__(self, predictors: Predictors, matrix: Array, table: Table, rng: Generator) -> None:
         self.predictors, self.table, rows = predictors, table, predictors.groups[0]
         self.response, self.trials = predictors.response[rows], predictors.trials[rows]
-        curves = predictors.all_curves.matrix({name: column.take(rows) for name, column in table.items()})
+        curves = predictors.all_curves.matrix(table, rows)
         white, whitener = _whitened(np.concatenate([matrix[predictors.alone, rows], np.nan_to_num(curves.T)]))
         self.slopes = whitener @ self._draw(white, rng)[1:]
         self.loadings, self.residuals = np.empty((0, len(whitener))), np.empty((0, len(self.response)))

@@ -9,6 +9,7 @@ import numpy as np
 from modelspec import thresholds
 from modelspec.backends.arrays import Array, group_sums
 from modelspec.design import Column, Design, Encoder
+from modelspec.design.cells import renumbered
 from modelspec.design.encoding.bases import check_levels
 from modelspec.errors import DataError
 from modelspec.grammar.printer import show
@@ -223,7 +224,7 @@ class Predictors:
         units = self.units
         small = units.strata is not None and len(np.unique(units.strata)) * ROWS_PER_STRATUM > len(units.counts)
         codes = units.strata if units.clusters is None and small else units.clusters
-        return None if codes is None else np.unique(codes, return_inverse=True)[1]
+        return None if codes is None else renumbered(codes)
 
     def _design_columns(self) -> Iterator[Array]:
         """Who responded, the weights and the larger strata."""

@@ -70,7 +70,7 @@ class PenalizedProblem:
         self.objective = self._objective(estimator, estimator.design.weights)
         self.neutral, point = np.linalg.solve(directions, np.column_stack([estimator.neutral, solution.point[0]])).T
         self.ridge = 0.0
-        if np.abs(solution.flat[0] @ (solution.point[0] - estimator.neutral)).max() > tolerances.RAN_OFF:
+        if np.abs(solution.flat[0] @ (solution.point[0] - estimator.neutral)).max() > tolerances.FLAT_TRAVEL:
             self.ridge = 1 / self.sample_size
             steady = maximize(self._ridged(self.objective), self.neutral[None])
             self.ridge, point = (self.ridge, steady.point[0]) if steady.converged[0] else (0.0, point)

@@ -129,10 +129,14 @@ class Likelihood(Estimator):
 
 @dataclass(eq=False, kw_only=True)
 class Glm(Likelihood):
-    """A likelihood with one linear predictor, whose link gives the mean. One unit of θ moves it by `unit`."""
+    """A likelihood with one linear predictor, whose link gives the mean."""
 
     density: Linked
-    unit: float
+
+    @property
+    def unit(self) -> float:
+        """How far one unit of θ moves the predictor."""
+        return self.columns.unit
 
     @property
     def identity(self) -> bool:
@@ -159,7 +163,7 @@ class Glm(Likelihood):
         """Its estimate, as a start for another method, unless that ran off."""
         ran_off = (
             not self.solution.converged[0]
-            or np.abs(self.solution.flat[0] @ self.solution.point[0]).max() > tolerances.RAN_OFF
+            or np.abs(self.solution.flat[0] @ self.solution.point[0]).max() > tolerances.FLAT_TRAVEL
         )
         return self.start if ran_off else np.asarray(self.solution.point[0])
 
@@ -335,7 +339,7 @@ def _ordinal(design: Design, model: Regression, density: Linked, rows: Array, bl
     neutral = spaced.neutral(codes, columns.weights)
     return Ordinal(
         design=design, layout=layout, neutral=neutral, start=neutral, traits=_TRAITS, model=model, rows=rows,
-        columns=columns, density=density, response=codes, unit=1.0, spacing=spaced.spacing,
+        columns=columns, density=density, response=codes, spacing=spaced.spacing,
     )  # fmt: skip
 
 
@@ -396,7 +400,7 @@ def glm(
         start, neutral = _inside(columns, slopes)
     return Glm(
         design=design, layout=layout, neutral=neutral, start=start, traits=_TRAITS, model=model, rows=rows,
-        columns=columns, density=density, response=response, centre=centre, unit=unit, trials=trials,
+        columns=columns, density=density, response=response, centre=centre, trials=trials,
     )  # fmt: skip
 
 

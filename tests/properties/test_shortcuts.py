@@ -46,6 +46,16 @@ def test_a_replicate_that_loses_a_level_has_no_draw_for_it():
     assert (boot.status == "not identified").mean() == pytest.approx(np.exp(-2), abs=0.07)
 
 
+@pytest.mark.parametrize("clauses", ["", "| propensity(x) | method(ipw)", "| propensity(x) | method(aipw)"])
+def test_a_lost_level_does_not_pass_for_an_infinite_coefficient(clauses):
+    rng, cluster = np.random.default_rng(3), np.arange(1_500) // 10
+    x = rng.normal(size=1_500) + rng.normal(size=150)[cluster]
+    y = np.where(rng.random(1_500) < 0.85, rng.poisson(np.exp(1.5 + 0.8 * x)), np.nan)
+    data = pd.DataFrame({"x": x, "y": y, "c": cluster, "g": np.where(cluster < 3, "r", "a")})
+    boot = ms.fit(f"y ~ x + g | family(poisson) | cluster(c) {clauses}", data).bootstrap(200, seed=1, workers=1)
+    assert set(boot.status) == {"ok", "not identified"}
+
+
 @pytest.mark.parametrize("rare", [12, 5_000])
 def test_a_large_logit_is_statsmodels_also_where_its_subsample_is_separated(rare):
     rng = np.random.default_rng(0)

@@ -65,7 +65,7 @@ class Chain(FirstStage):
         stack = Stack([stage.block() for stage in self.stages], len(self.design.counts))
         at = stack(point[None])
         jacobian = at.jacobian(stack.arranged(self.design.weights[None]))[0]
-        return jacobian, stack.restored(at.values[0]), StackRows(at).terms
+        return jacobian, np.asarray(at.by_row()), StackRows(at).terms
 
 
 def _whitened(columns: Array, history: Array, weights: Array) -> Array:

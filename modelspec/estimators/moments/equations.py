@@ -10,9 +10,9 @@ from modelspec.backends.arrays import Array, complement, whitening
 from modelspec.backends.kernels.leverages import Leverages
 from modelspec.backends.kernels.rows import Linear
 from modelspec.backends.kernels.stack import Block, Stack, StackAt
-from modelspec.backends.solvers.newton import Solution, maximize
+from modelspec.backends.solvers.newton import Solution
 from modelspec.backends.solvers.saddle import MomentObjective, Quadratic, inverse_root
-from modelspec.backends.solvers.starts import broyden
+from modelspec.backends.solvers.starts import maximize_nearby
 from modelspec.design import Design
 from modelspec.errors import UsageError
 from modelspec.estimation.capabilities import Overidentified
@@ -63,7 +63,7 @@ class Equations(Estimator, Overidentified):
     def refit(self, weights: Array, start: Array, inverse: Array | None = None) -> Refit:
         """With as many moments as parameters, only a root is a solution."""
         distance = self.distance(weights)
-        solution = maximize(distance, start if inverse is None else broyden(distance.moments, start, inverse)[0])
+        solution = maximize_nearby(distance, distance.moments, start, inverse)
         solved = bool(self.traits.restrictions) | (solution.value > -tolerances.ROOT)
         return Refit(replace(solution, converged=solution.converged & solved))
 

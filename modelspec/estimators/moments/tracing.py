@@ -4,6 +4,8 @@ Given φ, the moments identify the propensity's other coefficients and the regre
 is left of the moments is a vector μ of means, which is estimated along with them and is zero at the true φ.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from modelspec import thresholds
@@ -78,7 +80,7 @@ class Tracer:
         jacobian, total = at.jacobian(self.weights)[0] @ unknowns - self.tested @ means, at.mean(self.weights)[0]
         wanted = np.concatenate([unknowns, means])
         bread = -wanted @ np.linalg.pinv(jacobian, tolerances.SINGULAR_JACOBIAN)
-        influence = stack.restored((at.values[0] - total) @ bread.T)
+        influence = np.asarray(replace(at.by_row(), centre=total) @ bread.T)
         plain = sampling.covariance(influence)
         if self.estimator.design.spec.replicates is None:
             system = Leverages(jacobian, total, StackRows(at).terms, np.eye(len(total)), unknowns)

@@ -150,7 +150,7 @@ def _written(design: Design, registry: Registry, outcome: Array, bins: Bins) -> 
     """A user's own propensity. Under another link, the logit's fit gives the instruments and the start."""
     propensity = Propensity.of(design, registry)
     terms, columns = written_terms(propensity, outcome, bins), propensity.columns
-    varies = np.maximum(*(np.abs(each).max(axis=0) for each in (terms.known, terms.others))) > tolerances.COLLINEAR
+    varies = terms.known.any(axis=0) | terms.others.any(axis=0)
     require_seen(design, columns.terms.without(design.spec.outcome_columns), terms.known[:, varies])
     if (model := _fitted(design, registry, terms, bins)) is None or propensity.link == model.link:
         return model

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from modelspec import thresholds
+from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array, by_size, filled, gram, symmetric_inverse
 from modelspec.design import Design
 from modelspec.design.columns import take
@@ -87,6 +88,10 @@ def written_terms(propensity: Propensity, outcome: Array, bins: Bins) -> Respons
     by_row, by_bin = split.left[:, split.left_index], split.right[:, split.right_index]
     mix = columns.basis[split.column]
     others = by_row[~design.observed] @ (by_bin[0, :, None] * mix[:, :known])
+    # A column that repeats others is rounding noise, which whitening again would turn into a regressor.
+    for index in np.flatnonzero(~columns.live[:known]):
+        columns.matrix[:, index] = 0.0
+        others[:, index] *= np.abs(others[:, index]).max() > tolerances.COLLINEAR
     return ResponseTerms(
         propensity.layout, columns.matrix, others, by_row, by_bin,
         mix[:, known:], np.zeros(columns.size - known), int(columns.live[known:].sum()),

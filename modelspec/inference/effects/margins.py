@@ -11,6 +11,7 @@ import numpy as np
 
 from modelspec.backends.arrays import Array, chunks
 from modelspec.design import Design, Table
+from modelspec.design.columns import take
 from modelspec.errors import UsageError, require_choice
 from modelspec.estimation.capabilities import Reweighting
 from modelspec.graphs.families import Family
@@ -130,7 +131,7 @@ class Margins:
         assert function is not None
         for span in chunks(len(where), _ROWS_AT_ONCE):
             cells = where[span]
-            part = {name: column.take(self.groups.rows[cells]) for name, column in (table or self.design.table).items()}
+            part = take(table or self.design.table, self.groups.rows[cells])
             linear = [self.predictor(part), *([] if along is None else [self._rates(part, along)])]
             values[cells], *slopes = function(*(each[0] for each in linear), *self.values[list(target.others)])
             for slope, (_, matrix) in zip(slopes, linear, strict=False):

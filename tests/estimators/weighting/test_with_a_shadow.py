@@ -145,3 +145,12 @@ def test_the_women_who_would_not_give_their_weight(shared):
     fit = ms.fit("weight_kg ~ age + education | shadow(arm_cm)", data)
     odds = 1 / fit.weighting.propensities - 1
     assert np.average(data["weight_kg"][odds.index], weights=odds) == pytest.approx(80.7, abs=2)
+
+
+@pytest.mark.parametrize("term", ["one", "I(1 - b)", "I(3 * u - 0.7)"])
+def test_a_redundant_term_in_the_propensity_changes_nothing(term):
+    plain, padded = (
+        quiet_fit(f"{FORMULA} | propensity(y + u + b{more}) | method(ipw)", DATA.assign(one=7.3))
+        for more in ("", f" + {term}")
+    )
+    np.testing.assert_allclose([padded.coef, padded.se], [plain.coef, plain.se], rtol=1e-6)
