@@ -13,6 +13,7 @@ from numpy.random import Generator
 from modelspec.backends import tolerances
 from modelspec.backends.arrays import Array, group_sums
 from modelspec.design import Table
+from modelspec.design.columns import take
 from modelspec.imputation import draws
 from modelspec.imputation.predictors import Predictors, Variable
 
@@ -42,7 +43,7 @@ class OutcomeModel:
     def __init__(self, predictors: Predictors, matrix: Array, table: Table, rng: Generator) -> None:
         self.predictors, self.table, rows = predictors, table, predictors.groups[0]
         self.response, self.trials = predictors.response[rows], predictors.trials[rows]
-        curves = predictors.all_curves.matrix(table, rows)
+        curves = predictors.all_curves.matrix(take(table, rows))
         white, whitener = _whitened(np.concatenate([matrix[predictors.alone, rows], np.nan_to_num(curves.T)]))
         self.slopes = whitener @ self._draw(white, rng)[1:]
         self.loadings, self.residuals = np.empty((0, len(whitener))), np.empty((0, len(self.response)))
