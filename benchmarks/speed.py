@@ -47,6 +47,8 @@ def gel(variant, goal, _):
     seconds, ours = best_time(lambda: fitted(TILTING.formula, data), 10)
     report_race(seconds, theirs.seconds, goal)
     report_gap(ours, theirs.coef)
+    plain, _ = best_time(lambda: ms.fit(TILTING.formula, data, vcov="robust"), 10)
+    report(f"times faster with the plain sandwich ({plain:.4f} s)", theirs.seconds / plain)
 
 
 def scad_path(_):

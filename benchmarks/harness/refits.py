@@ -1,5 +1,7 @@
 """The rows of speed.py that race tuned libraries, or that count a repeated job in plain fits of our own."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -75,5 +77,8 @@ def traced(_formula, _data, fit):
 def binary_conditional(_):
     """A binary conditional fit at 5,000 x 61, against the gaussian one."""
     given = Input(5_000, 61, 1)
-    gaussian, binary = (timed(name, given, 600).seconds for name in ("fit-conditional", "fit-conditional-binomial"))
+    formula = given.formula("conditional")
+    gaussian, binary = (
+        best_time(partial(ms.fit, formula, given.data(each)), 1)[0] for each in ("gaussian", "binomial")
+    )
     report(f"times the gaussian fit ({binary:.1f} s against {gaussian:.1f} s)", binary / gaussian, high=3)
