@@ -8,7 +8,7 @@ import numpy as np
 from modelspec.backends.arrays import Array
 from modelspec.design import Table
 from modelspec.graphs.densities import mean_summand, row_summand
-from modelspec.submodels.regression import Glm
+from modelspec.submodels.likelihood import Glm
 
 _REACH = 4.8  # the grid is sinh(x) / 2 standard deviations for evenly spaced x, so it ends near 30
 _ROUGH, _FINE = 24, 64

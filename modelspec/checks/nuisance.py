@@ -22,7 +22,7 @@ from modelspec.errors import FitError
 from modelspec.estimation.columns import orthonormal, with_constant
 from modelspec.graphs.densities import row_summand
 from modelspec.spec import Regression
-from modelspec.submodels.regression import Glm, Likelihood
+from modelspec.submodels.likelihood import Glm, Likelihood
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,8 @@ from modelspec.estimation.records import Weighting
 from modelspec.graphs.registry import Registry
 from modelspec.inference.estimate import Estimate
 from modelspec.spec import Spec
-from modelspec.submodels.regression import Glm, complete_case
+from modelspec.submodels.likelihood import Glm
+from modelspec.submodels.regression import complete_case
 
 MOST_ROWS = 20_000
 

@@ -10,7 +10,7 @@ from modelspec.backends.kernels.grids import Datum, LogSum
 from modelspec.errors import FitError
 from modelspec.estimation.protocol import Estimator, Solutions, converged
 from modelspec.graphs.likelihoods import node_exponent, node_summand
-from modelspec.submodels.regression import GridFactor
+from modelspec.submodels.likelihood import GridFactor
 
 MAX_TERMS = 2_000_000_000
 _LEVELS = 9

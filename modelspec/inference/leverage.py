@@ -16,7 +16,8 @@ from modelspec.backends.kernels.factored import Factored, Scaled
 from modelspec.design.sampling import Sampling
 from modelspec.estimation.capabilities import Reweighting
 from modelspec.estimation.protocol import Estimator
-from modelspec.submodels.regression import Likelihood, regression_of
+from modelspec.submodels.likelihood import Likelihood
+from modelspec.submodels.regression import regression_of
 
 
 def events_behind(estimator: Estimator) -> Array:

@@ -8,7 +8,7 @@ from modelspec.backends.arrays import Array, gram
 from modelspec.backends.kernels.objectives import Objective, Weighted
 from modelspec.estimation.protocol import Estimator
 from modelspec.graphs.families import FAMILIES
-from modelspec.submodels.regression import Glm
+from modelspec.submodels.likelihood import Glm
 
 (_GAUSSIAN,) = (family for family in FAMILIES if family.name == "gaussian")
 

@@ -22,8 +22,9 @@ from modelspec.graphs.links import Link
 from modelspec.graphs.moments import odds_summand
 from modelspec.graphs.registry import Registry
 from modelspec.spec import Factor, Regression, Terms
+from modelspec.submodels.likelihood import Glm
 from modelspec.submodels.nodes import ranks
-from modelspec.submodels.regression import Glm, glm
+from modelspec.submodels.regression import glm
 
 # The backticks are part of these names, which keeps them apart from the data's columns.
 _OBSERVED, OFFSET = "`observed`", "`offset`"

@@ -16,7 +16,8 @@ from modelspec.estimation.protocol import Traits
 from modelspec.graphs.densities import Linked
 from modelspec.graphs.families import FAMILIES
 from modelspec.graphs.registry import Registry
-from modelspec.submodels.regression import Glm, complete_case
+from modelspec.submodels.likelihood import Glm
+from modelspec.submodels.regression import complete_case
 
 
 def _inputs(density: Linked) -> list[Any]:

@@ -26,8 +26,8 @@ from modelspec.graphs.heckman import MAX_ATANH, heckman_summand, mills_ratio, se
 from modelspec.graphs.links import TRANSFORMS
 from modelspec.graphs.registry import Registry
 from modelspec.submodels.exclusion import excluded
+from modelspec.submodels.likelihood import Glm
 from modelspec.submodels.propensity import response_model
-from modelspec.submodels.regression import Glm
 
 _SCAN = np.array([-3.0, -2.0, -1.25, -0.7, -0.3, 0.0, 0.3, 0.7, 1.25, 2.0, 3.0])  # of atanh ρ
 _SCAN_ROWS = 1_000  # at least this many respondents, and as many others

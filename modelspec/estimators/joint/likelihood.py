@@ -23,8 +23,9 @@ from modelspec.estimation.layout import Layout
 from modelspec.estimation.protocol import Estimator, Linearization, Solutions, Traits
 from modelspec.estimators.quadrature import check_size, log_sum, refine
 from modelspec.graphs.registry import Registry
+from modelspec.submodels.likelihood import Glm
 from modelspec.submodels.nodes import trapezoid
-from modelspec.submodels.regression import Glm, complete_case
+from modelspec.submodels.regression import complete_case
 
 _PILOT_ROWS = 5_000
 

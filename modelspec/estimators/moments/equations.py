@@ -18,7 +18,8 @@ from modelspec.errors import UsageError
 from modelspec.estimation.capabilities import Overidentified
 from modelspec.estimation.layout import Layout
 from modelspec.estimation.protocol import Estimator, Linearization, Refit, Traits, generic_point
-from modelspec.submodels.regression import Glm, regression_of
+from modelspec.submodels.likelihood import Glm
+from modelspec.submodels.regression import regression_of
 
 
 def independent_moments(stack: Stack, weights: Array, neutral: Array) -> int:

@@ -17,7 +17,8 @@ from modelspec.estimation.columns import Columns
 from modelspec.estimation.layout import Coefficient, Group, Layout
 from modelspec.graphs.links import Link
 from modelspec.graphs.moments import Moments, inverse_propensity
-from modelspec.submodels.regression import Glm, Ordinal
+from modelspec.submodels.likelihood import Glm
+from modelspec.submodels.ordinal import Ordinal
 
 
 class Score(Protocol):

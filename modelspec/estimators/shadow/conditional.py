@@ -18,8 +18,8 @@ from modelspec.graphs.densities import InTwoParts
 from modelspec.graphs.likelihoods import pair_summand
 from modelspec.graphs.registry import Registry
 from modelspec.submodels.departures import shadow_departure
+from modelspec.submodels.likelihood import GridFactor
 from modelspec.submodels.nuisance.base import NuisanceFit
-from modelspec.submodels.regression import GridFactor
 
 EXACT_ROWS = 8_000  # 32 million pairs
 _FEWEST_PARTNERS = 256

@@ -15,11 +15,12 @@ from modelspec.estimation.capabilities import Sensitive
 from modelspec.estimation.protocol import Estimator, Traits
 from modelspec.graphs.registry import Registry
 from modelspec.submodels.departures import shadow_assumption
+from modelspec.submodels.likelihood import Glm, GridFactor
 from modelspec.submodels.nuisance.automatic import Automatic
 from modelspec.submodels.nuisance.base import Nuisance, NuisanceFit, other_covariates
 from modelspec.submodels.nuisance.cells import Cells
 from modelspec.submodels.nuisance.chain import Chain, ShadowGivenRest
-from modelspec.submodels.regression import Glm, GridFactor, complete_case
+from modelspec.submodels.regression import complete_case
 
 
 def _nuisance(design: Design, registry: Registry) -> Nuisance:

@@ -36,8 +36,9 @@ from modelspec.graphs.registry import Registry
 from modelspec.spec import Terms
 from modelspec.spec.defaults import default_calibration
 from modelspec.submodels.departures import random_assumption, shadow_assumption, weighting_departure
+from modelspec.submodels.likelihood import Glm
 from modelspec.submodels.propensity import collapsed, effective_sizes, weighting
-from modelspec.submodels.regression import Glm, complete_case, glm
+from modelspec.submodels.regression import complete_case, glm
 
 
 @built_once

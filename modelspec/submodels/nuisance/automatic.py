@@ -24,9 +24,9 @@ from modelspec.estimation.columns import whiten_chunks, with_constant
 from modelspec.estimation.subsampling import thinned
 from modelspec.graphs.densities import LogWeight
 from modelspec.spec import Terms
+from modelspec.submodels.likelihood import GridFactor
 from modelspec.submodels.nodes import Nodes, cut, ranks
 from modelspec.submodels.nuisance.base import Nuisance, NuisanceFit, other_covariates
-from modelspec.submodels.regression import GridFactor
 
 MAX_BINS = 500
 _BINS, _SMALLEST_BIN, _DEGREES = 40, 8, 4

@@ -9,8 +9,8 @@ import numpy as np
 from modelspec.backends.arrays import Array
 from modelspec.backends.solvers.newton import Solution
 from modelspec.design import Design, Table
+from modelspec.submodels.likelihood import GridFactor, Likelihood
 from modelspec.submodels.nodes import Nodes, empirical_nodes
-from modelspec.submodels.regression import GridFactor, Likelihood
 
 
 @dataclass(frozen=True)

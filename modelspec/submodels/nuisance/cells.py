@@ -9,9 +9,9 @@ from modelspec.design.cells import representatives
 from modelspec.design.columns import take
 from modelspec.errors import DataError
 from modelspec.graphs.densities import LogWeight
+from modelspec.submodels.likelihood import GridFactor
 from modelspec.submodels.nodes import Nodes
 from modelspec.submodels.nuisance.base import Nuisance, NuisanceFit, other_covariates
-from modelspec.submodels.regression import GridFactor
 
 MAX_CELLS = 5_000
 

@@ -12,9 +12,10 @@ from modelspec.design.columns import take
 from modelspec.errors import FitError
 from modelspec.graphs.registry import Registry
 from modelspec.spec import Regression
+from modelspec.submodels.likelihood import Glm, GridFactor, Likelihood
 from modelspec.submodels.nodes import Nodes, trapezoid
 from modelspec.submodels.nuisance.base import Nuisance, NuisanceFit
-from modelspec.submodels.regression import Glm, GridFactor, Likelihood, nuisance_regression
+from modelspec.submodels.regression import nuisance_regression
 
 
 class Chain(Nuisance):
