@@ -38,12 +38,14 @@ class TiltingExperiment(Study):
     signal: float = 1.0
 
     def __post_init__(self) -> None:
-        """Refuse a width that has no room for the two true terms and their partners."""
+        """Refuse a width that has no room for the two true terms and their partners, and an impossible correlation."""
         super().__post_init__()
         if self.columns < 5 or self.columns % 2 == 0:
             raise UsageError(
                 f"columns counts the intercept and pairs of u and z: use 5, 7, 9, ..., not {self.columns}."
             )
+        if not -1 < self.correlation < 1:
+            raise UsageError(f"correlation must be between -1 and 1, not {self.correlation}.")
 
     @property
     def truth(self) -> Truth:
