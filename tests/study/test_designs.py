@@ -92,5 +92,5 @@ def test_refusals():
     with pytest.raises(UsageError) as error:
         TiltingExperiment(columns=6)
     assert str(error.value) == "columns counts the intercept and pairs of u and z: use 5, 7, 9, ..., not 6."
-    with pytest.raises(ms.UsageError, match="correlation must be between -1 and 1, not 2"):
+    with pytest.raises(UsageError, match="correlation must be between -1 and 1, not 2"):
         TiltingExperiment(correlation=2)
