@@ -140,14 +140,14 @@ def block_diagonal(blocks: list[Array]) -> Array:
     return result
 
 
-def group_sums(values: Array, groups: Array, size: int) -> Array:
-    """Sums within groups along the last axis: (..., n), (n,) -> (..., size)."""
+def group_sums(values: Array, groups: Array, size: int, weights: Array | float = 1.0) -> Array:
+    """Sums within groups along the last axis, under `weights` (n,): (..., n), (n,) -> (..., size)."""
     flat = values.reshape(math.prod(values.shape[:-1]), values.shape[-1])
     if len(groups) > CHUNK:
-        sums = by_size(lambda row: np.bincount(groups, row, size), list(flat), len(groups))
+        sums = by_size(lambda row: np.bincount(groups, row * weights, size), list(flat), len(groups))
         return np.reshape(sums, (*values.shape[:-1], size))
     cells = (np.arange(len(flat))[:, None] * size + groups).ravel()
-    return np.bincount(cells, flat.ravel(), len(flat) * size).reshape(*values.shape[:-1], size)
+    return np.bincount(cells, (flat * weights).ravel(), len(flat) * size).reshape(*values.shape[:-1], size)
 
 
 def complement(projector: Array) -> Array:

@@ -217,6 +217,10 @@ class Glm(Likelihood):
         block = self._score_block(weighted(total.summand, 1, weight), [total.predictors[0], *predictors], given)
         return [replace(block, rows=self.rows)]
 
+    @cached_property
+    def _on_all_rows(self) -> Linear:
+        return self.columns.linear(0, self.design.table)
+
     def expected_blocks(
         self, other: Glm, other_start: int, weight: Summand, predictors: Sequence[Linear],
         data: Sequence[Array | float] = (), start: int = 0,
@@ -227,7 +231,7 @@ class Glm(Likelihood):
         """
         table = self.design.table
         trials = [] if self.model.trials is None else [table[self.model.trials].values]
-        own, theirs = self.columns.linear(start, table), other.columns.linear(other_start, table)
+        own, theirs = replace(self._on_all_rows, start=start), replace(other._on_all_rows, start=other_start)
         if other.centre != self.centre:
             moved = np.full(len(self.design.counts), other.centre - self.centre)
             theirs = replace(theirs, offset=moved if theirs.offset is None else moved + theirs.offset)
