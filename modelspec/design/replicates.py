@@ -50,7 +50,7 @@ class Replicates:
     def merged(self, cells: Array, counts: Array) -> Replicates:
         """For rows of `counts` (n,) units that are merged into `cells` (n,): each cell has its units' mean factor."""
         sizes = np.bincount(cells, counts)
-        return replace(self, factors=group_sums(self.factors * counts, cells, len(sizes)) / sizes)
+        return replace(self, factors=group_sums(self.factors, cells, len(sizes), counts) / sizes)
 
     def covariance(self, values: Array, estimate: Array) -> Array:
         """(k, k) from the estimates in each replicate (R, k) and in the whole sample (k,)."""

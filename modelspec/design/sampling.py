@@ -110,19 +110,19 @@ class Sampling:
         units = np.flatnonzero(self.observed) if self.clusters is None else np.unique(self.clusters[self.observed])
         return float(self.multiplicity[units].sum() - len(np.unique(self.unit_strata[units])))
 
-    def deviations(self, values: Array, factors: Array | float = 1.0) -> Array:
+    def deviations(self, influence: Array) -> Array:
         """Each PSU's total less its stratum's mean, times the root of the correction.
 
-        `values` (n, k) times `factors` (n,) is what one unit of each row adds to a total. The variance of that total
-        is the sum of the squared deviations, each taken `multiplicity` times.
+        The totals are of `influence` (n, k) under the sampling weights. The variance of its weighted mean is the sum of
+        the squared deviations, each taken `multiplicity` times.
         """
-        if self.clusters is not None:
-            totals = group_sums(values.T, self.clusters, len(self.multiplicity), self.counts * factors).T
-        elif self.designed:
-            totals = np.pad((values.T * factors).T, ((0, len(self.multiplicity) - len(values)), (0, 0)))
+        if not self.designed:
+            return np.asarray(influence * self.shares[:, None])
+        if self.clusters is None:
+            totals = np.pad(influence * self.shares[:, None], ((0, len(self.multiplicity) - len(influence)), (0, 0)))
         else:
-            return np.asarray(values.T * factors).T
-        means = group_sums(totals.T * self.multiplicity, self.unit_strata, len(self.sizes)) / self.sizes
+            totals = group_sums(influence.T, self.clusters, len(self.multiplicity), self.counts * self.shares).T
+        means = group_sums(totals.T, self.unit_strata, len(self.sizes), self.multiplicity) / self.sizes
         means *= ~self.lonely_strata  # the mean of all, which is 0, takes the place of a lonely stratum's
         return np.asarray((totals - means.T[self.unit_strata]) * np.sqrt(self.corrections)[self.unit_strata, None])
 
@@ -139,12 +139,12 @@ class Sampling:
         if self.replicates:
             parts = influence * (self.counts * self.shares)[:, None]
             return self.replicates.covariance(self.replicates.factors @ parts, parts.sum(axis=0))
-        deviations = self.deviations(influence, self.shares)
+        deviations = self.deviations(influence)
         return gram(deviations, self.multiplicity, deviations)
 
     def acceleration(self, influence: Array) -> Array:
         """The acceleration of a BCa interval: a sixth of the skewness of that mean, (k,)."""
-        deviations = self.deviations(influence, self.shares)
+        deviations = self.deviations(influence)
         spread = np.sqrt(self.multiplicity @ deviations**2)
         return np.asarray(self.multiplicity @ (deviations / np.where(spread > 0, spread, 1.0)) ** 3 / 6)
 

@@ -54,7 +54,7 @@ class _LeastSquares:
         if self.sampling.clusters is None:
             return independent
         found, clusters = np.unique(self.sampling.clusters[self.rows[part]], return_inverse=True)
-        totals = group_sums(columns.T * (counts * weights), clusters, len(found))
+        totals = group_sums(columns.T, clusters, len(found), counts * weights)
         return np.asarray(
             (1 - thresholds.WORKING_CORRELATION) * independent + thresholds.WORKING_CORRELATION * totals @ totals.T
         )

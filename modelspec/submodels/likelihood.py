@@ -86,15 +86,14 @@ class Likelihood(Estimator):
         def unswapped(first: int) -> Slot:
             return Slot.of(self.columns.linear(first, rows))
 
-        pairs = [
-            (Slot.of(each), None)
-            if each.matrix is None
-            else (self.columns.slot(each.start, rows, nodes), partial(unswapped, each.start))
-            if swapped
-            else (unswapped(each.start), None)
-            for each in self.predictors(start)
-        ]
-        slots, own = zip(*pairs, strict=True)
+        def pair(predictor: Linear) -> tuple[Slot, Callable[[], Slot] | None]:
+            if predictor.matrix is None:
+                return Slot.of(predictor), None
+            if not swapped:
+                return unswapped(predictor.start), None
+            return self.columns.slot(predictor.start, rows, nodes), partial(unswapped, predictor.start)
+
+        slots, own = zip(*map(pair, self.predictors(start)), strict=True)
         return GridFactor(self.density, response - self.centre, by_row, slots, own)
 
     def objective(self, weights: Array) -> Objective:

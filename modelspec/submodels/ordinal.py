@@ -20,11 +20,7 @@ from modelspec.backends.lowering.summand import Summand
 from modelspec.design import Design, Table
 from modelspec.estimation.columns import Columns
 from modelspec.estimation.layout import Coefficient, Layout
-from modelspec.graphs.densities import (
-    category_summand,
-    link_summand,
-    mean_summand,
-)
+from modelspec.graphs.densities import category_summand, link_summand, mean_summand
 from modelspec.graphs.links import Link
 from modelspec.graphs.moments import category_by_chance, weighted
 from modelspec.spec import Terms

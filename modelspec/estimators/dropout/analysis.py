@@ -102,7 +102,7 @@ class Handover:
         sampling, influence = self.first.design.sampling, self.first.left_out
         if sampling.clusters is None:
             return np.asarray(np.vecdot(self.gradient, influence[self.rows]) * sampling.shares[self.rows])
-        moves = group_sums(influence.T * self.first.design.weights, sampling.clusters, sampling.clusters.max() + 1)
+        moves = group_sums(influence.T, sampling.clusters, sampling.clusters.max() + 1, self.first.design.weights)
         return np.asarray(np.vecdot(self.gradient, moves.T[sampling.clusters[self.rows]]))
 
 

@@ -82,7 +82,7 @@ class Groups:
         if not self.split:
             return by_cell, 0.0
         sampling, rows = self.design.sampling, self.rows
-        means = group_sums(by_cell.T * self.fractions, rows, len(sampling.counts)).T
+        means = group_sums(by_cell.T, rows, len(sampling.counts), self.fractions).T
         if sampling.clusters is not None:
             return means, 0.0
         factors = sampling.corrections[0 if sampling.strata is None else sampling.strata]

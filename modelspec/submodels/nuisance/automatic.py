@@ -109,7 +109,7 @@ class Automatic(Nuisance):
 
     def _shadow_features(self) -> tuple[Array, list[int]]:
         def means(values: Array) -> Array:
-            return np.asarray(group_sums(values.T * self.weights, self.groups, len(self.shares)) / self.shares).T
+            return np.asarray(group_sums(values.T, self.groups, len(self.shares), self.weights) / self.shares).T
 
         columns = [self.design.table[name] for name in self.design.spec.shadows]
         first = [Indicators(c.values, len(c.levels))[:] if c.levels else c.values[:, None] for c in columns]
@@ -214,7 +214,7 @@ class Automatic(Nuisance):
         """The masses move with the a_k, and with the rows' weights within each bin."""
         levels = self._levels(self.weights[None], self.fitted)[0]
         masses = self.masses(nodes, self.weights[None], self.fitted)[0]
-        by_level = group_sums(by_mass.T * masses, nodes.groups, len(levels))
+        by_level = group_sums(by_mass.T, nodes.groups, len(levels), masses)
         cross = cross + np.pad(by_level[:, 1:], ((0, 0), (self.softmax.slopes, 0)))
         within = by_mass * levels[nodes.groups, None] - (by_level / self.shares).T[nodes.groups]
         return nodes.spread(within, self.through_parameters(cross))
